@@ -1,0 +1,48 @@
+"""Find anomalies and recommend items, with reasons, from a raw table."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from likely.errors import LikelyError, LikelyWarning
+
+if TYPE_CHECKING:
+    from likely import textbook
+    from likely._loading import load
+    from likely.anomaly.detector import AnomalyDetector
+    from likely.anomaly.scanning import scan
+    from likely.recommend.holdout import split
+    from likely.recommend.recommender import Recommender
+
+__all__ = [
+    "AnomalyDetector",
+    "LikelyError",
+    "LikelyWarning",
+    "Recommender",
+    "load",
+    "scan",
+    "split",
+    "textbook",
+]
+
+# Imported on first use, so that `likely --help` loads no numeric library.
+_HOMES = {
+    "AnomalyDetector": "likely.anomaly.detector",
+    "Recommender": "likely.recommend.recommender",
+    "load": "likely._loading",
+    "scan": "likely.anomaly.scanning",
+    "split": "likely.recommend.holdout",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in __all__:
+        return import_module(f"likely.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("likely")
+    raise AttributeError(f"module 'likely' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

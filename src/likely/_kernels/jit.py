@@ -1,0 +1,59 @@
+"""The one set of compiler options, and the array types that kernels take."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import DTypeLike, NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
+    with suppress(RuntimeError):  # nowhere to write a cache: compile in each process
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call. Sums may be reordered; full fastmath would drop NaN checks."""
+    return _compiled(function, fastmath={"reassoc", "contract"})
+
+
+def ordered_kernel(function: Function) -> Function:
+    """Compile on first call, and keep the order of every sum as written."""
+    return _compiled(function, fastmath={"contract"})
+
+
+def read_only(array: Any, dtype: DTypeLike) -> NDArray[Any]:
+    """A C-ordered, read-only view, so that a kernel compiles once whoever owns the memory."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+class _CompileNotice(event.Listener):
+    """Says once why the first run is slow."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("likely."):
+            self.said = True
+            print("Compiling for this machine; later runs start at once.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

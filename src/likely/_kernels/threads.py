@@ -1,0 +1,115 @@
+"""One thread pool for every kernel. Numba's own aborts on concurrent calls and after a fork."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from likely.errors import LikelyError, option
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None means every core; as in scikit-learn, so does -1, and -2 means all but one."""
+    if n_jobs is None:
+        return cores()
+    if not hasattr(n_jobs, "__index__") or n_jobs == 0:
+        raise LikelyError(f"{option('n_jobs', n_jobs)} is not a number of threads. Give 1 or more.")
+    return int(n_jobs) if n_jobs > 0 else max(1, cores() + 1 + n_jobs)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), thread_name_prefix="likely")
+
+
+def in_parallel(
+    work: Callable[[Job], Result], jobs: Sequence[Job], n_jobs: int | None
+) -> list[Result]:
+    """`[work(job) for job in jobs]` on up to `n_jobs` threads, the caller's among them.
+
+    Calls may nest: the caller never waits for a thread that has not started.
+    """
+    threads = min(thread_count(n_jobs), len(jobs)) if len(jobs) > 1 else 1
+    if threads == 1:
+        return [work(job) for job in jobs]
+    results: list[Any] = [None] * len(jobs)
+    waiting = list(range(len(jobs)))[::-1]
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    index = waiting.pop()
+                except IndexError:
+                    return
+                results[index] = work(jobs[index])
+        finally:
+            waiting.clear()  # an error or Ctrl-C stops the other threads too
+
+    others = [_pool().submit(drain) for _ in range(threads - 1)]
+    try:
+        drain()
+    finally:
+        for other in others:
+            if not other.cancel():
+                other.result()
+    return results
+
+
+def over_ranges(
+    work: Callable[[int, int], Result], total: int, size: int, n_jobs: int | None
+) -> list[Result]:
+    """`work(start, stop)` for each run of `size` rows. The runs do not depend on `n_jobs`."""
+    if total <= size:
+        return [work(0, total)]
+    starts = range(0, total, size)
+    return in_parallel(lambda start: work(start, min(start + size, total)), starts, n_jobs)
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasHold:
+    lock = threading.Lock()
+    holders = 0
+    limiter: Any = None
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS from competing with the pool, and its sums from depending on the thread count."""
+    with _BlasHold.lock:
+        if not _BlasHold.holders:
+            _BlasHold.limiter = _blas().limit(limits=1)
+        _BlasHold.holders += 1
+    try:
+        yield
+    finally:
+        with _BlasHold.lock:
+            _BlasHold.holders -= 1
+            if not _BlasHold.holders:
+                _BlasHold.limiter.restore_original_limits()
+
+
+def _forget_threads() -> None:
+    _pool.cache_clear()
+    _BlasHold.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

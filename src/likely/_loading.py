@@ -1,0 +1,20 @@
+"""Open a saved model of either kind."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+from likely._model.file import ModelFile
+
+_ESTIMATORS = {
+    "anomaly": ("likely.anomaly.detector", "AnomalyDetector"),
+    "recommend": ("likely.recommend.recommender", "Recommender"),
+}
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The `AnomalyDetector` or `Recommender` saved at `path`. No code in the file is run."""
+    file = ModelFile(path)
+    with file.reporting_damage():
+        module, name = _ESTIMATORS[file.kind]
+        return getattr(import_module(module), name)._restore(file.content())

@@ -1,0 +1,1 @@
+"""Anomaly detection: learn p(x) from normal rows, and flag the unlikely ones."""
