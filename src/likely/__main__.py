@@ -1,0 +1,3 @@
+from likely.cli import main
+
+main()

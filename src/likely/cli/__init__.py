@@ -1,0 +1,78 @@
+"""The command line. Nothing here loads a numeric library until a command needs it."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import likely
+from likely.cli import anomaly, recommend
+from likely.cli.output import say
+from likely.errors import LikelyError, LikelyWarning, spell_options_as_flags
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.add_typer(anomaly.app, name="anomaly")
+app.add_typer(recommend.app, name="recommend")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"likely {likely.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Find anomalies and recommend items, with reasons, from a raw table."""
+
+
+def _say_warnings() -> None:
+    show_other, said = warnings.showwarning, set()
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
+        if not issubclass(category, LikelyWarning):
+            show_other(message, category, *rest, **named)
+        elif str(message) not in said:
+            if len(said) < 1000:  # an endless stream must not fill the memory
+                said.add(str(message))
+            say(str(message))
+
+    warnings.simplefilter("always", LikelyWarning)
+    warnings.showwarning = show
+
+
+def main() -> None:
+    """Exit with 0; 1 for alarms under --fail-on-alarm; 2 for bad input."""
+    spell_options_as_flags()
+    _say_warnings()
+    # Unwind as for Ctrl-C, so that no draft of an output is left behind.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app(prog_name="likely")
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # Typer's 1 would mean an alarm
+            os._exit(0)
+        raise
+    except LikelyError as error:
+        say(str(error))
+        sys.exit(2)
+    except MemoryError:
+        say("Out of memory. Free some, or give a smaller table.")
+        sys.exit(2)
+    except OSError as error:
+        say(f"Cannot go on: {error.strerror or error}. Check free space and permissions.")
+        os._exit(2)  # a usual exit would try to flush the failed output again

@@ -1,0 +1,127 @@
+"""Users' expressions (`features`, `where`): SQL that sees one row at a time, and no file."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+import polars as pl
+
+from likely.errors import LikelyError, listed
+
+MAX_LENGTH = 4000
+MAX_OPERATORS = 200
+MAX_DEPTH = 20
+
+# Each works on one row, and gives nothing much larger than it takes.
+FUNCTIONS = frozenset(
+    """abs ceil floor round sign sqrt cbrt exp ln log log2 log10 log1p pow power mod pi sin cos tan
+    asin acos atan atan2 degrees radians least greatest coalesce nullif if ifnull lower upper trim
+    length left right substr starts_with ends_with strpos date date_part extract cast""".split()
+)
+_KEYWORDS = frozenset(
+    """and or not in is null true false like ilike between case when then else end as from
+    double float int integer bigint text varchar boolean date timestamp interval
+    year month day hour minute second dow""".split()
+)
+_TOKEN = re.compile(
+    r"""\s*(?:(?P<text>'(?:[^']|'')*')|(?P<quoted>"(?:[^"]|"")*"|`[^`]*`)"""
+    r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|(?P<word>[^\W\d]\w*)"
+    r"|(?P<symbol><=|>=|<>|!=|==|\*\*|--|/\*|&&|\|\||\S))"
+)
+_HINTS = {
+    "^": "Write a power as power(x, 2).",
+    "**": "Write a power as power(x, 2).",
+    "&": "Join conditions with `and`.",
+    "&&": "Join conditions with `and`.",
+    "|": "Join conditions with `or`.",
+    "||": "Join conditions with `or`.",
+    "!": "Negate a condition with `not`.",
+    "'": "Close the quote.",
+    '"': "Close the quote.",
+    "[": "Write a list as ('a', 'b').",
+}
+_SYMBOLS = frozenset("+ - * / % ( ) , < > = <= >= <> != ==".split())
+
+
+def _refusal(text: str, what: str, cause: str) -> LikelyError:
+    shown = text if len(text) <= 80 else text[:77] + "..."
+    return LikelyError(f'Cannot use "{shown}" as {what}: {cause}')
+
+
+def _column(name: str, columns: Sequence[str]) -> str | None:
+    matches = [column for column in columns if column.casefold() == name.casefold()]
+    return name if name in matches else matches[0] if len(matches) == 1 else None
+
+
+def _checked_sql(text: str, columns: Sequence[str]) -> str:
+    """The expression rebuilt from allowed words alone, so Polars never sees a subquery."""
+    tokens = [(str(m.lastgroup), m[str(m.lastgroup)]) for m in _TOKEN.finditer(text)]
+    words, depth, operators = [], 0, 0
+    for (kind, token), (_, following) in zip(tokens, [*tokens[1:], ("", "")], strict=True):
+        lower = token.lower()
+        is_call = kind == "word" and following == "(" and lower not in _KEYWORDS
+        name = token[1:-1].replace('""', '"') if kind == "quoted" else token
+        column = _column(name, columns) if kind in ("word", "quoted") else None
+        if kind == "symbol" and token not in _SYMBOLS:
+            raise ValueError(f"{token} is not allowed. {_HINTS.get(token, 'Remove it.')}")
+        if lower == "select" and column is None:
+            raise ValueError("subqueries are not allowed. Use the row's own columns.")
+        if is_call and lower not in FUNCTIONS:
+            raise ValueError(
+                f"{token}() is not a function of one row. Use {listed(sorted(FUNCTIONS), 99, 'or')}."
+            )
+        if is_call:
+            token = "ln" if lower == "log" else token
+        elif column is not None and following != "(":
+            token = '"' + column.replace('"', '""') + '"'
+        elif kind == "quoted" or (kind == "word" and lower not in _KEYWORDS):
+            near = difflib.get_close_matches(name, columns, 1)
+            raise ValueError(
+                f"there is no column {name}. {f'Did you mean {near[0]}? ' if near else ''}"
+                f"The columns are {listed(columns, 12) or 'none'}. "
+                "Put text in 'single quotes', and a name with spaces in \"double quotes\"."
+            )
+        depth += (token == "(") - (token == ")")
+        operators += kind in ("symbol", "word") and token not in "()," and column is None
+        if depth > MAX_DEPTH or operators > MAX_OPERATORS:
+            raise ValueError(
+                f"it has more than {MAX_OPERATORS} operators or {MAX_DEPTH} levels of brackets. "
+                "Simplify it."
+            )
+        words.append(token)
+    return " ".join(words)
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str, columns: tuple[str, ...], what: str) -> pl.Expr:
+    try:
+        if not text.strip() or len(text) > MAX_LENGTH:
+            raise ValueError(f"an expression has 1 to {MAX_LENGTH:,} characters.")
+        # In brackets, `a b` is an error and not `a` under another name.
+        return pl.sql_expr(f"({_checked_sql(text, columns)})")
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).splitlines()[0].removeprefix("sql parser error: ")
+        cause = re.sub(r" at Line.*", "", cause)
+        hint = "Write it as in SQL, such as price / weight < 50 and brand = 'Acme'."
+        raise _refusal(text, what, f"it is not a whole expression ({cause}). {hint}") from None
+    except ValueError as error:
+        raise _refusal(text, what, str(error)) from None
+
+
+def parse(text: str, columns: Sequence[str], what: str) -> pl.Expr:
+    """`what` names the expression in errors: "a feature", or the option that gave it."""
+    if not isinstance(text, str):
+        raise _refusal(repr(text), what, "give the expression as text, such as 'a / b'.")
+    return _parse(text, tuple(columns), what)
+
+
+def evaluate(text: str, frame: pl.DataFrame, what: str) -> pl.Series:
+    """One value for each row of a typed frame."""
+    expression = parse(text, frame.columns, what)
+    try:
+        return frame.with_columns(expression.alias("\0value")).get_column("\0value").alias(text)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        hint = "Compare numbers with numbers, and text with text in 'single quotes'."
+        raise _refusal(text, what, f"{cause}. {hint}") from None

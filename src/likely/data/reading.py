@@ -1,0 +1,58 @@
+"""What a user can say about how a file is written, and the limits on what is read."""
+
+from dataclasses import dataclass
+
+from likely.errors import LikelyError, option
+
+MAX_COLUMNS = 20_000
+MAX_LINE_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Reading:
+    """None means: find it from the file."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise LikelyError(f"{option('decimal', self.decimal)} is unknown. Choose '.' or ','.")
+        if self.separator is not None and (
+            not self.separator or set(self.separator) & set('"\r\n')
+        ):
+            raise LikelyError(
+                f"{option('separator', self.separator)} cannot separate cells. Give one such as ';'."
+            )
+
+
+_default = Reading()
+
+
+def default_reading() -> Reading:
+    return _default
+
+
+def set_default_reading(reading: Reading) -> None:
+    """The command line's options hold for every file that the command reads."""
+    global _default
+    _default = reading
+
+
+def reading_option(name: str, value: object) -> str:
+    """A field of `Reading` as the user would give it, in a shell or in Python."""
+    spelled = "--month-first" if (name, value) == ("day_first", False) else option(name, value)
+    if option(name).startswith("--"):
+        return spelled
+    return f"likely.read_table(source, {name}={value!r})"
+
+
+class CellError(Exception):
+    """A cell that cannot be read. The table that holds it adds the place and the column."""
+
+    def __init__(self, row: int, cause: str, remedy: str | None = None) -> None:
+        self.row, self.cause, self.remedy = row, cause, remedy
