@@ -41,7 +41,7 @@ def _top(
 
 
 def _say_warnings() -> None:
-    show_other, said = warnings.showwarning, set()
+    show_other, said = warnings.showwarning, set[str]()
 
     def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
         if not issubclass(category, LikelyWarning):

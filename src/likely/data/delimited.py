@@ -5,16 +5,15 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 
 import numpy as np
 import polars as pl
 
 from likely.data.layout import Row, Sheet, find_layout, is_value, spare_columns, tidy
-from likely.data.reading import MAX_LINE_BYTES, Reading, reading_option
+from likely.data.reading import MAX_LINE_BYTES, BadLine, Reading, reading_option
 from likely.data.sources import Rows
-from likely.errors import LikelyError, counted
+from likely.errors import counted
 
 _SEPARATORS = ("\t", ";", "::", ",", "|", "#")
 _ONE_BYTE = "\x1f"  # stands for a longer separator, or for none
@@ -91,8 +90,7 @@ class DelimitedReader:
         records = list(_records(lines, self._separator))
         self._layout = find_layout([row for _, row in records], reading.header, name)
         starts = [index for index, _ in records] + [len(lines)]
-        self._to_skip = starts[self._layout.first_row]
-        self._next_line = self._to_skip + 1
+        self._header_lines = starts[self._layout.first_row]
         self._spare: list[str] | None = None
         self._padded = self._separator != " " and any(f'{self._separator} "' in x for x in lines)
 
@@ -103,32 +101,41 @@ class DelimitedReader:
             return data
         return data.replace(self._written.encode(), self._separator.encode())
 
-    def read(self, data: bytes, last: bool = True) -> Sheet:
-        """The next piece, which ends at the end of a record. The first starts the file."""
+    def read(self, data: bytes, first_line: int = 1, last: bool = True) -> Sheet:
+        """A piece of whole records that starts at `first_line`. `last`: the file ends with it."""
         data, offset = self._normal(data), 0
-        for _ in range(self._to_skip):
+        skip = max(0, self._header_lines - first_line + 1)
+        for _ in range(skip):
             offset = data.find(b"\n", offset) + 1 or len(data)
-        skip, self._to_skip, first = self._to_skip, 0, self._next_line
-        notes: list[str] = []
+        first, short = first_line + skip, list[int]()
         found = None if self._padded else self._read_regular(data, offset, skip)
-        if found is None:
-            self._next_line += data.count(b"\n", offset)
-            found = self._read_irregular(_lines(data[offset:]), first, notes)
-        frame, lines = found
+        frame, lines = found or self._read_irregular(_lines(data[offset:]), first, short)
         sheet = tidy(frame, lines + first, self._layout, self.name, last)
-        if self._spare is None:
-            self._spare, said = spare_columns(sheet.frame, self._layout, self.name)
-            notes = self._layout.notes + said + notes
-        sheet.frame, sheet.notes = sheet.frame.drop(self._spare), notes + sheet.notes
         sheet.point_is_usual = self._separator != ";"
+        if short and len(kept := np.intersect1d(short, sheet.lines)):
+            sheet.notes.append(
+                f"{self.name} has {counted(len(kept), 'row')} with fewer cells than the header "
+                f"(first: line {kept[0]}). The last cells are read as blank."
+            )
+        self._drop_spare_columns(sheet)
         return sheet
+
+    def _drop_spare_columns(self, sheet: Sheet) -> None:
+        names, spare, notes = self._layout.names, self._spare, list[str]()
+        if spare is None:
+            spare, notes = spare_columns(sheet.frame, self._layout, self.name)
+            notes = self._layout.notes + notes
+        for column in {*spare, *names[len(names) - self._layout.padding :]} - {names[0]}:
+            if (cells := sheet.frame[column]).count():
+                raise self._too_long(sheet.lines[cells.is_not_null().arg_true()[0]])
+        self._spare = spare
+        sheet.frame, sheet.notes = sheet.frame.drop(spare), notes + sheet.notes
 
     def _read_regular(
         self, data: bytes, offset: int, skip: int
     ) -> tuple[pl.DataFrame, Rows] | None:
         """None unless every row has all its cells, and every line is accounted for."""
-        frame = None
-        with suppress(pl.exceptions.PolarsError):
+        try:
             frame = pl.read_csv(
                 data,
                 has_header=False,
@@ -136,10 +143,12 @@ class DelimitedReader:
                 skip_lines=skip,
                 infer_schema=False,
             )
-        if frame is None or frame.width != len(self._layout.names):
+        except pl.exceptions.PolarsError:
+            return None
+        if frame.width != len(self._layout.names):
             return None
         frame.columns = self._layout.names
-        lines, total, quoted = np.arange(frame.height), frame.height, data.find(b'"', offset) >= 0
+        lines, quoted = np.arange(frame.height), data.find(b'"', offset) >= 0
 
         def count(text: str) -> pl.Series:
             matches = pl.all().str.count_matches(text, literal=True)
@@ -158,14 +167,13 @@ class DelimitedReader:
             inside = count(self._separator).sum() if quoted else 0
             if data.count(self._separator.encode(), offset) - inside < rows * (frame.width - 1):
                 return None
-        self._next_line += total
         return frame, lines
 
     def _read_irregular(
-        self, text: list[str], first: int, notes: list[str]
+        self, text: list[str], first: int, short: list[int]
     ) -> tuple[pl.DataFrame, Rows]:
         names = self._layout.names
-        width, lines, short, pieces = len(names), [], [], []
+        width, lines, pieces = len(names), [], []
         schema = dict.fromkeys(names, pl.String)
         records = _records(text, self._separator)
         while piece := list(islice(records, 50_000)):
@@ -175,25 +183,20 @@ class DelimitedReader:
                     if row and row[0].startswith("#"):
                         row = [self._separator.join(row)]
                     elif "".join(row[width:]).strip():
-                        raise self._too_long(first + index, row)
-                    elif 1 < len(row) < width:
+                        raise self._too_long(first + index)
+                    elif len(row) < width:
                         short.append(first + index)
                     row = (row + [""] * width)[:width]
                 rows.append(row)
                 lines.append(index)
             pieces.append(pl.DataFrame(rows, schema, orient="row"))
-        if short:
-            notes.append(
-                f"{self.name} has {counted(len(short), 'row')} with fewer cells than the header "
-                f"(first: line {short[0]}). The last cells are read as blank."
-            )
         frame = pl.concat(pieces) if pieces else pl.DataFrame(schema=schema)
         frame = frame.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
         return frame, np.array(lines, np.intp)
 
-    def _too_long(self, line: int, row: Row) -> LikelyError:
-        return LikelyError(
-            f"{self.name}, line {line} has {len(row)} cells, but the table has "
-            f"{counted(len(self._layout.names), 'column')}. Put quotes around a cell that holds "
-            f"{self._written!r}, or name the separator, as in {reading_option('separator', ';')}."
+    def _too_long(self, line: int) -> BadLine:
+        return BadLine(
+            f"{self.name}, line {line} has more cells than the table has columns. Put quotes "
+            f"around a cell that holds {self._written!r}, or name the separator, as in "
+            f"{reading_option('separator', ';')}."
         )

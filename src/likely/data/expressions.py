@@ -29,6 +29,7 @@ _TOKEN = re.compile(
     r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|(?P<word>[^\W\d]\w*)"
     r"|(?P<symbol><=|>=|<>|!=|==|\*\*|--|/\*|&&|\|\||\S))"
 )
+_DATE = re.compile(r"'\d{4}-\d\d-\d\d[\d T:.]*'")
 _HINTS = {
     "^": "Write a power as power(x, 2).",
     "**": "Write a power as power(x, 2).",
@@ -54,10 +55,10 @@ def _column(name: str, columns: Sequence[str]) -> str | None:
     return name if name in matches else matches[0] if len(matches) == 1 else None
 
 
-def _checked_sql(text: str, columns: Sequence[str]) -> str:
+def _checked_sql(text: str, columns: Sequence[str], times: Sequence[str]) -> str:
     """The expression rebuilt from allowed words alone, so Polars never sees a subquery."""
     tokens = [(str(m.lastgroup), m[str(m.lastgroup)]) for m in _TOKEN.finditer(text)]
-    words, depth, operators = [], 0, 0
+    words, depth, operators, after_time = [""], 0, 0, False
     for (kind, token), (_, following) in zip(tokens, [*tokens[1:], ("", "")], strict=True):
         lower = token.lower()
         is_call = kind == "word" and following == "(" and lower not in _KEYWORDS
@@ -69,9 +70,17 @@ def _checked_sql(text: str, columns: Sequence[str]) -> str:
             raise ValueError("subqueries are not allowed. Use the row's own columns.")
         if is_call and lower not in FUNCTIONS:
             raise ValueError(
-                f"{token}() is not a function of one row. Use {listed(sorted(FUNCTIONS), 99, 'or')}."
+                f"{token}() is not a function of one row. "
+                f"Use {listed(sorted(FUNCTIONS), 99, 'or')}."
             )
-        if is_call:
+        after_time = after_time if column is None else column in times
+        if kind == "text" and after_time and _DATE.fullmatch(token):
+            token = (
+                token
+                if words[-1].lower() in ("date", "timestamp")
+                else f"cast({token} as timestamp)"
+            )
+        elif is_call:
             token = "ln" if lower == "log" else token
         elif column is not None and following != "(":
             token = '"' + column.replace('"', '""') + '"'
@@ -94,12 +103,12 @@ def _checked_sql(text: str, columns: Sequence[str]) -> str:
 
 
 @lru_cache(maxsize=256)
-def _parse(text: str, columns: tuple[str, ...], what: str) -> pl.Expr:
+def _parse(text: str, columns: tuple[str, ...], times: tuple[str, ...], what: str) -> pl.Expr:
     try:
         if not text.strip() or len(text) > MAX_LENGTH:
             raise ValueError(f"an expression has 1 to {MAX_LENGTH:,} characters.")
         # In brackets, `a b` is an error and not `a` under another name.
-        return pl.sql_expr(f"({_checked_sql(text, columns)})")
+        return pl.sql_expr(f"({_checked_sql(text, columns, times)})")
     except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0].removeprefix("sql parser error: ")
         cause = re.sub(r" at Line.*", "", cause)
@@ -109,16 +118,18 @@ def _parse(text: str, columns: tuple[str, ...], what: str) -> pl.Expr:
         raise _refusal(text, what, str(error)) from None
 
 
-def parse(text: str, columns: Sequence[str], what: str) -> pl.Expr:
+def parse(text: str, columns: Sequence[str] | pl.Schema, what: str) -> pl.Expr:
     """`what` names the expression in errors: "a feature", or the option that gave it."""
     if not isinstance(text, str):
         raise _refusal(repr(text), what, "give the expression as text, such as 'a / b'.")
-    return _parse(text, tuple(columns), what)
+    types = columns if isinstance(columns, pl.Schema) else {}
+    times = tuple(name for name, dtype in types.items() if dtype in (pl.Date, pl.Datetime))
+    return _parse(text, tuple(columns), times, what)
 
 
 def evaluate(text: str, frame: pl.DataFrame, what: str) -> pl.Series:
     """One value for each row of a typed frame."""
-    expression = parse(text, frame.columns, what)
+    expression = parse(text, frame.schema, what)
     try:
         return frame.with_columns(expression.alias("\0value")).get_column("\0value").alias(text)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:

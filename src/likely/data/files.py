@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import sys
 import zipfile
 import zlib
@@ -17,20 +18,40 @@ import numpy as np
 import polars as pl
 
 from likely.data.delimited import DelimitedReader
-from likely.data.layout import Sheet
-from likely.data.reading import MAX_LINE_BYTES, Reading, reading_option
+from likely.data.layout import FILE_STEP, Sheet
+from likely.data.reading import MAX_LINE_BYTES, BadLine, Reading, reading_option
 from likely.data.sources import RecordSource
 from likely.data.workbook import read_workbook
-from likely.errors import LikelyError
+from likely.errors import LikelyError, listed
 
 STANDARD_INPUT = "standard input"
 PARQUET, ARROW, WORKBOOKS = b"PAR1", b"ARROW1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_TABLE_SUFFIXES = {"csv", "tsv", "parquet", "jsonl", "ndjson", "arrow", "feather", "xlsx"}
 _UNPACKING = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, gzip.BadGzipFile)
 
 
 def name_of(path: str) -> str:
     return STANDARD_INPUT if path == "-" else path
+
+
+def paths_in(source: str) -> list[str]:
+    """The file itself; or the files of a folder or a glob, in the order of their names."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        below = [
+            file
+            for file in path.rglob("*")
+            if _TABLE_SUFFIXES & {*file.name.lower().split(".")[1:]}
+        ]
+        found = [f for f in below if not any(p[0] in "._" for p in f.relative_to(path).parts)]
+    elif not path.exists() and set(source) & set("*?["):
+        found = list(Path(path.anchor).glob(str(path.relative_to(path.anchor))))
+    else:
+        return [source]
+    if not (files := sorted(str(file) for file in found if file.is_file())):
+        raise LikelyError(f"There is no table in {source}. Check the path.")
+    return files
 
 
 @contextmanager
@@ -95,8 +116,12 @@ def decoding(name: str, encoding: str) -> Iterator[None]:
         ) from error
 
 
-def plain_lines(data: bytes, name: str) -> bytes:
+def plain_text(data: bytes, name: str, given: str | None) -> tuple[bytes, list[str]]:
     """UTF-8 without a byte-order mark, with line feeds, and with no line past the limit."""
+    encoding, notes = find_encoding(data, name, given)
+    if given or notes:
+        with decoding(name, encoding):
+            data = data.decode(encoding).encode()
     data = data.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\x1a")
     start = data[: 2**16]
     if b"\r\r\n" in start:
@@ -111,7 +136,7 @@ def plain_lines(data: bytes, name: str) -> bytes:
                 "limit. Check that it is a table with one row on each line."
             )
         position = end + 1
-    return data
+    return data, notes
 
 
 def is_json(data: bytes) -> bool:
@@ -119,10 +144,25 @@ def is_json(data: bytes) -> bool:
     return start.startswith((b'{"', b"[{", b"{}", b"[]"))
 
 
+def is_packed(start: bytes) -> bool:
+    return start.startswith(tuple(_UNPACKERS))
+
+
+def is_by_line(start: bytes) -> bool:
+    """Whether a file that starts so can be read a few lines at a time."""
+    if not start or start.startswith((PARQUET, ARROW, *WORKBOOKS)):
+        return False
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if text.startswith(b"{"):  # JSON lines, unless it is one document
+        first, end, _ = text.partition(b"\n")
+        return not (re.match(rb'{\s*"\w+"\s*:\s*\[\s*{', text) or (end and b"}" not in first))
+    return not is_json(text)
+
+
 def _record_sheet(records: list[Any], lines: list[int], name: str, unit: str) -> Sheet:
     for record, line in zip(records, lines, strict=True):
         if not isinstance(record, dict):
-            raise LikelyError(f'{name}, {unit} {line} is not an object. Write it as {{"a": 1}}.')
+            raise BadLine(f'{name}, {unit} {line} is not an object. Write it as {{"a": 1}}.')
     frame = RecordSource(records).frame
     return Sheet(frame, np.array(lines, np.intp), unit=unit, from_text=False, records=True)
 
@@ -141,7 +181,7 @@ def read_json_lines(data: bytes, name: str, first_line: int = 1) -> Sheet:
                 records.append(json.loads(line))
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", "it cannot be parsed")
-                raise LikelyError(
+                raise BadLine(
                     f"{name}, line {number} is not valid JSON ({cause}). Correct or remove it."
                 ) from error
             numbers.append(number)
@@ -180,11 +220,7 @@ def read_bytes(data: bytes, name: str, reading: Reading) -> Sheet:
         return Sheet(frame, np.arange(1, frame.height + 1), unit="row", from_text=False)
     if data.startswith(WORKBOOKS):
         return read_workbook(data, name, reading)
-    encoding, notes = find_encoding(data, name, reading.encoding)
-    if reading.encoding or notes:
-        with decoding(name, encoding):
-            data = data.decode(encoding).encode()
-    data = plain_lines(data, name)
+    data, notes = plain_text(data, name, reading.encoding)
     sheet = (
         _read_json(data, name) if is_json(data) else DelimitedReader(data, name, reading).read(data)
     )
@@ -192,7 +228,7 @@ def read_bytes(data: bytes, name: str, reading: Reading) -> Sheet:
     return sheet
 
 
-def read_file(path: str, reading: Reading) -> Sheet:
+def _read_file(path: str, reading: Reading) -> Sheet:
     with opened(path) as (content, raw):
         if content is raw and raw.seekable() and path != "-":
             raw.raw.seek(0)  # past the buffer, which would copy the whole file once more
@@ -200,3 +236,23 @@ def read_file(path: str, reading: Reading) -> Sheet:
         else:
             data = content.read()
     return read_bytes(data, name_of(path), reading)
+
+
+def read_files(source: str, reading: Reading) -> Sheet:
+    """A file, or all the files of a folder or a glob as one table."""
+    paths = paths_in(source)
+    sheets = [_read_file(path, reading) for path in paths]
+    whole = sheets[0]
+    if paths == [source]:
+        return whole
+    for path, sheet in zip(paths, sheets, strict=True):
+        odd = set(sheet.frame.columns) ^ set(whole.frame.columns)
+        if odd and not sheet.records:
+            raise LikelyError(
+                f"{paths[0]} and {path} do not both have {listed(sorted(odd))}. "
+                "Give files with the same columns."
+            )
+    whole.frame = pl.concat([sheet.frame for sheet in sheets], how="diagonal_relaxed")
+    whole.lines = np.concatenate([s.lines + FILE_STEP * index for index, s in enumerate(sheets)])
+    whole.notes, whole.files = [note for sheet in sheets for note in sheet.notes], paths
+    return whole

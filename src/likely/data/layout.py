@@ -16,6 +16,7 @@ from likely.errors import LikelyError, counted, listed
 
 Row = Sequence[str]
 
+FILE_STEP = 2**40
 _VALUE = re.compile(r"[-+(\u2212$€£ ]*[.,]?\d[\d\s.,:/'+\-eETZ]*(?:[%$€£)]|[AP]M)?")
 _BLANK = frozenset(NO_NUMBER)
 _TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt|average|mean)\b[\s:]*(\(.*\))?$"
@@ -34,6 +35,7 @@ class Sheet:
     from_text: bool = True
     records: bool = False
     point_is_usual: bool = True
+    files: Sequence[str] = ()  # if several: a line's number is then FILE_STEP * file + line
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Layout:
     names: list[str]
     first_row: int
     notes: list[str]
+    padding: int = 0  # empty cells at the end of each row, which the header lacks
 
 
 def _filled(row: Row) -> int:
@@ -124,20 +127,21 @@ def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
     width = max(lengths, key=lambda length: (lengths[length], length))
     if width > MAX_COLUMNS:
         raise LikelyError(
-            f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Keep those that matter."
+            f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Leave some out."
         )
     start = _first_row(rows, width)
     top, body = list(rows[start]), [row for row in rows[start + 1 :] if _filled(row)]
     notes = []
     if skipped := sum(1 for row in rows[:start] if _filled(row)):
         notes.append(f"Skipped {counted(skipped, 'line')} above the table in {name}.")
-    written = top
     if len(top) == width - 1 and all(len(row) == width and row[-1].strip() for row in body[:50]):
         labels = [row[0] for row in body]
         if len(set(labels)) == len(labels) and not any(map(is_value, top)):
             top = ["", *top]  # R writes no name above its row names
-    while len(top) < width and not any(_filled(row[len(top) :][-1:]) for row in body[:50]):
-        top = [*top, ""]  # rows end in a separator
+    padding = 0
+    if sum(_filled(row[len(top) :]) > 0 for row in body) * 2 < len(body):
+        padding = max(0, width - len(top))  # rows end in a separator
+        top += [""] * padding
     valued = _value_columns(body, len(top))
     if not (_is_header(top, body, valued) if header is None else header):
         names = numbered_columns(max(width, len(top)))
@@ -150,7 +154,7 @@ def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
         if sum(map(_is_word, cells)) > 1 and not any(map(is_value, rows[first_row])):
             notes.append(f"Skipped the line of units under the header of {name}.")
             first_row += 1
-    return Layout(top if len(top) > len(written) else written, _names(top, name), first_row, notes)
+    return Layout(top, _names(top, name), first_row, notes, padding)
 
 
 def _rows_to_skip(frame: pl.DataFrame, header: Row | None, last: bool) -> dict[str, Rows]:

@@ -26,7 +26,7 @@ class Reading:
             not self.separator or set(self.separator) & set('"\r\n')
         ):
             raise LikelyError(
-                f"{option('separator', self.separator)} cannot separate cells. Give one such as ';'."
+                f"{option('separator', self.separator)} is no separator. Give one such as ';'."
             )
 
 
@@ -49,6 +49,10 @@ def reading_option(name: str, value: object) -> str:
     if option(name).startswith("--"):
         return spelled
     return f"likely.read_table(source, {name}={value!r})"
+
+
+class BadLine(LikelyError):
+    """A fault in one line or row, which a live stream can skip."""
 
 
 class CellError(Exception):

@@ -9,18 +9,18 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from likely.data.files import name_of, read_file
+from likely.data.files import name_of, read_files
 from likely.data.kinds import Kind, as_labels, as_text, kind_of
-from likely.data.layout import Sheet
+from likely.data.layout import FILE_STEP, Sheet
 from likely.data.numbers import decimal_mark, parse_numbers
-from likely.data.reading import CellError, Reading, default_reading
+from likely.data.reading import BadLine, CellError, Reading, default_reading
 from likely.data.sources import (
     ArraySource,
     Matrix,
@@ -56,6 +56,8 @@ class Table:
     records = False  # a missing key is a blank, not a missing column
     learned: Mapping[str, str] = {}
     _lines: Rows | None = None
+    whole: Callable[[], Iterator["Table"]] | None = None  # for a batch: all of its file's
+    _files: Sequence[str] = ()
     _unit = "row"
     _point_is_usual = True
 
@@ -63,14 +65,23 @@ class Table:
         self._source, self._reading = source, reading
         self.columns, self.height = source.columns, source.height
         self.notes: list[str] = []
-        self.spellings: dict[str, str] = {}
+        self.spellings = {"columns": "\n".join(self.columns)}
 
     @classmethod
-    def of_sheet(cls, sheet: Sheet, name: str, reading: Reading) -> "Table":
+    def of_sheet(
+        cls, sheet: Sheet, name: str, reading: Reading, learned: Mapping[str, str] | None
+    ) -> "Table":
+        """Rows without a header, as `tail` gives them, take the `learned` names if those fit."""
+        names = (learned or {}).get("columns", "").split("\n")
+        if not sheet.named and len(set(names)) == sheet.frame.width and names[0] not in ("", "x1"):
+            sheet.frame.columns, sheet.named = names, True
+            unnamed = f"{name} has no header"
+            in_order = f"{unnamed}, so its columns are taken to be {listed(names)}, as at fit."
+            sheet.notes = [in_order if note.startswith(unnamed) else note for note in sheet.notes]
         table = cls(PolarsSource(sheet.frame), reading)
         table.name, table.notes, table.named = name, sheet.notes, sheet.named
         table.from_text, table.records = sheet.from_text, sheet.records
-        table._lines, table._unit = sheet.lines, sheet.unit
+        table._lines, table._unit, table._files = sheet.lines, sheet.unit, sheet.files
         table._point_is_usual = sheet.point_is_usual
         return table
 
@@ -87,8 +98,9 @@ class Table:
 
     def place(self, row: int) -> str:
         """`history.csv, line 412`; or `row 17`, counted from 0 as Python does."""
-        number = row if self._lines is None else self._lines[row]
-        return f"row {number}" if self.name == Table.name else f"{self.name}, {self._unit} {number}"
+        file, number = divmod(row if self._lines is None else self._lines[row], FILE_STEP)
+        name = self._files[file] if self._files else self.name
+        return f"row {number}" if name == Table.name else f"{name}, {self._unit} {number}"
 
     def find(self, name: str) -> str | None:
         """The column with this name, else the only one that differs in letter case or spaces."""
@@ -137,8 +149,9 @@ class Table:
             value = str(cells[error.row])
             value = value if len(value) <= 60 else value[:57] + "..."
             way_out = error.remedy or (remedy(cells.name) if remedy else "Correct it.")
-            raise LikelyError(
-                f'{self.place(error.row)}: "{value}" in column {cells.name} {error.cause}. {way_out}'
+            raise (LikelyError if error.remedy else BadLine)(
+                f'{self.place(error.row)}: "{value}" in column {cells.name} {error.cause}. '
+                + way_out
             ) from None
 
     def kinds(self, columns: Iterable[str] | None = None) -> dict[str, Kind]:
@@ -216,12 +229,21 @@ class Table:
         return labels
 
     def _times(self, column: str) -> Times:
-        cells = self._series(column)
-        learned = {"day": True, "month": False}.get(self.learned.get(f"first:{column}", ""))
+        cells, key = self._series(column), f"first:{column}"
+
+        def elsewhere() -> bool | None:
+            order = self.learned.get(key)
+            for batch in self.whole() if self.whole and not order else ():
+                with suppress(LikelyError):
+                    batch.times(column)
+                if order := batch.spellings.get(key):
+                    break
+            return order == "day" if order else None
+
         with self._placing(cells):
-            found = parse_times(cells, self._reading.day_first, learned)
+            found = parse_times(cells, self._reading.day_first, elsewhere)
         if found.day_first is not None:
-            self.spellings[f"first:{column}"] = "day" if found.day_first else "month"
+            self.spellings[key] = "day" if found.day_first else "month"
         return found
 
     def times(self, column: str, *, local: bool = False) -> pl.Series:
@@ -318,8 +340,8 @@ def _source_of(data: Any) -> Source:
         return PolarsSource(pl.DataFrame(array))
     if array.ndim != 2:
         raise LikelyError(
-            f"Expected a table, but got a {type(data).__name__} with {array.ndim} dimensions. Give a "
-            "path, a frame, a list of dicts, or a 2-D array. Reshape your data with "
+            f"Expected a table, but got a {type(data).__name__} with {array.ndim} dimensions. "
+            "Give a path, a frame, a list of dicts, or a 2-D array. Reshape your data with "
             "reshape(-1, 1) for one column, or reshape(1, -1) for one row."
         )
     if array.dtype.kind == "c":
@@ -335,7 +357,7 @@ def as_table(source: Any, *, learned: Mapping[str, str] | None = None, **options
         table = copy.copy(source) if learned else source
     elif isinstance(source, str | os.PathLike):
         path = os.fspath(source)
-        table = Table.of_sheet(read_file(path, reading), name_of(path), reading)
+        table = Table.of_sheet(read_files(path, reading), name_of(path), reading, learned)
     else:
         table = Table(cells := _source_of(source), reading)
         table.named = not isinstance(cells, ArraySource)

@@ -2,6 +2,7 @@
 
 import calendar
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
@@ -10,6 +11,8 @@ import polars as pl
 
 from likely.data.numbers import without_blanks
 from likely.data.reading import CellError, reading_option
+
+Elsewhere = Callable[[], bool | None]
 
 MICROSECONDS = pl.Datetime("us")
 _NOT_A_TIME = "is not a date or time, such as 2025-04-03 14:30"
@@ -85,7 +88,7 @@ def share_of_times(cells: pl.Series) -> float:
 
 
 def _days(
-    days: pl.Series, given: bool | None, learned: bool | None
+    days: pl.Series, given: bool | None, elsewhere: Elsewhere
 ) -> tuple[pl.Series, bool | None]:
     """Each distinct day is parsed once, in both orders."""
     texts = days.drop_nulls().unique(maintain_order=True).to_list()
@@ -94,7 +97,9 @@ def _days(
     order = given
     if order is None and differing:
         failures = {order: values.count(None) for order, values in read.items()}
-        order = learned if failures[True] == failures[False] else failures[True] < failures[False]
+        order = (
+            elsewhere() if failures[True] == failures[False] else failures[True] < failures[False]
+        )
         if order is None and "." in differing[0]:  # nobody writes month.day.year
             order = True
         if order is None:
@@ -108,9 +113,9 @@ def _days(
     return days.replace_strict(pl.Series(texts, dtype=pl.String), values, default=None), order
 
 
-def _from_text(cells: pl.Series, given: bool | None, learned: bool | None) -> Times:
+def _from_text(cells: pl.Series, given: bool | None, elsewhere: Elsewhere) -> Times:
     parts = _split(cells)
-    days, day_first = _days(parts["day"], given, learned)
+    days, day_first = _days(parts["day"], given, elsewhere)
 
     def number(name: str) -> pl.Expr:
         return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
@@ -141,7 +146,7 @@ def _from_numbers(values: pl.Series) -> Times:
     if isinstance(low, float) and isinstance(high, float):
         if any(19e6 * scale < low and high < 22e6 * scale for scale in (1, 1e6)):
             with suppress(CellError):
-                return _from_text(values.cast(pl.Int64).cast(pl.String), None, None)
+                return _from_text(values.cast(pl.Int64).cast(pl.String), None, lambda: None)
         if low > 20_000 and high < 80_000:
             milliseconds = ((values - _EXCEL_1970) * (_DAY / 1000)).round()
             stamps = (milliseconds.cast(pl.Int64) * 1000).cast(MICROSECONDS)
@@ -161,8 +166,8 @@ def _from_numbers(values: pl.Series) -> Times:
     return Times(stamps, stamps, "UTC")
 
 
-def parse_times(cells: pl.Series, given: bool | None, learned: bool | None) -> Times:
-    """Whether the day is first is `given`, else shown by the cells, else as `learned` at fit."""
+def parse_times(cells: pl.Series, given: bool | None, elsewhere: Elsewhere) -> Times:
+    """Whether the day is first is `given`, else shown by the cells, else found `elsewhere`."""
     if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
         instants = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(MICROSECONDS)
         local = cells.dt.replace_time_zone(None).cast(MICROSECONDS)
@@ -184,7 +189,7 @@ def parse_times(cells: pl.Series, given: bool | None, learned: bool | None) -> T
         cells = without_blanks(cells)
         values = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if values.count() * 2 <= cells.count():
-        return _from_text(cells, given, learned)
+        return _from_text(cells, given, elsewhere)
     if values.count() < cells.count():
         raise CellError((values.is_null() & cells.is_not_null()).arg_true()[0], _NOT_A_TIME)
     return _from_numbers(values)

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import polars as pl
 import polars.selectors as cs
@@ -36,7 +36,8 @@ def output_format(path: Destination, format: str | None = None) -> str:
     suffix = Path(str(path).lower().removesuffix(".gz")).suffix
     if suffix and suffix not in _EXTENSIONS:
         raise LikelyError(
-            f"Cannot tell a format from the name {path}. End it in {listed(_EXTENSIONS, 99, 'or')}, "
+            f"Cannot tell a format from the name {path}. "
+            f"End it in {listed(_EXTENSIONS, 99, 'or')}, "
             f"or give {option('format', 'csv')}."
         )
     return _EXTENSIONS.get(suffix, "csv")
@@ -85,8 +86,8 @@ def _write_delimited(
         file.flush()
     if altered:
         warn(
-            f"Put an apostrophe before {counted(altered, 'cell')} that a spreadsheet would run as a "
-            f"formula. {option('exact', True)} writes them unchanged."
+            f"Put an apostrophe before {counted(altered, 'cell')} that a spreadsheet would run "
+            f"as a formula. {option('exact', True)} writes them unchanged."
         )
 
 
@@ -193,7 +194,7 @@ def write_table(
                 draft.parent if draft.is_file() else None,
             )
             if str(path).lower().endswith(".gz"):
-                file = stack.enter_context(gzip.GzipFile("", "wb", 6, file))  # type: ignore[assignment]
+                file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file)))
         if format in ("json", "jsonl"):
             _write_json(batches, file, as_array=format == "json")
         elif format == "table":

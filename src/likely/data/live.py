@@ -1,0 +1,106 @@
+"""Standard input as it arrives: each line is answered at once, and a bad one stops nothing."""
+
+import io
+import os
+import select
+import stat
+import sys
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
+from typing import cast
+
+import polars as pl
+
+from likely.data import files
+from likely.data.batches import PieceReader, batches, count_lines, end_of_records
+from likely.data.reading import MAX_LINE_BYTES, BadLine, default_reading
+from likely.data.table import Table
+from likely.errors import LikelyError, warn
+
+_NAME = files.STANDARD_INPUT
+
+
+def is_live(source: object) -> bool:
+    """Whether it is standard input from a pipe or a terminal, which may never end."""
+    try:
+        return str(source) == "-" and not stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+    except OSError:
+        return False
+
+
+def _arrivals(pipe: io.BufferedReader) -> Iterator[tuple[bytes, bool]]:
+    """All the whole lines that are waiting, and whether the input has ended."""
+    rest, ended, skipping = b"", False, False
+    while not ended:
+        blocks, size = [rest], 0
+        while not ended and size < MAX_LINE_BYTES:
+            if size and (os.name != "posix" or not select.select([pipe], [], [], 0)[0]):
+                break
+            blocks.append(pipe.read1(2**20))
+            size, ended = size + len(blocks[-1]), not blocks[-1]
+        data = b"".join(blocks)
+        if skipping:
+            end = data.find(b"\n")
+            data, skipping = (b"", True) if end < 0 else (data[end:], False)
+        end = len(data) if ended else end_of_records(data)
+        data, rest = data[:end], data[end:]
+        if len(rest) > MAX_LINE_BYTES:
+            warn(f"Skipped a line of more than {MAX_LINE_BYTES // 2**20} MB in {_NAME}.")
+            rest, skipping = b"", True
+        if data:
+            yield data, ended
+
+
+def live_answers(
+    answer: Callable[[Table], pl.DataFrame], *, learned: Mapping[str, str] | None = None
+) -> Iterator[pl.DataFrame]:
+    """`answer(table)` for the CSV or JSON lines of standard input, as they come."""
+    pipe, reading = cast(io.BufferedReader, sys.stdin.buffer), default_reading()
+    start = pipe.peek(256)
+    if not files.is_by_line(start) or files.is_packed(start) or b"\0" in start[:4]:
+        yield from map(answer, batches("-", learned=learned))
+        return
+    spellings: dict[str, str] = {}
+    known = ChainMap(spellings, dict(learned or {}))
+    answered = skipped = 0
+
+    def answers(reader: PieceReader, data: bytes, line: int, last: bool) -> Iterator[pl.DataFrame]:
+        nonlocal answered, skipped
+        try:
+            table = Table.of_sheet(reader.read(data, line, last), _NAME, reading, known)
+            table.learned, table.spellings = known, spellings
+            result = answer(table) if table.height else None
+        except BadLine as error:
+            half = len(data) // 2
+            middle = data.find(b"\n", half, -1) + 1 or data.rfind(b"\n", 0, half) + 1
+            if middle:
+                yield from answers(reader, data[:middle], line, False)
+                yield from answers(reader, data[middle:], line + count_lines(data[:middle]), last)
+            else:
+                skipped += 1
+                warn(f"Skipped: {error}")
+            return
+        if result is not None:
+            answered += 1
+            yield result
+        else:
+            for note in table.notes:
+                warn(note)
+
+    reader, line = None, 1
+    for arrived, ended in _arrivals(pipe):
+        try:
+            data, notes = files.plain_text(arrived, _NAME, reading.encoding)
+        except LikelyError:
+            if reader is None:
+                raise
+            data, notes = arrived.decode(errors="replace").encode(), []  # its cells will tell
+        for note in notes:
+            warn(note)
+        if reader is None and data.strip():
+            reader = PieceReader(b"\n" * (line - 1) + data, _NAME, reading)
+        if reader is not None:
+            yield from answers(reader, data, line, ended)
+        line += count_lines(data)
+    if reader is None or (skipped and not answered):
+        raise LikelyError(f"No row could be read from {_NAME}. Give CSV or JSON lines.")
