@@ -1,0 +1,166 @@
+"""Densities of Gaussians and their mixtures: one kernel for every model and batch size.
+
+A squared Mahalanobis distance is a sum of squared outputs, each linear in a span of the row's
+cells. `tiles[t]` holds, for each output, a vector of biases and then a vector of weights for each
+cell of `spans[output]`. A lane is a component of a mixture; for a lone Gaussian, the lanes share
+out its outputs instead.
+"""
+
+import math
+
+import numpy as np
+
+from likely._kernels.jit import Floats, Ints, kernel, ordered_kernel
+from likely._kernels.lanes import load, multiply_add, spread, store, zeros
+
+BLOCK = 32  # rows that meet a tile while it is in the fastest cache
+_NEGLIGIBLE = np.float32(32)  # a component this many nats behind the best adds nothing
+
+
+@ordered_kernel
+def bend_rows(rows: Floats, knots: Floats, lines: Floats, limit: float, out: Floats) -> None:
+    """Put each cell through its column's broken line, and compress what lies beyond `limit`.
+
+    `lines[:, piece, column]` is an origin, a slope and a height. Blanks stay NaN.
+    """
+    count, width = rows.shape
+    pieces = lines.shape[1]
+    for row in range(count):
+        far = 0
+        if pieces == 1:
+            for j in range(width):
+                z = (rows[row, j] - lines[0, 0, j]) * lines[1, 0, j] + lines[2, 0, j]
+                far += abs(z) > limit
+                out[row, j] = z
+            if not far:
+                continue
+        for j in range(width):
+            x, piece = rows[row, j], 0
+            for k in range(pieces - 1):
+                piece += x > knots[j, k]
+            slope, z = lines[1, piece, j], lines[2, piece, j]
+            if slope != 0 or x != x:
+                z += (x - lines[0, piece, j]) * slope
+            if abs(z) > limit:  # a logarithm keeps the order, and squares stay finite
+                z = math.copysign(limit * (1 + math.log(min(abs(z), 1e308) / limit)), z)
+            out[row, j] = z
+
+
+@ordered_kernel
+def _block_distances(z: Floats, count: int, tiles: Floats, spans: Ints, out: Floats) -> None:
+    """Distances of the first `count` rows of a block, four rows at a time, into out[row, lane]."""
+    width, lanes, stride = z.shape[1], tiles.shape[2], out.shape[1]
+    for tile in range(tiles.shape[0]):
+        for row in range(0, count, 4):
+            at = tile * tiles.shape[1] * lanes
+            d0 = d1 = d2 = d3 = zeros(tiles)
+            for output in range(spans.shape[0]):
+                y0 = y1 = y2 = y3 = load(tiles, at)
+                at += lanes
+                for cell in range(row * width + spans[output, 0], row * width + spans[output, 1]):
+                    weight = load(tiles, at)
+                    at += lanes
+                    y0 = multiply_add(weight, spread(z, cell), y0)
+                    y1 = multiply_add(weight, spread(z, cell + width), y1)
+                    y2 = multiply_add(weight, spread(z, cell + 2 * width), y2)
+                    y3 = multiply_add(weight, spread(z, cell + 3 * width), y3)
+                d0, d1 = multiply_add(y0, y0, d0), multiply_add(y1, y1, d1)
+                d2, d3 = multiply_add(y2, y2, d2), multiply_add(y3, y3, d3)
+            place = row * stride + tile * lanes
+            store(out, place, d0)
+            store(out, place + stride, d1)
+            store(out, place + 2 * stride, d2)
+            store(out, place + 3 * stride, d3)
+
+
+@kernel
+def _lowest(bits: Ints) -> int:
+    """The place of the smallest of some non-negative floats, viewed as integers."""
+    low = bits[0]
+    for k in range(len(bits)):  # integers, because a minimum of floats does not vectorise
+        low = min(low, bits[k])
+    place = 0
+    while bits[place] != low:
+        place += 1
+    return place
+
+
+@kernel
+def mix(distances: Floats, costs: Floats, tails: float, width: int, scratch: Floats) -> float:
+    """-log of the sum of exp(-cost - distance / 2), or of its Student t form if `tails` is set.
+
+    Costs are not negative. `scratch` is float32, one cell for each component.
+    """
+    count = len(costs)
+    if count == 1 and not tails:
+        return costs[0] + 0.5 * distances[0]
+    if tails:
+        for k in range(count):
+            scratch[k] = costs[k] + 0.5 * (tails + width) * math.log(1 + distances[k] / tails)
+    else:
+        for k in range(count):
+            scratch[k] = costs[k] + np.float32(0.5) * distances[k]
+    best = scratch[_lowest(scratch.view(np.int32))]
+    total = np.float32(0)
+    for k in range(count):  # exp(-gap) as a series in gap / 64, squared six times: it vectorises
+        x = min(scratch[k] - best, _NEGLIGIBLE) * np.float32(-1 / 64)
+        term = np.float32(1 / 24) + x * np.float32(1 / 120)
+        term = np.float32(1) + x * (
+            np.float32(1) + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * term))
+        )
+        for _ in range(6):
+            term *= term
+        total += term
+    return best - math.log(total)
+
+
+@ordered_kernel
+def score_rows(
+    rows: Floats,
+    knots: Floats,
+    lines: Floats,
+    limit: float,
+    tiles: Floats,
+    spans: Ints,
+    costs: Floats,
+    tails: float,
+    out: Floats,
+) -> None:
+    """The negative log density of each row, less a constant; NaN for a row with a blank."""
+    width, lanes = rows.shape[1], tiles.shape[2]
+    z = np.zeros((BLOCK, width), tiles.dtype)
+    distances = np.empty((BLOCK, tiles.shape[0] * lanes), tiles.dtype)
+    scratch = np.empty(len(costs), np.float32)
+    for first in range(0, len(rows), BLOCK):
+        count = min(BLOCK, len(rows) - first)
+        bend_rows(rows[first : first + count], knots, lines, limit, z)
+        _block_distances(z, count, tiles, spans, distances)
+        for row in range(count):
+            if len(costs) == 1:
+                total = 0.0
+                for lane in range(lanes):
+                    total += distances[row, lane]
+                if not tails:
+                    out[first + row] = costs[0] + 0.5 * total
+                    continue
+                distances[row, 0] = total
+            blank = distances[row, 0] != distances[row, 0]
+            out[first + row] = (
+                np.nan if blank else mix(distances[row], costs, tails, width, scratch)
+            )
+
+
+@ordered_kernel
+def nearest_components(z: Floats, tiles: Floats, spans: Ints, components: int, out: Ints) -> None:
+    """For each float32 row, the component at the smallest distance."""
+    block = np.zeros((BLOCK, z.shape[1]), np.float32)
+    distances = np.empty((BLOCK, tiles.shape[0] * tiles.shape[2]), np.float32)
+    for first in range(0, len(z), BLOCK):
+        count = min(BLOCK, len(z) - first)
+        for row in range(count):
+            for j in range(z.shape[1]):
+                block[row, j] = z[first + row, j]
+        _block_distances(block, count, tiles, spans, distances)
+        for row in range(count):
+            own = distances[row, :components]
+            out[first + row] = _lowest(own.view(np.int32))
