@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from likely._loading import load
     from likely.anomaly.detector import AnomalyDetector
     from likely.anomaly.scanning import scan
+    from likely.data.table import read_table
     from likely.recommend.holdout import split
     from likely.recommend.recommender import Recommender
 
@@ -19,6 +20,7 @@ __all__ = [
     "LikelyWarning",
     "Recommender",
     "load",
+    "read_table",
     "scan",
     "split",
     "textbook",
@@ -29,6 +31,7 @@ _HOMES = {
     "AnomalyDetector": "likely.anomaly.detector",
     "Recommender": "likely.recommend.recommender",
     "load": "likely._loading",
+    "read_table": "likely.data.table",
     "scan": "likely.anomaly.scanning",
     "split": "likely.recommend.holdout",
 }

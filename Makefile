@@ -1,0 +1,38 @@
+# Needs only Python 3.11 or later. Each target installs what it uses into $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(VENV)
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.runtime
+	$(BIN)/likely demo
+
+# make test ONLY=tests/data
+test: $(VENV)/.test
+	$(BIN)/python -m pytest $(ONLY)
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# make bench ONLY="startup files"
+bench: $(VENV)/.test $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
+		"likely needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+$(VENV)/.runtime: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[serve,spark]' --group $*
+	@touch $@
