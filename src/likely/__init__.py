@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from likely import _forks  # noqa: F401  (it must see a fork that precedes any other import)
 from likely.errors import LikelyError, LikelyWarning
 
 if TYPE_CHECKING:

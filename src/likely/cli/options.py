@@ -53,7 +53,13 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        set_default_reading(Reading(**{name: arguments.pop(name) for name in _READING}))
+        reading = {name: arguments.pop(name) for name in _READING}
+        if "format" in arguments:
+            from likely.data.writing import output_format
+
+            format = output_format(arguments.get("output"), arguments["format"])
+            reading["as_written"] = format in ("table", "csv", "tsv")
+        set_default_reading(Reading(**reading))
         command(**arguments)
 
     own = inspect.signature(command, eval_str=True)

@@ -1,12 +1,12 @@
 """Results go to standard output or a file; everything else goes to standard error."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from likely.data.terminal import printable
 from likely.errors import LikelyError
 
 if TYPE_CHECKING:
@@ -14,13 +14,11 @@ if TYPE_CHECKING:
 
 Place = str | os.PathLike[str] | None
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
 
 def say(text: str) -> None:
     """A summary or a notice, without the characters that a terminal would take for commands."""
     if text:
-        print(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", text), file=sys.stderr, flush=True)
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 def check_output(output: Place, *inputs: Place) -> None:

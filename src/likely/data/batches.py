@@ -15,9 +15,11 @@ import polars as pl
 from likely._progress import progress
 from likely.data import files
 from likely.data.delimited import DelimitedReader
+from likely.data.json_text import is_json, read_json_lines
 from likely.data.layout import Sheet
-from likely.data.reading import MAX_LINE_BYTES, Reading, default_reading
+from likely.data.reading import Reading, check_width, default_reading
 from likely.data.table import Table, as_table
+from likely.data.text import check_line_lengths, decoding, find_encoding, is_wide, plain_text
 
 BATCH_BYTES = 2**24
 
@@ -25,7 +27,7 @@ BATCH_BYTES = 2**24
 def end_of_records(data: bytes) -> int:
     """Where the last whole line ends that is not inside a quoted cell; 0 if there is none."""
     last = end = (data.rfind(b"\n") + 1) or (data.rfind(b"\r", 0, -1) + 1)
-    quotes = data.count(b'"', 0, end) if b'"' in data and not files.is_json(data) else 0
+    quotes = data.count(b'"', 0, end) if b'"' in data and not is_json(data) else 0
     for _ in range(200):
         if quotes % 2 == 0:
             return end or last
@@ -41,25 +43,26 @@ def count_lines(data: bytes) -> int:
 class PieceReader:
     """Reads runs of whole lines of one text: delimited, or JSON lines."""
 
-    def __init__(self, start: bytes, name: str, reading: Reading) -> None:
+    def __init__(self, start: bytes, name: str, reading: Reading, width: int = 0) -> None:
         self._name = name
-        self._delimited = None if files.is_json(start) else DelimitedReader(start, name, reading)
+        self._delimited = None if is_json(start) else DelimitedReader(start, name, reading, width)
 
     def read(self, data: bytes, first_line: int, last: bool) -> Sheet:
         if self._delimited is None:
-            return files.read_json_lines(data, self._name, first_line)
+            return read_json_lines(data, self._name, first_line)
         return self._delimited.read(data, first_line, last)
 
 
 def _transcoded(blocks: Iterator[bytes], name: str, encoding: str) -> Iterator[bytes]:
-    with files.decoding(name, encoding):
+    with decoding(name, encoding):
         yield from (text.encode() for text in codecs.iterdecode(blocks, encoding))
 
 
 def _text_sheets(blocks: Iterator[bytes], name: str, reading: Reading) -> Iterator[Sheet]:
     start, encoding = next(blocks), reading.encoding
-    if encoding is None and start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf_16"
+    if encoding is None and is_wide(start):
+        marked = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encoding = "utf_16" if marked else find_encoding(start[:4096], name, None)[0]
     blocks = chain([start], blocks)
     del start
     if encoding:  # only then can a line's end be found in the bytes
@@ -68,11 +71,12 @@ def _text_sheets(blocks: Iterator[bytes], name: str, reading: Reading) -> Iterat
     for block, following in pairwise(chain(blocks, [b""])):
         data = rest + block
         end = end_of_records(data) if following else len(data)
-        end = len(data) if len(data) - end > MAX_LINE_BYTES else end  # to be refused just below
         data, rest = data[:end], data[end:]
-        if not data:
+        check_line_lengths(rest, name)
+        if not data or (reader is None and following and not data.strip()):
+            rest = data + rest
             continue
-        data, notes = files.plain_text(data, name, None)
+        data, notes = plain_text(data, name, None)
         reader = reader or PieceReader(data, name, reading)
         sheet = reader.read(data, line, last=not following)
         sheet.notes[:0], said = [] if said else notes, said or notes
@@ -87,7 +91,8 @@ def _parquet_sheets(path: str, size: int) -> Iterator[tuple[Sheet, float]]:
         )
         scan = scan.drop("__index_level_0__", strict=False)
         total = scan.select(pl.len()).collect().item()
-        step = max(1, size // (8 * len(scan.collect_schema())))
+        check_width(len(scan.collect_schema()), path)
+        step = max(1, size // (8 * len(scan.collect_schema()) or 1))
         for start in range(0, max(total, 1), step):
             frame = scan.slice(start, step).collect()
             rows = np.arange(start, start + frame.height) + 1

@@ -76,7 +76,8 @@ def _find_separator(lines: list[str]) -> str:
 class DelimitedReader:
     """Learns the separator and the header from the start of a text, then reads it in pieces."""
 
-    def __init__(self, start: bytes, name: str, reading: Reading) -> None:
+    def __init__(self, start: bytes, name: str, reading: Reading, width: int = 0) -> None:
+        """`width`: of rows without a header, if known. A blank last cell is then a column's."""
         self.name = name
         cut = start.find(b"\n", _SAMPLE_BYTES)
         lines = _lines(start if cut < 0 else start[: cut + 1])[:_SAMPLE_LINES]
@@ -91,7 +92,8 @@ class DelimitedReader:
         self._layout = find_layout([row for _, row in records], reading.header, name)
         starts = [index for index, _ in records] + [len(lines)]
         self._header_lines = starts[self._layout.first_row]
-        self._spare: list[str] | None = None
+        whole = self._layout.header is None and len(self._layout.names) == width
+        self._spare: list[str] | None = [] if whole else None
         self._padded = self._separator != " " and any(f'{self._separator} "' in x for x in lines)
 
     def _normal(self, data: bytes) -> bytes:
@@ -195,8 +197,9 @@ class DelimitedReader:
         return frame, np.array(lines, np.intp)
 
     def _too_long(self, line: int) -> BadLine:
+        shown = {"\t": "a tab", " ": "a space"}.get(self._written, repr(self._written))
         return BadLine(
             f"{self.name}, line {line} has more cells than the table has columns. Put quotes "
-            f"around a cell that holds {self._written!r}, or name the separator, as in "
+            f"around a cell that holds {shown}, or name the separator, as in "
             f"{reading_option('separator', ';')}."
         )

@@ -3,22 +3,29 @@
 import difflib
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import polars as pl
 
+from likely._forks import require_polars_threads
 from likely.errors import LikelyError, listed
 
 MAX_LENGTH = 4000
 MAX_OPERATORS = 200
 MAX_DEPTH = 20
+MAX_STEPS = 5000
 
 # Each works on one row, and gives nothing much larger than it takes.
-FUNCTIONS = frozenset(
+_PLAIN_FUNCTIONS = frozenset(
     """abs ceil floor round sign sqrt cbrt exp ln log log2 log10 log1p pow power mod pi sin cos tan
-    asin acos atan atan2 degrees radians least greatest coalesce nullif if ifnull lower upper trim
-    length left right substr starts_with ends_with strpos date date_part extract cast""".split()
+    asin acos atan atan2 degrees radians least greatest coalesce if ifnull lower upper trim length
+    starts_with ends_with date cast""".split()
 )
+# Polars writes these out with their arguments several times over.
+_REPEATING_FUNCTIONS = frozenset("nullif left right substr strpos date_part extract".split())
+FUNCTIONS = _PLAIN_FUNCTIONS | _REPEATING_FUNCTIONS
 _KEYWORDS = frozenset(
     """and or not in is null true false like ilike between case when then else end as from
     double float int integer bigint text varchar boolean date timestamp interval
@@ -55,15 +62,67 @@ def _column(name: str, columns: Sequence[str]) -> str | None:
     return name if name in matches else matches[0] if len(matches) == 1 else None
 
 
+@dataclass
+class _Bracket:
+    opener: str
+    done: int = 0  # steps in the finished clauses
+    clause: int = 0
+    items: int = 1
+    subject: int = 0  # the steps of x in `case x when`
+    has_names: bool = False
+    in_between: bool = False
+
+
+def _steps(words: Sequence[str]) -> int:
+    """A bound on the size of what Polars builds, where nesting can double it at each level.
+
+    `x between a and b` holds x twice, and `x in (a, b)` and `case x` once for each choice.
+    """
+    stack = [_Bracket("")]
+    for before, word in pairwise(word.lower() for word in words):
+        inner = stack[-1]
+        if word in ("(", "case"):
+            stack.append(_Bracket(before if word == "(" else word))
+        elif word in (")", "end"):
+            if len(stack) == 1 or (word == "end") != (inner.opener == "case"):
+                raise ValueError(f"nothing is open where {word} stands. Check the brackets.")
+            outer = stack[-2]
+            if stack.pop().opener == "in" and inner.has_names:
+                outer.clause *= inner.items
+            copies = 6 if inner.opener in _REPEATING_FUNCTIONS else 1
+            outer.clause += copies * (inner.done + inner.clause)
+            outer.has_names = True
+        elif word == "between":
+            inner.clause, inner.in_between = 2 * inner.clause + 1, True
+        elif word == "and" and inner.in_between:
+            inner.in_between = False
+        elif word in (",", "and", "or", "when", "then", "else"):
+            if word == "when" and inner.items == 1:
+                inner.subject = inner.done + inner.clause
+            inner.done += inner.clause + 1 + inner.subject * (word == "when")
+            inner.clause, inner.items = 0, inner.items + (word in (",", "when"))
+        else:
+            inner.clause += 1
+            inner.has_names |= word[0] not in "'0123456789"
+    if len(stack) > 1:
+        raise ValueError("a bracket or a `case` is not closed. Close it.")
+    return stack[0].done + stack[0].clause
+
+
 def _checked_sql(text: str, columns: Sequence[str], times: Sequence[str]) -> str:
     """The expression rebuilt from allowed words alone, so Polars never sees a subquery."""
     tokens = [(str(m.lastgroup), m[str(m.lastgroup)]) for m in _TOKEN.finditer(text)]
     words, depth, operators, after_time = [""], 0, 0, False
-    for (kind, token), (_, following) in zip(tokens, [*tokens[1:], ("", "")], strict=True):
+    for (kind, token), (next_kind, following) in zip(tokens, [*tokens[1:], ("", "")], strict=True):
         lower = token.lower()
         is_call = kind == "word" and following == "(" and lower not in _KEYWORDS
         name = token[1:-1].replace('""', '"') if kind == "quoted" else token
         column = _column(name, columns) if kind in ("word", "quoted") else None
+        if kind == "word" and lower in _KEYWORDS:  # as in `as date`, `date '..'` and `year from`
+            keyword = (
+                words[-1].lower() == "as" or next_kind == "text" or following.lower() == "from"
+            )
+            column = None if keyword else column
         if kind == "symbol" and token not in _SYMBOLS:
             raise ValueError(f"{token} is not allowed. {_HINTS.get(token, 'Remove it.')}")
         if lower == "select" and column is None:
@@ -91,7 +150,7 @@ def _checked_sql(text: str, columns: Sequence[str], times: Sequence[str]) -> str
                 f"The columns are {listed(columns, 12) or 'none'}. "
                 "Put text in 'single quotes', and a name with spaces in \"double quotes\"."
             )
-        depth += (token == "(") - (token == ")")
+        depth += (token.lower() in ("(", "case")) - (token.lower() in (")", "end"))
         operators += kind in ("symbol", "word") and token not in "()," and column is None
         if depth > MAX_DEPTH or operators > MAX_OPERATORS:
             raise ValueError(
@@ -99,6 +158,8 @@ def _checked_sql(text: str, columns: Sequence[str], times: Sequence[str]) -> str
                 "Simplify it."
             )
         words.append(token)
+    if _steps(words) > MAX_STEPS:
+        raise ValueError(f"it would take more than {MAX_STEPS:,} steps for each row. Simplify it.")
     return " ".join(words)
 
 
@@ -109,7 +170,7 @@ def _parse(text: str, columns: tuple[str, ...], times: tuple[str, ...], what: st
             raise ValueError(f"an expression has 1 to {MAX_LENGTH:,} characters.")
         # In brackets, `a b` is an error and not `a` under another name.
         return pl.sql_expr(f"({_checked_sql(text, columns, times)})")
-    except pl.exceptions.PolarsError as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).splitlines()[0].removeprefix("sql parser error: ")
         cause = re.sub(r" at Line.*", "", cause)
         hint = "Write it as in SQL, such as price / weight < 50 and brand = 'Acme'."
@@ -129,6 +190,7 @@ def parse(text: str, columns: Sequence[str] | pl.Schema, what: str) -> pl.Expr:
 
 def evaluate(text: str, frame: pl.DataFrame, what: str) -> pl.Series:
     """One value for each row of a typed frame."""
+    require_polars_threads("work out an expression")
     expression = parse(text, frame.schema, what)
     try:
         return frame.with_columns(expression.alias("\0value")).get_column("\0value").alias(text)

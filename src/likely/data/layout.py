@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from likely.data.numbers import NO_NUMBER
-from likely.data.reading import MAX_COLUMNS
+from likely.data.reading import check_width
 from likely.data.sources import Rows, numbered_columns
 from likely.errors import LikelyError, counted, listed
 
@@ -36,6 +36,14 @@ class Sheet:
     records: bool = False
     point_is_usual: bool = True
     files: Sequence[str] = ()  # if several: a line's number is then FILE_STEP * file + line
+
+    def name_as_at_fit(self, names: list[str], source: str) -> None:
+        """Rows without a header, as `tail` gives them, take these names if they are as many."""
+        if len(set(names)) == self.frame.width and names[0] not in ("", "x1"):
+            self.frame.columns, self.named = names, True
+            unnamed = f"{source} has no header"
+            in_order = f"{unnamed}, so its columns are taken to be {listed(names)}, as at fit."
+            self.notes = [in_order if note.startswith(unnamed) else note for note in self.notes]
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,14 @@ def _is_header(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
     return not all(any(other[i] == cell for other in others) for i, cell in enumerate(row[:1]))
 
 
+def _are_units(row: Row, valued: list[int]) -> bool:
+    """Words where numbers belong. A single one is a typo, unless the rest of the row is blank."""
+    words = sum(_is_word(row[index]) for index in valued)
+    if any(map(is_value, row)):
+        return False
+    return words > 1 or (words == sum(map(_is_word, row)) and _filled(row) > 0 and len(row) > 1)
+
+
 def _names(header: Row, name: str) -> list[str]:
     names = [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in header]
     names[0] = names[0].lstrip("\ufeff").removeprefix("# ")
@@ -125,10 +141,7 @@ def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
     if not lengths:
         raise LikelyError(f"{name} is empty. Give a table with a header and rows.")
     width = max(lengths, key=lambda length: (lengths[length], length))
-    if width > MAX_COLUMNS:
-        raise LikelyError(
-            f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Leave some out."
-        )
+    check_width(max(lengths), name)
     start = _first_row(rows, width)
     top, body = list(rows[start]), [row for row in rows[start + 1 :] if _filled(row)]
     notes = []
@@ -149,11 +162,9 @@ def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
             notes.append(f"{name} has no header, so its columns are named {listed(names, 4)}.")
         return Layout(None, names, start, notes)
     first_row = start + 1
-    if len(valued) > 1 and len(body) > 3 and len(rows[first_row]) == len(top):
-        cells = [rows[first_row][index] for index in valued]
-        if sum(map(_is_word, cells)) > 1 and not any(map(is_value, rows[first_row])):
-            notes.append(f"Skipped the line of units under the header of {name}.")
-            first_row += 1
+    if len(body) > 3 and len(rows[first_row]) == len(top) and _are_units(rows[first_row], valued):
+        notes.append(f"Skipped the line of units under the header of {name}.")
+        first_row += 1
     return Layout(top, _names(top, name), first_row, notes, padding)
 
 

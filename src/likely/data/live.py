@@ -15,9 +15,12 @@ from likely.data import files
 from likely.data.batches import PieceReader, batches, count_lines, end_of_records
 from likely.data.reading import MAX_LINE_BYTES, BadLine, default_reading
 from likely.data.table import Table
+from likely.data.text import is_wide, plain_text
 from likely.errors import LikelyError, warn
 
 _NAME = files.STANDARD_INPUT
+_TOO_LONG = f"Skipped a line of more than {MAX_LINE_BYTES // 2**20} MB in {_NAME}."
+_QUOTE_PATIENCE = 0.2  # seconds to wait for the rest of a quoted cell that spans lines
 
 
 def is_live(source: object) -> bool:
@@ -28,13 +31,17 @@ def is_live(source: object) -> bool:
         return False
 
 
+def _has_more(pipe: io.BufferedReader, seconds: float) -> bool:
+    return os.name == "posix" and bool(select.select([pipe], [], [], seconds)[0])
+
+
 def _arrivals(pipe: io.BufferedReader) -> Iterator[tuple[bytes, bool]]:
     """All the whole lines that are waiting, and whether the input has ended."""
     rest, ended, skipping = b"", False, False
     while not ended:
         blocks, size = [rest], 0
-        while not ended and size < MAX_LINE_BYTES:
-            if size and (os.name != "posix" or not select.select([pipe], [], [], 0)[0]):
+        while not ended and size < MAX_LINE_BYTES // 2:
+            if size and not _has_more(pipe, 0):
                 break
             blocks.append(pipe.read1(2**20))
             size, ended = size + len(blocks[-1]), not blocks[-1]
@@ -43,10 +50,15 @@ def _arrivals(pipe: io.BufferedReader) -> Iterator[tuple[bytes, bool]]:
             end = data.find(b"\n")
             data, skipping = (b"", True) if end < 0 else (data[end:], False)
         end = len(data) if ended else end_of_records(data)
+        if b"\n" in data[end:] and not _has_more(pipe, _QUOTE_PATIENCE):
+            end = data.rfind(b"\n") + 1  # the open quote is a stray one
         data, rest = data[:end], data[end:]
         if len(rest) > MAX_LINE_BYTES:
-            warn(f"Skipped a line of more than {MAX_LINE_BYTES // 2**20} MB in {_NAME}.")
+            warn(_TOO_LONG)
             rest, skipping = b"", True
+        if len(data) > MAX_LINE_BYTES and max(map(len, data.split(b"\n"))) > MAX_LINE_BYTES:
+            warn(_TOO_LONG)
+            data = b"\n".join(line * (len(line) <= MAX_LINE_BYTES) for line in data.split(b"\n"))
         if data:
             yield data, ended
 
@@ -57,7 +69,7 @@ def live_answers(
     """`answer(table)` for the CSV or JSON lines of standard input, as they come."""
     pipe, reading = cast(io.BufferedReader, sys.stdin.buffer), default_reading()
     start = pipe.peek(256)
-    if not files.is_by_line(start) or files.is_packed(start) or b"\0" in start[:4]:
+    if not files.is_by_line(start) or files.is_packed(start) or is_wide(start):
         yield from map(answer, batches("-", learned=learned))
         return
     spellings: dict[str, str] = {}
@@ -90,7 +102,7 @@ def live_answers(
     reader, line = None, 1
     for arrived, ended in _arrivals(pipe):
         try:
-            data, notes = files.plain_text(arrived, _NAME, reading.encoding)
+            data, notes = plain_text(arrived, _NAME, reading.encoding)
         except LikelyError:
             if reader is None:
                 raise
@@ -98,7 +110,8 @@ def live_answers(
         for note in notes:
             warn(note)
         if reader is None and data.strip():
-            reader = PieceReader(b"\n" * (line - 1) + data, _NAME, reading)
+            width = known.get("columns", "").count("\n") + 1
+            reader = PieceReader(b"\n" * (line - 1) + data, _NAME, reading, width)
         if reader is not None:
             yield from answers(reader, data, line, ended)
         line += count_lines(data)

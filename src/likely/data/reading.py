@@ -1,11 +1,20 @@
 """What a user can say about how a file is written, and the limits on what is read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from likely.errors import LikelyError, option
 
 MAX_COLUMNS = 20_000
 MAX_LINE_BYTES = 4 * 2**20
+
+
+def check_width(columns: int, name: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise LikelyError(
+            f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Leave some out."
+        )
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,7 @@ class Reading:
     sheet: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
+    as_written: bool = False  # results carry a text file's cells as they were, not typed
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -60,3 +70,13 @@ class CellError(Exception):
 
     def __init__(self, row: int, cause: str, remedy: str | None = None) -> None:
         self.row, self.cause, self.remedy = row, cause, remedy
+
+    def placed(
+        self, place: str, cells: Any, remedy: Callable[[str], str] | None = None
+    ) -> LikelyError:
+        """With a remedy of its own, the fault is the whole file's, and no line can be skipped."""
+        value = str(cells[self.row])
+        value = value if len(value) <= 60 else value[:57] + "..."
+        way_out = self.remedy or (remedy(cells.name) if remedy else "Correct it.")
+        message = f'{place}: "{value}" in column {cells.name} {self.cause}. {way_out}'
+        return LikelyError(message) if self.remedy else BadLine(message)

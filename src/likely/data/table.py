@@ -2,45 +2,38 @@
 
 import copy
 import dataclasses
-import difflib
 import os
-import re
-import sys
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from likely._forks import require_polars_threads
 from likely.data.files import name_of, read_files
-from likely.data.kinds import Kind, as_labels, as_text, kind_of
+from likely.data.intake import source_of
+from likely.data.kinds import Kind, kind_of
+from likely.data.labels import as_labels, as_text
 from likely.data.layout import FILE_STEP, Sheet
-from likely.data.numbers import decimal_mark, parse_numbers
-from likely.data.reading import BadLine, CellError, Reading, default_reading
-from likely.data.sources import (
-    ArraySource,
-    Matrix,
-    PandasSource,
-    PolarsSource,
-    RecordSource,
-    Rows,
-    Source,
-    to_kind,
+from likely.data.names import by_folded_name, folded, lacking
+from likely.data.numbers import (
+    cast_to_floats,
+    decimal_mark,
+    narrowed,
+    parse_numbers,
+    unit_in,
+    without_units,
 )
+from likely.data.reading import CellError, Reading, default_reading
+from likely.data.sources import Matrix, PolarsSource, Rows, Source, to_kind
 from likely.data.times import Times, parse_times
 from likely.errors import LikelyError, listed
 
 __all__ = ["Table", "as_table", "frame_kind", "read_table", "to_kind"]
 
 Remedy = Callable[[str], str]
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 class Table:
@@ -62,22 +55,24 @@ class Table:
     _point_is_usual = True
 
     def __init__(self, source: Source, reading: Reading) -> None:
-        self._source, self._reading = source, reading
-        self.columns, self.height = source.columns, source.height
+        self._reading = reading
         self.notes: list[str] = []
-        self.spellings = {"columns": "\n".join(self.columns)}
+        self.spellings = {"columns": "\n".join(source.columns)}
+        self._hold(source)
+
+    def _hold(self, source: Source) -> None:
+        self._source, self.columns, self.height = source, source.columns, source.height
+        self._known = {*source.columns, *source.hidden}
+        self._cells: dict[str, pl.Series] = {}
+        self._read_times: dict[str, Times] = {}
+        self._read_numbers: dict[str, pl.Series] = {}
 
     @classmethod
     def of_sheet(
         cls, sheet: Sheet, name: str, reading: Reading, learned: Mapping[str, str] | None
     ) -> "Table":
-        """Rows without a header, as `tail` gives them, take the `learned` names if those fit."""
-        names = (learned or {}).get("columns", "").split("\n")
-        if not sheet.named and len(set(names)) == sheet.frame.width and names[0] not in ("", "x1"):
-            sheet.frame.columns, sheet.named = names, True
-            unnamed = f"{name} has no header"
-            in_order = f"{unnamed}, so its columns are taken to be {listed(names)}, as at fit."
-            sheet.notes = [in_order if note.startswith(unnamed) else note for note in sheet.notes]
+        if learned and not sheet.named:
+            sheet.name_as_at_fit(learned.get("columns", "").split("\n"), name)
         table = cls(PolarsSource(sheet.frame), reading)
         table.name, table.notes, table.named = name, sheet.notes, sheet.named
         table.from_text, table.records = sheet.from_text, sheet.records
@@ -106,19 +101,13 @@ class Table:
         """The column with this name, else the only one that differs in letter case or spaces."""
         if name in self._known:
             return name
-        matches = self._by_folded_name.get(_folded(str(name)), [])
-        return matches[0] if len(matches) == 1 else None
+        match = self._by_folded_name.get(folded(name))
+        both_at_fit = match and {name, match} <= {*self.learned.get("columns", "").split("\n")}
+        return None if both_at_fit else match
 
     @cached_property
-    def _known(self) -> set[str]:
-        return {*self.columns, *self._source.hidden}
-
-    @cached_property
-    def _by_folded_name(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for column in self._known:
-            found.setdefault(_folded(column), []).append(column)
-        return found
+    def _by_folded_name(self) -> dict[str, str | None]:
+        return by_folded_name(self._known)
 
     def require(self, names: Iterable[str]) -> list[str]:
         """The table's own names for these columns."""
@@ -126,38 +115,37 @@ class Table:
         found = [column for name in names if (column := self.find(name)) is not None]
         if len(found) < len(names):
             missing = [str(name) for name in names if self.find(name) is None]
-            spare = [column for column in self.columns if column not in found]
-            near = difflib.get_close_matches(missing[0], spare, 1, 0.75)
-            raise LikelyError(
-                f"{'The table' if self.name == Table.name else self.name} "
-                f"has no column {listed(missing, last='or')}. "
-                f"Its columns are {listed(self.columns, 12) or 'none'}. "
-                + (f"Did you mean {near[0]}?" if near else "Check the name, or add the column.")
-            )
+            table = "The table" if self.name == Table.name else self.name
+            raise lacking(table, missing, self.columns, found)
         return found
 
     def _series(self, column: str) -> pl.Series:
-        if self.records and self.find(column) is None:
-            return pl.Series(column, [None] * self.height, pl.String)
-        return self._source.series(self.require([column])[0])
+        if (cells := self._cells.get(column)) is None:
+            if column in self._known:
+                cells = self._source.series(column)
+            elif self.records and self.find(column) is None:
+                cells = pl.Series(column, [None] * self.height, pl.String)
+            else:
+                cells = self._source.series(self.require([column])[0])
+            self._cells[column] = cells
+        return cells
 
-    @contextmanager
-    def _placing(self, cells: pl.Series, remedy: Remedy | None = None) -> Iterator[None]:
-        try:
-            yield
-        except CellError as error:
-            value = str(cells[error.row])
-            value = value if len(value) <= 60 else value[:57] + "..."
-            way_out = error.remedy or (remedy(cells.name) if remedy else "Correct it.")
-            raise (LikelyError if error.remedy else BadLine)(
-                f'{self.place(error.row)}: "{value}" in column {cells.name} {error.cause}. '
-                + way_out
-            ) from None
+    def _spelling(self, key: str) -> str:
+        return self.spellings.get(key) or self.learned.get(key) or ""
 
     def kinds(self, columns: Iterable[str] | None = None) -> dict[str, Kind]:
         """Nearly all numbers make a "number", so that a typo is an error and not a category."""
-        chosen = self.columns if columns is None else columns
-        return {column: kind_of(self._series(column), self.from_text) for column in chosen}
+        kinds = {}
+        for column in self.columns if columns is None else columns:
+            cells = self._series(column)
+            kinds[column], unit = kind_of(cells, cells.dtype == pl.String and self._all_text)
+            if unit and not self._spelling(f"unit:{column}"):
+                self.spellings[f"unit:{column}"] = unit
+        return kinds
+
+    @cached_property
+    def _all_text(self) -> bool:
+        return self.from_text or not any(self._series(c).dtype.is_numeric() for c in self.columns)
 
     def numbers(self, columns: Sequence[str], *, remedy: Remedy | None = None) -> Matrix:
         """Rows x columns, NaN for a blank. It may be read-only, and in either order.
@@ -165,44 +153,42 @@ class Table:
         `remedy(column)` is the sentence that ends the error for a cell that is not a number.
         """
         names = list(columns)
-        if not names:
-            return np.empty((self.height, 0))
-        if names == self.columns or self._known.issuperset(names):
-            plain = None if self.from_text else self._source.plain_numbers(names)
-            if plain is not None:
-                return plain
+        if names and not self.from_text:
+            own = names if self._known.issuperset(names) else [self.find(n) or n for n in names]
+            if own is names or self._source.records:
+                plain = self._source.plain_numbers(own)
+                if plain is not None:
+                    return plain
+        if not self.records:
+            self.require(names)
         cells = [self._series(name) for name in names]
-        texts = [
-            series.alias(str(i)) for i, series in enumerate(cells) if series.dtype == pl.String
-        ]
-        cast = pl.DataFrame(texts).cast(pl.Float64, strict=False)
         matrix = np.empty((self.height, len(names)), order="F")
-        for index, (name, series) in enumerate(zip(names, cells, strict=True)):
-            plain_cast = cast.get_column(str(index), default=None)
-            matrix[:, index] = self._floats(name, series, plain_cast, remedy).to_numpy()
+        for index, cast in enumerate(cast_to_floats(cells)):
+            matrix[:, index] = self._floats(names[index], cells[index], cast, remedy).to_numpy()
         return matrix
 
     def _floats(
         self, name: str, cells: pl.Series, cast: pl.Series | None, remedy: Remedy | None
     ) -> pl.Series:
-        if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
-            return cells.cast(pl.Float64)
-        if cells.dtype == pl.Duration:
-            return cells.dt.total_microseconds() / 1e6
-        given, learned = self._reading.decimal, self.learned.get(f"decimal:{name}") or None
-        if cast is not None and cast.null_count() == cells.null_count():
-            if (given or self._decimal_mark or learned or self._point_is_usual) in (".", True):
-                self.spellings[f"decimal:{name}"] = "."
-                return cast
-            if not cells.str.contains(".", literal=True).any():
-                self.spellings[f"decimal:{name}"] = given or self._decimal_mark or learned or ""
-                return cast
-        with self._placing(cells, remedy):
-            values, mark = parse_numbers(
-                as_text(cells), given, lambda: self._decimal_mark or learned, self._point_is_usual
-            )
-        if mark:
-            self.spellings[f"decimal:{name}"] = mark
+        if cast is not None and cells.dtype != pl.String:
+            return cast
+        given, key = self._reading.decimal, f"decimal:{name}"
+        mark: str | None = given or self._decimal_mark or self._spelling(key)
+        if cast is not None and (mark == "." or (not mark and self._point_is_usual)):
+            values, mark = cast, "."
+        else:
+            require_polars_threads("read text as numbers")
+            # A unit is the one seen at fit, or the one in the name, as in length_mm.
+            units = filter(None, [self._spelling(f"unit:{name}"), unit_in(name)])
+            try:
+                text = without_units(as_text(cells), list(units))
+                values, mark = parse_numbers(text, given, mark, self._point_is_usual)
+            except CellError as error:
+                raise error.placed(self.place(error.row), cells, remedy) from None
+        if mark is not None:
+            self.spellings[key] = mark
+            if self.from_text and not self._reading.as_written:
+                self._read_numbers[cells.name] = values
         return values
 
     @cached_property
@@ -222,28 +208,40 @@ class Table:
         return cells
 
     def labels(self, column: str) -> pl.Series:
-        """Categories: trimmed, and null for every spelling of a blank."""
-        labels, is_place = as_labels(self._series(column), f"na:{column}" in self.learned)
-        if is_place:
-            self.spellings[f"na:{column}"] = "place"
-        return labels
+        """Categories: trimmed, null for a blank, and in one spelling whatever the letter case."""
+        key, place = f"labels:{column}", f"na:{column}"
+        found = as_labels(self._series(column), self._spelling(key), bool(self._spelling(place)))
+        if found.known:
+            self.spellings[key] = found.known
+        if found.na_is_a_place:
+            self.spellings[place] = "place"
+        if found.respelled:
+            pairs = listed((f'"{a}" as "{b}"' for a, b in found.respelled.items()), 4)
+            if (note := f"In column {column}, read {pairs}.") not in self.notes:
+                self.notes.append(note)
+        return found.cells
 
     def _times(self, column: str) -> Times:
         cells, key = self._series(column), f"first:{column}"
+        if found := self._read_times.get(cells.name):
+            return found
 
         def elsewhere() -> bool | None:
-            order = self.learned.get(key)
+            order = self._spelling(key)
             for batch in self.whole() if self.whole and not order else ():
                 with suppress(LikelyError):
                     batch.times(column)
-                if order := batch.spellings.get(key):
+                if order := batch._spelling(key):
                     break
             return order == "day" if order else None
 
-        with self._placing(cells):
+        try:
             found = parse_times(cells, self._reading.day_first, elsewhere)
+        except CellError as error:
+            raise error.placed(self.place(error.row), cells) from None
         if found.day_first is not None:
             self.spellings[key] = "day" if found.day_first else "month"
+        self._read_times[cells.name] = found
         return found
 
     def times(self, column: str, *, local: bool = False) -> pl.Series:
@@ -252,7 +250,8 @@ class Table:
         Times with a zone or an offset come in UTC; with `local`, as their own clock showed them.
         """
         found = self._times(column)
-        return (found.local if local else found.instants).alias(column)
+        stamps = found.local if local else found.instants
+        return stamps if stamps.name == column else stamps.alias(column)
 
     def zone(self, column: str) -> str | None:
         """A frame's time zone; "UTC" for written offsets and epoch numbers; else None."""
@@ -264,12 +263,8 @@ class Table:
         for column, kind in self.kinds(columns).items():
             cells = self._series(column).alias(column)
             if cells.dtype == pl.String and kind in ("number", "boolean"):
-                whole = cells.cast(pl.Int64, strict=False)
-                if whole.null_count() == cells.null_count():
-                    cells = whole
-                else:
-                    cells = pl.Series(column, self.numbers([column])[:, 0], nan_to_null=True)
-                    cells = cells.cast(pl.Boolean) if kind == "boolean" else cells
+                values = pl.Series(column, self.numbers([column])[:, 0])
+                cells = values.fill_nan(None) > 0 if kind == "boolean" else narrowed(cells, values)
             elif cells.dtype == pl.String:
                 cells = self.times(column) if kind == "time" else self.labels(column).alias(column)
             typed.append(cells)
@@ -281,7 +276,7 @@ class Table:
         chosen = every[rows if isinstance(rows, slice) or len(rows) else slice(0)]
         self._decimal_mark  # noqa: B018  (settled on the whole table, before the copy)
         part = copy.copy(self)
-        part._source, part.height = self._source.take(chosen), len(chosen)
+        part._hold(self._source.take(chosen))
         part._lines = chosen if self._lines is None else self._lines[chosen]
         return part
 
@@ -290,18 +285,15 @@ class Table:
         return to_kind(frame, self._source.kind)
 
     def with_columns(self, frame: pl.DataFrame) -> Any:
-        """The caller's own table, then these columns, which replace any of the same name."""
-        if self._source.kind == "pandas":
-            own, added = self._source.native, self.like(frame)
-            added.index = own.index
-            own = own.drop(columns=frame.columns, errors="ignore")
-            return sys.modules["pandas"].concat([own, added], axis=1)
-        own = (
-            self.frame
-            if self._known.isdisjoint(frame.columns)
-            else self.frame.drop(frame.columns, strict=False)
-        )
-        return self.like(own.hstack(frame) if own.width else frame)
+        """The caller's own table, then these columns, which replace any of the same name.
+
+        Columns of a text file that were read as numbers, or as times without a zone, come typed.
+        """
+        if not self.from_text or self._reading.as_written:
+            return self._source.joined(frame)
+        typed = [narrowed(self.frame[name], v) for name, v in self._read_numbers.items()]
+        typed += [t.local.alias(name) for name, t in self._read_times.items() if t.zone is None]
+        return PolarsSource(self.frame.with_columns(typed)).joined(frame)
 
 
 def frame_kind(table: Table) -> str:
@@ -309,64 +301,27 @@ def frame_kind(table: Table) -> str:
     return table._source.kind
 
 
-def _source_of(data: Any) -> Source:
-    library = type(data).__module__.partition(".")[0]
-    if isinstance(data, pl.DataFrame):
-        return PolarsSource(data)
-    if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
-        return RecordSource(data)
-    if isinstance(data, pl.LazyFrame | pl.Series):
-        return PolarsSource(data.collect() if isinstance(data, pl.LazyFrame) else data.to_frame())
-    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
-        return PandasSource(data)
-    if library == "pandas" and hasattr(data, "to_frame"):
-        return PandasSource(data.to_frame())
-    if hasattr(data, "__arrow_c_stream__"):
-        return PolarsSource(pl.DataFrame(data), "arrow" if library == "pyarrow" else "polars")
-    if isinstance(data, Mapping):
-        if not all(np.ndim(values) == 1 for values in data.values()):
-            return RecordSource([data])
-        if len({len(values) for values in data.values()}) > 1:
-            raise LikelyError("The columns of the table differ in length. Give each every row.")
-        return PolarsSource(pl.DataFrame(dict(data), strict=False))
-    if library == "scipy":
-        raise LikelyError("A sparse matrix is not supported here. Make it dense with .toarray().")
-    array = (
-        data
-        if type(data) is np.ndarray
-        else np.asarray(data, None if hasattr(data, "__array__") else object)
-    )
-    if array.dtype.names:
-        return PolarsSource(pl.DataFrame(array))
-    if array.ndim != 2:
-        raise LikelyError(
-            f"Expected a table, but got a {type(data).__name__} with {array.ndim} dimensions. "
-            "Give a path, a frame, a list of dicts, or a 2-D array. Reshape your data with "
-            "reshape(-1, 1) for one column, or reshape(1, -1) for one row."
-        )
-    if array.dtype.kind == "c":
-        raise LikelyError("Complex data not supported. Give real and imaginary parts as columns.")
-    return ArraySource(array)
-
-
 def as_table(source: Any, *, learned: Mapping[str, str] | None = None, **options: Any) -> Table:
     """A path, "-", a frame, an array or a list of dicts. `options` are those of `read_table`."""
-    given = {name: value for name, value in options.items() if value is not None}
-    reading = dataclasses.replace(default_reading(), **given) if given else default_reading()
+    reading = default_reading()
+    if options:
+        reading = dataclasses.replace(
+            reading, **{k: v for k, v in options.items() if v is not None}
+        )
     if isinstance(source, Table):
-        table = copy.copy(source) if learned else source
-    elif isinstance(source, str | os.PathLike):
+        table = source
+        if learned and source.learned is not learned:
+            table = copy.copy(source)
+            table._hold(source._source)
+            if not source.learned:  # else it is a batch, and shares them with the next
+                table.spellings = {"columns": source.spellings["columns"]}
+    elif isinstance(source, (str, os.PathLike)):
         path = os.fspath(source)
         table = Table.of_sheet(read_files(path, reading), name_of(path), reading, learned)
     else:
-        table = Table(cells := _source_of(source), reading)
-        table.named = not isinstance(cells, ArraySource)
-        table.records = isinstance(cells, RecordSource)
-        if cells.kind == "pandas" and len(set(cells.columns)) < len(cells.columns):
-            repeated = [name for name, count in Counter(cells.columns).items() if count > 1]
-            raise LikelyError(
-                f"The table has more than one column named {listed(repeated)}. Rename them."
-            )
+        cells = source_of(source, learned.get("columns", "") if learned else "")
+        table = Table(cells, reading)
+        table.named, table.records = cells.named, cells.records
     if learned:
         table.learned = learned
     return table
@@ -387,12 +342,4 @@ def read_table(
     Each option that is left out is found from the file. `decimal` is "." or ",", and `day_first`
     says whether 03/04/2025 is in April.
     """
-    return as_table(
-        source,
-        encoding=encoding,
-        separator=separator,
-        header=header,
-        sheet=sheet,
-        decimal=decimal,
-        day_first=day_first,
-    )
+    return as_table(**locals())

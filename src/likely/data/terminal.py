@@ -3,11 +3,12 @@
 import re
 import shutil
 from collections.abc import Iterable
-from typing import IO
-
-import polars as pl
+from typing import IO, TYPE_CHECKING
 
 from likely.errors import listed, option, warn
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _GAP = 2
@@ -38,7 +39,7 @@ def _fitting(widths: dict[str, int], room: int) -> list[str]:
     return kept
 
 
-def print_table(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+def print_table(frames: "Iterable[pl.DataFrame]", file: IO[bytes]) -> None:
     """Each batch as it comes. Only a terminal's width makes it leave columns out."""
     from rich.cells import cell_len
 

@@ -4,11 +4,14 @@ import calendar
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from likely._forks import polars_threads_lost, require_polars_threads
+from likely.data.labels import as_text
 from likely.data.numbers import without_blanks
 from likely.data.reading import CellError, reading_option
 
@@ -36,6 +39,11 @@ _ISO_FORMATS = {
     + [(f"{gap}%H:%M:%S%.f", rf"{gap}\d\d:\d\d:\d\d\.\d+") for gap in "T "]
     for zone in ("", "Z")
 }
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII
+)
+_1970, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
+_FEW_ROWS = 100
 
 
 class Times(NamedTuple):
@@ -114,6 +122,19 @@ def _days(
 
 
 def _from_text(cells: pl.Series, given: bool | None, elsewhere: Elsewhere) -> Times:
+    """A fleet writes each time once for each machine, and it is parsed once."""
+    distinct = cells.unique(maintain_order=True)
+    if 2 * len(distinct) > len(cells):
+        return _from_distinct_text(cells, given, elsewhere)
+    rows = cells.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
+    try:
+        found = _from_distinct_text(distinct, given, elsewhere)
+    except CellError as error:
+        raise CellError((rows == error.row).arg_true()[0], error.cause, error.remedy) from None
+    return found._replace(instants=found.instants[rows], local=found.local[rows])
+
+
+def _from_distinct_text(cells: pl.Series, given: bool | None, elsewhere: Elsewhere) -> Times:
     parts = _split(cells)
     days, day_first = _days(parts["day"], given, elsewhere)
 
@@ -166,19 +187,49 @@ def _from_numbers(values: pl.Series) -> Times:
     return Times(stamps, stamps, "UTC")
 
 
+def _from_few(cells: pl.Series) -> Times | None:
+    """ISO 8601 or epoch numbers without Polars, which takes 100 times as long for one row."""
+    local, instants, zone = [], [], None
+    for cell in cells.to_list():
+        if type(cell) is int and 10**8 < cell < 10**13:
+            stamp, east, zone = cell * (10**6 if cell < 10**11 else 10**3), 0, "UTC"
+        elif type(cell) is str and _ISO.fullmatch(cell):
+            try:
+                moment = datetime.fromisoformat(cell)
+            except ValueError:
+                return None
+            stamp, east = (moment.replace(tzinfo=None) - _1970) // _MICROSECOND, 0
+            if (offset := moment.utcoffset()) is not None:
+                east, zone = offset // _MICROSECOND, "UTC"
+        else:
+            return None
+        local.append(stamp)
+        instants.append(stamp - east)
+
+    def series(stamps: list[int]) -> pl.Series:
+        return pl.Series(cells.name, np.array(stamps, np.int64)).cast(MICROSECONDS)
+
+    clock = series(local)
+    return Times(clock if instants == local else series(instants), clock, zone)
+
+
 def parse_times(cells: pl.Series, given: bool | None, elsewhere: Elsewhere) -> Times:
     """Whether the day is first is `given`, else shown by the cells, else found `elsewhere`."""
+    if (len(cells) <= _FEW_ROWS or polars_threads_lost()) and (found := _from_few(cells)):
+        return found
     if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
         instants = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(MICROSECONDS)
         local = cells.dt.replace_time_zone(None).cast(MICROSECONDS)
         return Times(instants, local, cells.dtype.time_zone)
     if cells.dtype in (pl.Datetime, pl.Date) or not cells.count():
-        stamps = cells.cast(MICROSECONDS if cells.count() else pl.Int64).cast(MICROSECONDS)
+        stamps = cells if cells.count() else pl.Series(cells.name, [None] * len(cells))
+        stamps = stamps.cast(MICROSECONDS)
         return Times(stamps, stamps, None)
+    require_polars_threads("read times that are not in ISO 8601")
     if cells.dtype.is_numeric():
         return _from_numbers(cells)
-    cells = cells.cast(pl.String)
-    first = cells[0] or ""
+    cells = as_text(cells)
+    first = cells.drop_nulls()[0] if cells[0] is None else cells[0]
     for form in (form for form, pattern in _ISO_FORMATS.items() if pattern.fullmatch(first)):
         stamps = cells.str.to_datetime(form, time_unit="us", strict=False)
         if stamps.null_count() == cells.null_count():

@@ -1,19 +1,20 @@
 """Results to a file or to standard output, at once or batch by batch."""
 
 import gzip
+import io
 import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import polars as pl
 import polars.selectors as cs
 
 from likely._atomic import replacing
-from likely.data.kinds import as_text
+from likely.data.labels import as_text
 from likely.data.terminal import print_table
 from likely.errors import LikelyError, check_choice, counted, listed, option, warn
 
@@ -91,9 +92,15 @@ def _write_delimited(
         )
 
 
+def _long_integers_as_text(frame: pl.DataFrame, limit: int) -> pl.DataFrame:
+    long = [c for c in frame.select(cs.integer()) if (c.cast(pl.Float64).abs() >= limit).any()]
+    return frame.with_columns(cells.cast(pl.String) for cells in long)
+
+
 def _write_json(frames: Iterable[pl.DataFrame], file: IO[bytes], as_array: bool) -> None:
     before = "[\n"
     for frame in frames:
+        frame = _long_integers_as_text(frame, 2**53)  # JavaScript would round them
         text = frame.with_columns(cs.binary().bin.encode("hex")).write_ndjson()
         if as_array and text:
             text, before = before + text[:-1].replace("\n", ",\n"), ",\n"
@@ -108,9 +115,20 @@ def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], folder: Path
     with tempfile.TemporaryDirectory(prefix=".likely-", dir=folder) as parts:
         scans = []
         for index, frame in enumerate(frames):
-            frame.write_parquet(part := Path(parts, str(index)), compression="lz4")
+            frame.write_parquet(packed := io.BytesIO(), compression="lz4")
+            (part := Path(parts, str(index))).write_bytes(packed.getbuffer())
             scans.append(pl.scan_parquet(part, glob=False))
-        pl.concat(scans, how="vertical_relaxed").sink_parquet(file)
+        try:
+            pl.concat(scans, how="vertical_relaxed").sink_parquet(file)
+        except pl.exceptions.PolarsError as error:  # its name for a full disk
+            raise OSError(str(error).splitlines()[0]) from error
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, style: Any = None) -> int:
+    """Whatever it looks like, text is stored as text."""
+    if text.startswith("<r>"):  # XlsxWriter would take it for its own markup
+        return int(sheet.write_rich_string(row, column, "<", "r", text[2:]))
+    return int(sheet.write_string(row, column, text, style))
 
 
 def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
@@ -128,26 +146,23 @@ def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
                 f"A workbook holds {_SHEET_ROWS:,} rows, {_SHEET_COLUMNS:,} columns and "
                 f"{_CELL_LENGTH:,} characters in a cell. Write to a .csv or .parquet file."
             )
-    whole = pl.concat(kept, how="vertical_relaxed")
-    as_digits = [s.name for s in whole.select(cs.integer()) if (s.abs() >= 10**15).any()]
-    whole = whole.with_columns(
+    whole = _long_integers_as_text(pl.concat(kept, how="vertical_relaxed"), 10**15).with_columns(
         cs.datetime(time_zone="*").dt.to_string("iso"), cs.float().fill_nan(None)
     )
-    whole = whole.with_columns(pl.col(as_digits).cast(pl.String))
     settings = {
         "constant_memory": True,
         "nan_inf_to_errors": True,
         "default_date_format": "yyyy-mm-dd hh:mm:ss",
     }
-    with xlsxwriter.Workbook(file, settings) as book:
+    with xlsxwriter.Workbook(packed := io.BytesIO(), settings) as book:
         sheet = book.add_worksheet()
-        # Whatever it looks like, text is stored as text.
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        sheet.add_write_handler(str, _write_text)
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, whole.width - 1, 18)
         sheet.write_row(0, 0, whole.columns, book.add_format({"bold": True}))
         for index, row in enumerate(whole.iter_rows(), 1):
             sheet.write_row(index, 0, row)
+    file.write(packed.getbuffer())
 
 
 def _aligned(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
