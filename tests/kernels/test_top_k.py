@@ -26,7 +26,7 @@ def test_lists_equal_a_sort_of_all_scores(size, liked, n):
     offer_items(
         *(heaps, history, links, tastes, panels_of(vectors), barrier(allowed)),
         np.arange(203, dtype=np.int32),
-        liking=liking, appeal=appeal, hide_seen=True, floor=floor,
+        liking=liking, appeal=appeal, own=-np.inf, floor=floor,
     )  # fmt: skip
     items, scores = best_first(heaps)
 

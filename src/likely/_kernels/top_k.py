@@ -55,7 +55,7 @@ def barrier(allowed: Flags) -> Floats:
 
 @ordered_kernel
 def _offer_items(
-    starts: Ints, items: Ints, entries: Floats, hide_seen: bool,
+    starts: Ints, items: Ints, entries: Floats, own: float,
     link_starts: Ints, targets: Ints, links: Floats,
     tastes: Floats, blocks: Floats, reach: Floats, liking: Floats, appeal: Floats,
     barred: Floats, places: Ints, first_item: int, floor: float,
@@ -73,8 +73,8 @@ def _offer_items(
                     begin, end = np.uint64(link_starts[item]), np.uint64(link_starts[item + 1])
                     for link in range(begin, end):
                         sums[slot, np.uint32(targets[link])] += value * links[link]
-                if hide_seen and item >= first_block * LANES:
-                    sums[slot, item] = -np.inf
+                if item >= first_block * LANES:
+                    sums[slot, item] += value * own
             squares = 0.0
             for k in range(size):
                 squares += tastes[user, k] * tastes[user, k]
@@ -131,20 +131,21 @@ def offer_items(
     *,
     liking: Floats,
     appeal: Floats,
-    hide_seen: bool,
+    own: float,
     floor: float,
     first_item: int = 0,
 ) -> None:
     """Offer each user's heap the items whose first two parts add up to `floor` or more.
 
-    An item is keyed by its entry in `places`. No link may point before `first_item`.
+    An item is keyed by its entry in `places`. No link may point before `first_item`. A user's
+    own items gain `own` times their entry, so minus infinity hides them.
     """
     sums = getattr(_scratch, "sums", None)  # the kernel leaves it zeroed, ready for the next call
     if sums is None or sums.shape[1] < len(barred):
         sums = _scratch.sums = aligned_zeros((_TOGETHER, len(barred)))
     space = np.zeros((_TOGETHER + 2, LANES), np.float32)
     _offer_items(
-        *(*arrays_of(history), hide_seen, *arrays_of(links), tastes, *panels, liking, appeal),
+        *(*arrays_of(history), own, *arrays_of(links), tastes, *panels, liking, appeal),
         *(barred, places, first_item, floor, heaps, sums, space, space[-2], space[-1]),
     )
 

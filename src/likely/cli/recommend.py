@@ -1,0 +1,209 @@
+"""`likely recommend`: fit, top, similar, predict, evaluate and update."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+import likely
+from likely.cli.options import (
+    Exact,
+    Format,
+    ModelFile,
+    ModelOutput,
+    Output,
+    Seed,
+    TableFile,
+    Threads,
+    reads_tables,
+)
+from likely.cli.output import check_output, emit, say
+from likely.errors import LikelyError, LikelyWarning
+
+if TYPE_CHECKING:
+    from likely.recommend.recommender import Recommender
+
+app = Typer(no_args_is_help=True, help="Learn what people like, and recommend more of it.")
+
+Items = Annotated[str | None, Option(metavar="TABLE", help="The items' titles and attributes.")]
+Users = Annotated[str | None, Option(metavar="TABLE", help="The users' attributes.")]
+Count = Annotated[int, Option("-n", help="The length of a list.")]
+Where = Annotated[
+    str | None, Option(metavar="CONDITION", help="On the items, such as 'in_stock and price < 50'.")
+]
+Exclude = Annotated[list[str] | None, Option(metavar="ITEM", help="Never this item. Repeatable.")]
+Among = Annotated[list[str] | None, Option(metavar="ITEM", help="Only these items. Repeatable.")]
+Column = Annotated[str | None, Option(metavar="COLUMN", help="Default: found from the header.")]
+
+
+def _load(path: Path, threads: int | None = None) -> "Recommender":
+    model = likely.load(path)
+    if not isinstance(model, likely.Recommender):
+        raise LikelyError(f"{path} is an anomaly detector. Use it with `likely anomaly`.")
+    return model.set_params(n_jobs=threads).set_output("polars")
+
+
+@app.command()
+@reads_tables
+def fit(
+    table: TableFile,
+    output: ModelOutput,
+    items: Items = None,
+    users: Users = None,
+    model: Annotated[str, Option(metavar="auto|als|gradient|content|popular")] = "auto",
+    user: Column = None,
+    item: Column = None,
+    rating: Column = None,
+    time: Column = None,
+    implicit: Annotated[
+        bool | None, Option(help="The values are purchases, plays or clicks; or ratings.")
+    ] = None,
+    factors: Annotated[int | None, Option(help="Numbers for each user and item.")] = None,
+    regularization: Annotated[float | None, Option(help="The penalty.")] = None,
+    iterations: Annotated[int | None, Option(help="Steps or sweeps.")] = None,
+    evaluate: Annotated[bool, Option(help="First test on held-out interactions.")] = True,
+    seed: Seed = 0,
+    threads: Threads = None,
+) -> None:
+    """Learn from ratings, purchases or plays, say how good the result is, and save it."""
+    check_output(output, table, items, users)
+    recommender = likely.Recommender(
+        model, user=user, item=item, rating=rating, time=time, implicit=implicit, factors=factors,
+        regularization=regularization, iterations=iterations, random_state=seed, n_jobs=threads,
+    )  # fmt: skip
+    with warnings.catch_warnings(action="ignore", category=LikelyWarning):  # the summary has them
+        recommender.fit(table, items, users, evaluate=evaluate)
+    say(recommender.summary())
+    recommender.save(output)
+    say(f"Saved {output}.")
+
+
+def _rated(recommender: "Recommender", entries: list[str]) -> dict[str, str | None]:
+    """ITEM=RATING or ITEM. An id may itself hold an equals sign."""
+    known = recommender.item_ids_.cast(str)
+    pairs = (
+        (entry, None) if "=" not in entry or entry in known else entry.rsplit("=", 1)
+        for entry in entries
+    )
+    return {str(item): value for item, value in pairs}
+
+
+@app.command()
+def top(
+    model: ModelFile,
+    more_rated: Annotated[list[str] | None, Argument(metavar="", hidden=True)] = None,
+    user: Annotated[
+        list[str] | None, Option(metavar="ID", help="For this user. Repeatable.")
+    ] = None,
+    everyone: Annotated[bool, Option("--all", help="For every user.")] = False,
+    rated: Annotated[
+        list[str] | None,
+        Option(metavar="ITEM[=RATING]...", help="For a visitor who rated or bought these."),
+    ] = None,
+    n: Count = 10,
+    where: Where = None,
+    exclude: Exclude = None,
+    among: Among = None,
+    repeat: Annotated[bool, Option("--repeat", help="Allow items that the user has.")] = False,
+    output: Output = None,
+    format: Format = None,
+    exact: Exact = False,
+    threads: Threads = None,
+) -> None:
+    """List the best items for users, or for a visitor, with the reasons."""
+    if bool(user) + everyone + bool(rated) != 1 or (more_rated and not rated):
+        raise LikelyError(
+            "Say who the list is for, with one of --user ID, --all or --rated ITEM=5."
+        )
+    check_output(output, model)
+    recommender = _load(model, threads)
+    if rated:
+        given = _rated(recommender, rated + (more_rated or []))
+        lists = recommender.recommend_for(
+            given, n, where, exclude=exclude, among=among, repeat=repeat
+        )
+    else:
+        lists = recommender.recommend_in_batches(
+            user, n, where, exclude=exclude, among=among, repeat=repeat
+        )
+    emit(lists, output, format, exact)
+
+
+@app.command()
+def similar(
+    model: ModelFile,
+    item: Annotated[str, Argument(metavar="ITEM", help="An item's id.")],
+    n: Count = 10,
+    where: Where = None,
+    exclude: Exclude = None,
+    among: Among = None,
+    output: Output = None,
+    format: Format = None,
+    exact: Exact = False,
+) -> None:
+    """List the items most like one item."""
+    check_output(output, model)
+    items = _load(model).similar_items(item, n, where, exclude=exclude, among=among)
+    emit(items, output, format, exact)
+
+
+@app.command()
+@reads_tables
+def predict(
+    model: ModelFile,
+    table: TableFile,
+    output: Output = None,
+    format: Format = None,
+    exact: Exact = False,
+    threads: Threads = None,
+) -> None:
+    """Add a predicted rating to each row of a table of users and items."""
+    from likely.data.batches import batches
+
+    check_output(output, model, table)
+    emit(map(_load(model, threads).annotate, batches(table)), output, format, exact)
+
+
+@app.command()
+@reads_tables
+def evaluate(
+    model: ModelFile,
+    table: TableFile,
+    n: Count = 10,
+    output: Output = None,
+    format: Format = None,
+    threads: Threads = None,
+) -> None:
+    """Test a saved model on interactions that it has not learned from."""
+    import polars as pl
+
+    from likely.recommend.summary import verdict
+
+    check_output(output, model, table)
+    found = _load(model, threads).evaluate(table, n)
+    say(verdict(found))
+    figures = {name: value for name, value in found.items() if isinstance(value, int | float)}
+    emit(pl.DataFrame([figures]), output, format)
+
+
+@app.command()
+@reads_tables
+def update(
+    model: ModelFile,
+    table: Annotated[str | None, Argument(metavar="[TABLE]", help="New events.")] = None,
+    items: Items = None,
+    users: Users = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Where to save it. Default: in place.")
+    ] = None,
+    threads: Threads = None,
+) -> None:
+    """Take in new events, new items or changed stock, without a refit."""
+    if table is None and items is None and users is None:
+        raise LikelyError("Give a table of new events, or --items, or --users.")
+    check_output(output, table, items, users)
+    recommender = _load(model, threads).update(table, items, users)
+    recommender.save(output or model)
+    counts = f"{len(recommender.user_ids_):,} users and {len(recommender.item_ids_):,} items"
+    say(f"Saved {output or model}, which now knows {counts}.")

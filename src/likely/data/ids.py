@@ -1,0 +1,150 @@
+"""Between ids and row numbers. Two ids are the same if they are written the same."""
+
+import dataclasses
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from likely._kernels.jit import Ints
+from likely._model.records import record, require
+from likely.data.labels import as_text
+from likely.data.sources import series_of
+from likely.data.table import Table, as_table
+from likely.errors import LikelyError
+
+_FEW = 64
+
+
+def plain_ids(cells: pl.Series) -> pl.Series:
+    """Numbers in their own type, and everything else as text."""
+    if cells.dtype.is_float():
+        return cells.fill_nan(None)
+    return cells if cells.dtype.is_integer() else as_text(cells)
+
+
+def ids_in(table: Table, column: str) -> pl.Series:
+    """A column of ids, with null for a blank."""
+    cells = plain_ids(table.cells(column))
+    if cells.dtype != pl.String:
+        return cells
+    cells = table.texts(column)
+    return cells.replace("", None) if not table.from_text and (cells == "").any() else cells
+
+
+def as_ids(given: Any) -> pl.Series:
+    """One id, or any collection of them."""
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        given = [given]
+    if getattr(given, "ndim", 1) != 1 or hasattr(given, "columns"):
+        raise LikelyError("Expected an id or a list of ids, but got a table. Give one column.")
+    if isinstance(given, np.ndarray) and given.dtype != object:
+        given = pl.Series(given)
+    elif type(given).__module__.startswith("pandas") and hasattr(given, "to_frame"):
+        table = as_table(given.to_frame())
+        given = table.cells(table.columns[0])
+    elif type(given).__module__.startswith("pyarrow"):
+        given = pl.Series(given)
+    return plain_ids(given if isinstance(given, pl.Series) else series_of("", list(given)))
+
+
+def in_type(cells: pl.Series, dtype: pl.DataType) -> pl.Series | None:
+    """The ids in this type, unless that would change how one is written."""
+    if cells.dtype == dtype:
+        return cells
+    texts = as_text(cells)
+    cast = texts.cast(dtype, strict=False)
+    return cast if as_text(cast).equals(texts) else None
+
+
+def joined(first: pl.Series, second: pl.Series) -> pl.Series:
+    """One after the other, in the first one's type if that can hold both."""
+    alike = in_type(second, first.dtype)
+    return pl.concat([as_text(first), as_text(second)] if alike is None else [first, alike])
+
+
+@record
+class Ids:
+    """Row n belongs to the nth id. Those after the `fitted` ones came with updates."""
+
+    values: pl.Series
+    fitted: int
+
+    def check(self) -> None:
+        require(isinstance(self.values, pl.Series) and not self.values.has_nulls(), "the ids")
+        require(0 <= self.fitted <= len(self), "the number of ids")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def _numbers(self, start: int, stop: int) -> dict[str, int]:
+        texts = as_text(self.values[start:stop]).to_list()
+        return dict(zip(texts, range(start, stop), strict=True))
+
+    @cached_property
+    def _first(self) -> dict[str, int]:
+        return self._numbers(0, self.fitted)
+
+    @cached_property
+    def _later(self) -> dict[str, int]:
+        return self._numbers(self.fitted, len(self))
+
+    @cached_property
+    def by_text(self) -> Ints:
+        return as_text(self.values).arg_sort().to_numpy().astype(np.int32)
+
+    def find(self, cells: pl.Series) -> Ints:
+        """The number of each id, or -1."""
+        if len(cells) <= max(_FEW, len(self) // 20 if "_first" in vars(self) else 0):
+            first, later = self._first, self._later
+            texts = as_text(cells).to_list()
+            return np.array([first.get(text, later.get(text, -1)) for text in texts], np.int32)
+        known = self.values
+        if cells.dtype != known.dtype or cells.dtype.is_float():
+            cells, known = as_text(cells), as_text(known)
+        numbers = pl.Series(np.arange(len(self), dtype=np.int32))
+        return cells.replace_strict(known, numbers, default=-1).to_numpy(writable=True)
+
+    def including(self, cells: pl.Series) -> tuple["Ids", Ints]:
+        """These ids and the new ones among `cells`, and the number of each cell."""
+        numbers = self.find(cells)
+        if not (unknown := numbers < 0).any():
+            return self, numbers
+        new = cells.filter(unknown).unique()
+        new = new.gather(as_text(new).arg_sort())
+        grown = dataclasses.replace(self, values=joined(self.values, new))
+        if "_first" in vars(self):  # too costly to build again for a small change
+            vars(grown)["_first"] = self._first
+        numbers[unknown] = len(self) + Ids(new, len(new)).find(cells.filter(unknown))
+        return grown, numbers
+
+
+class IdColumn:
+    """Collects a column of ids batch by batch, as integers."""
+
+    def __init__(self) -> None:
+        self._text = pl.Categorical(pl.Categories.random())
+        self._parts: list[pl.Series] = []
+
+    def add(self, cells: pl.Series) -> None:
+        self._parts.append(cells.cast(self._text) if cells.dtype == pl.String else cells)
+
+    def numbered(self) -> tuple[pl.Series, Ints]:
+        """The distinct ids in the order of their text, and each row's place among them."""
+        parts, self._parts = [part for part in self._parts if len(part)] or self._parts, []
+        if len({part.dtype for part in parts}) > 1:
+            parts = [as_text(part).cast(self._text) for part in parts]
+        cells = pl.concat(parts)
+        distinct = cells.unique()
+        distinct = distinct.gather(as_text(distinct).arg_sort())
+        keys, numbers = distinct.to_physical(), np.arange(len(distinct), dtype=np.int32)
+        if keys.dtype.is_integer() and len(keys) and keys.is_between(0, 4 * len(cells)).all():
+            places = keys.cast(pl.Int64).to_numpy()
+            lookup = np.zeros(places.max() + 1, np.int32)
+            lookup[places] = numbers
+            narrow = cells.to_physical().cast(pl.UInt32 if len(lookup) < 2**32 else pl.Int64)
+            return plain_ids(distinct), lookup[narrow.to_numpy()]
+        found = cells.to_physical().replace_strict(keys, pl.Series(numbers), return_dtype=pl.Int32)
+        return plain_ids(distinct), found.to_numpy()

@@ -1,0 +1,1 @@
+"""Learning what people like, and recommending more of it."""

@@ -1,0 +1,178 @@
+"""Which columns hold the user, the item, the value and the time, and what the values mean."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from likely._kernels.jit import Floats
+from likely.data.table import Table
+from likely.errors import LikelyError, listed, option
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+USER_WORDS = _set(
+    """user customer client member visitor person account buyer shopper reviewer reader listener
+    viewer player subscriber student guest patron rater cust uid consumer"""
+)
+ITEM_WORDS = _set(
+    """item product sku movie film book isbn asin article song track artist game anime stockcode
+    iid course recipe video business restaurant hotel content ean upc"""
+)
+_BASKET_WORDS = _set("session basket cart order invoice transaction")
+_RATING_WORDS = _set("rating star score rate grade vote overall liked like thumb")
+_COUNT_WORDS = _set(
+    """quantity qty count play playcount playtime hour minute second click view visit purchase
+    unit listen duration times frequency"""
+)
+_TIME_WORDS = _set("time timestamp date datetime ts day at")
+ID_WORDS = _set("id code no nr number key ref uuid")
+_NOT_A_VALUE = ID_WORDS | _set(
+    "price cost total revenue discount tax age year month week zip postcode index unnamed row"
+)
+
+
+class Columns(NamedTuple):
+    """None asks for a column to be found. An empty name says that there is none."""
+
+    user: str | None = None
+    item: str | None = None
+    rating: str | None = None
+    time: str | None = None
+
+
+def words_of(name: str) -> list[str]:
+    """`userId`, `User IDs` and `userid` all give user and id."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    words = []
+    for word in re.findall(r"[^\W\d_]+", spaced):
+        word = word if word in _TIME_WORDS or word == "times" else word.removesuffix("s")
+        stem = word.removesuffix("id")
+        words += [stem, "id"] if stem != word and stem in USER_WORDS | ITEM_WORDS else [word]
+    return words
+
+
+def has_header(table: Table) -> bool:
+    return not all(re.fullmatch(r"(x|column_)?\d+", name) for name in table.columns)
+
+
+def _ask(table: Table, role: str, candidates: Sequence[str]) -> LikelyError:
+    what = "ratings or counts" if role == "rating" else role
+    if not candidates:
+        return LikelyError(
+            f"Cannot find the {what} in {table.name}: its columns are "
+            f"{listed(table.columns, 12) or 'none'}. It needs a column of users and one of items, "
+            f"with a row for each event. Name them with {option('user')} and {option('item')}."
+        )
+    none = f", or give {option(role, '')} for none" if role == "rating" else ""
+    return LikelyError(
+        f"Cannot tell which column of {table.name} holds the {what}: "
+        f"{listed(candidates, 12, 'or')}. Name it, as in {option(role, candidates[0])}{none}."
+    )
+
+
+def _id_column(table: Table, role: str, free: list[str], words: frozenset[str]) -> str | None:
+    """`customer_id` before `customer`, and both before `customer_name`."""
+    parts = {name: set(words_of(name)) for name in free}
+    named = [name for name in free if parts[name] & words]
+    for rest in (ID_WORDS, frozenset(), _set("name title email")):
+        found = [n for n in named if parts[n] <= words | rest and (parts[n] & rest or not rest)]
+        if len(found) > 1:
+            raise _ask(table, role, found)
+        if found:
+            return found[0]
+    return None
+
+
+def _meaning(name: str) -> bool | None:
+    """True where the name speaks of counts, and False of ratings."""
+    words = set(words_of(name))
+    if words & _NOT_A_VALUE or (words & _TIME_WORDS and not words & _COUNT_WORDS):
+        return None
+    return True if words & _COUNT_WORDS else False if words & _RATING_WORDS else None
+
+
+def _by_position(table: Table, given: Columns) -> Columns:
+    free = [name for name in table.columns if name not in given]
+    user, item = (name or (free.pop(0) if free else "") for name in given[:2])
+    if not user or not item:
+        raise _ask(table, "item", [])
+    dated = [name for name in free if _holds_times(table, name)]
+    rest = [name for name in free if name not in dated]
+    rating = "".join(rest[:1]) if given.rating is None else given.rating
+    return Columns(user, item, rating, "".join(dated[:1]) if given.time is None else given.time)
+
+
+def _holds_times(table: Table, name: str) -> bool:
+    kind = table.kinds([name])[name]
+    if kind != "number":
+        return kind == "time"
+    numbers = table.take(slice(1000)).numbers([name])
+    return not (numbers < 1e7).any()  # seconds since 1970, or days written as 20240131
+
+
+def find_columns(table: Table, given: Columns, implicit: bool | None = None) -> Columns:
+    """The table's own name for each role, empty for a value or a time that it lacks."""
+    given = Columns(*(table.require([str(n)])[0] if n not in (None, "") else n for n in given))
+    if len({name for name in given if name}) < sum(map(bool, given)):
+        raise LikelyError(
+            f"One column is given two roles among {listed(map(option, Columns._fields))}. "
+            "Give each its own."
+        )
+    if not has_header(table):
+        return _by_position(table, given)
+    user, item, rating, time = given
+
+    def free() -> list[str]:
+        return [name for name in table.columns if name not in (user, item, rating, time)]
+
+    user = user or _id_column(table, "user", free(), USER_WORDS)
+    item = item or _id_column(table, "item", free(), ITEM_WORDS)
+    user = user or _id_column(table, "user", free(), _BASKET_WORDS)
+    if rating is None:
+        meanings = (True, False) if implicit is None else (implicit,)
+        named = [name for name in free() if _meaning(name) in meanings]
+        named = [name for name in named if len(words_of(name)) == 1] or named
+        if len(named) > 1:
+            raise _ask(table, "rating", named)
+        rating = "".join(named) or None
+    if time is None:
+        kinds = table.kinds(free())
+        named = [n for n in free() if {*words_of(n)} & _TIME_WORDS and _meaning(n) is None]
+        dated = [name for name in free() if kinds[name] == "time"]
+        counted = [name for name in named if kinds[name] == "number"]
+        likely = [n for n in dated if n in named] or counted or dated
+        time = "".join(likely[:1])
+    for role in ("user", "item"):
+        if not (user if role == "user" else item):
+            if len(free()) != (user is None) + (item is None):
+                raise _ask(table, role, free() if len(free()) > 1 else [])
+            user, item = (free()[0], item) if role == "user" else (user, free()[0])
+    if rating is None:
+        unlike = _NOT_A_VALUE | USER_WORDS | ITEM_WORDS
+        spare = [name for name in free() if words_of(name) and not {*words_of(name)} & unlike]
+        spare = [n for n, kind in table.kinds(spare).items() if kind in ("number", "boolean")]
+        if len(spare) > 1:
+            raise _ask(table, "rating", spare)
+        rating = "".join(spare)
+    return Columns(user, item, rating, time)
+
+
+def counts_or_ratings(name: str, values: Floats) -> tuple[bool, bool]:
+    """Whether the values are counts, such as purchases or plays; and whether that is a guess."""
+    if not name:
+        return True, False
+    if (meaning := _meaning(name)) is not None:
+        return meaning, False
+    lowest, highest = values.min(), values.max()
+    if lowest == highest:
+        return bool(lowest == 1), True
+    if lowest <= 0 and ((values == lowest) | (values == highest)).all():
+        return False, True
+    low, high = np.percentile(values, [5, 95])
+    low, high = (low, high) if low < high else (lowest, highest)
+    return bool(values.clip(low, high).mean(dtype=np.float64) < low + (high - low) / 3), True

@@ -1,0 +1,175 @@
+"""The best items for each user, from behaviour first, then attributes, then popularity."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from likely._kernels.contributions import REASONS
+from likely._kernels.heap import EMPTY, best_first
+from likely._kernels.jit import Flags, Floats, Ints
+from likely._kernels.lane_math import padded
+from likely._kernels.top_k import fill_in_order
+from likely.recommend.factors import with_intercept, with_ones
+from likely.recommend.history import Pairs
+from likely.recommend.predicting import ATTRIBUTES, POPULAR, user_rows
+from likely.recommend.rows import Sparse, no_entries, starts_of
+from likely.recommend.rules import Shelf, items_where
+from likely.recommend.scoring import HIDDEN, INDIFFERENT, Liking, Scorer, empty_heaps
+from likely.recommend.state import RecommenderState, described, traits_of
+
+_SHELVES_KEPT = 32
+
+
+class Lists(NamedTuple):
+    """Users x ranks. A list that runs out ends in items of -1."""
+
+    items: Ints
+    scores: Floats
+    sources: Ints
+    reasons: Ints  # x REASONS items, or -1
+
+
+class Request(NamedTuple):
+    shelf: Shelf
+    n: int
+    repeat: bool = False
+    with_reasons: bool = True
+
+
+class Ranker:
+    """Answers from one state, and keeps what that takes to work out."""
+
+    def __init__(self, state: RecommenderState) -> None:
+        self.state = state
+        self._shelves: dict[str | None, Shelf] = {}
+
+    @cached_property
+    def by_popularity(self) -> Ints:
+        """Ties go by id, as text."""
+        state, items = self.state, len(self.state.items)
+        if not state.updates and state.fitted_items == items:
+            return np.arange(items, dtype=np.int32)
+        by_text = state.items.by_text
+        return by_text[np.argsort(-state.counts[by_text], kind="stable")]
+
+    @cached_property
+    def places(self) -> Ints:
+        places = np.empty_like(self.by_popularity)
+        places[self.by_popularity] = np.arange(len(places))
+        return places
+
+    def shelf(self, where: str | None = None, exclude: Any = None, among: Any = None) -> Shelf:
+        shelf = self._shelves.get(where) if isinstance(where, str | None) else None
+        if shelf is None:
+            state = self.state
+            allowed = (
+                np.ones(len(state.items), bool) if where is None else items_where(state, where)
+            )
+            if len(self._shelves) >= _SHELVES_KEPT:
+                self._shelves = {}
+            shelf = self._shelves[where] = Shelf(state, allowed, self.by_popularity)
+        return shelf if exclude is None and among is None else shelf.narrowed(exclude, among)
+
+    def shares(self, items: Ints) -> Floats:
+        """The share of the users who have each item."""
+        return self.state.counts[items] / self.state.fitted_users
+
+    def lists(self, users: Ints, pairs: Pairs, request: Request) -> Lists:
+        """`pairs` is the history of `users`, among whom a visitor is -1."""
+        state, history = self.state, pairs.weighted
+        heaps = empty_heaps(len(users), max(min(request.n, request.shelf.count), 1))
+        active = history.lengths() > 0
+        strangers = np.zeros(len(users), bool)  # whose lists come from attributes alone
+        if state.blend is not None:
+            strangers = self._offer_default(heaps, users, pairs, active, request)
+        elif state.factors is not None and active.any():
+            tastes = state.factors.tastes(user_rows(state, state.factors, users, pairs))
+            scorer, own = state.factors.scorer, 0.0 if request.repeat else HIDDEN
+            self._offer(scorer, active, heaps, history, tastes, request.shelf.informed, own=own)
+        if state.segments is not None and (alike := ~active & described(state.people, users)).any():
+            tastes = padded(with_intercept(traits_of(state.people, users)), np.float32)
+            nothing = no_entries(len(users))
+            self._offer(state.segments.scorer, alike, heaps, nothing, tastes, request.shelf.fitted)
+            strangers |= alike
+
+        places, found = best_first(heaps)
+        ranked, scores = places >= 0, found.astype(np.float64)
+        items = self.by_popularity[places]
+        items[~ranked] = -1
+        if state.blend is None and not state.scale.implicit:
+            scores[active] = scores[active].clip(state.scale.lowest, state.scale.highest)
+        sources = (strangers[:, None] | ~state.has_behaviour(items)) * np.uint8(ATTRIBUTES)
+        reasons = np.full((*items.shape, REASONS), -1, np.int32)
+        if request.with_reasons:
+            self._explain(reasons, history, items, ranked & active[:, None], strangers)
+        if not ranked.all():
+            self.fill(items, history, request)
+            sources[~ranked], scores[~ranked] = POPULAR, self.shares(items[~ranked])
+            scores = np.minimum.accumulate(scores, axis=1)
+        return Lists(*(part[:, : request.n] for part in (items, scores, sources, reasons)))
+
+    def fill(self, items: Ints, history: Sparse, request: Request) -> None:
+        """Put the most popular of the allowed items in the empty places."""
+        taken, order = np.zeros(len(self.state.items), np.int32), request.shelf.in_order
+        fill_in_order(history.indptr, history.indices, not request.repeat, order, items, taken)
+
+    def _offer(
+        self, scorer: Scorer, who: Flags, heaps: Ints, history: Sparse, tastes: Floats,
+        barred: Floats, liking: Liking = INDIFFERENT, **options: Any,
+    ) -> None:  # fmt: skip
+        if who.all():
+            return scorer.offer(heaps, history, tastes, barred, self.places, liking, **options)
+        rows = who.nonzero()[0]
+        part, history, liking = heaps[rows], history.take(rows), liking.take(rows)
+        scorer.offer(part, history, tastes[rows], barred, self.places, liking, **options)
+        heaps[rows] = part
+        return None
+
+    def _offer_default(
+        self, heaps: Ints, users: Ints, pairs: Pairs, active: Flags, request: Request
+    ) -> Flags:
+        """Returns the users of whose items behaviour tells nothing."""
+        state, history, shelf = self.state, pairs.weighted, request.shelf
+        assert state.blend is not None and state.lookalikes is not None
+        if not active.any():
+            return active.copy()
+        liking, own = INDIFFERENT, state.scale.again if request.repeat else HIDDEN
+        if (factors := state.factors) is not None:  # holds back what they would try and dislike
+            margins = with_ones(user_rows(state, factors, users, pairs), 1)
+            margins *= factors.spread / factors.doubt
+            liking = Liking(margins, factors.design)
+        scorer = state.blend.scorer
+        known = scorer.known(history)
+        self._offer(
+            scorer, active, heaps, known, scorer.tastes(known), shelf.fitted, liking, own=own
+        )
+
+        strangers = active & (heaps.max(axis=1) == EMPTY)
+        has_later = len(state.items) > state.fitted_items
+        if has_later or strangers.any():
+            scorer = state.lookalikes.scorer
+            inputs = heaps, history, scorer.tastes(history)
+            if has_later:
+                first = state.fitted_items
+                self._offer(scorer, active, *inputs, shelf.later, liking, own=own, first_item=first)
+            if strangers.any():
+                self._offer(scorer, strangers, *inputs, shelf.fitted, liking, own=own)
+        return strangers
+
+    def _explain(
+        self, reasons: Ints, history: Sparse, items: Ints, asked: Flags, strangers: Flags
+    ) -> None:
+        def by(scorer: Scorer, slots: Flags) -> None:
+            chosen = Sparse(starts_of(slots.sum(axis=1)), items[slots], None)
+            reasons[slots] = scorer.explain(scorer.known(history), chosen)[1]
+
+        state = self.state
+        if state.blend is not None and state.lookalikes is not None:
+            linked = asked & (items < state.fitted_items) & ~strangers[:, None]
+            if linked.any():
+                by(state.blend.scorer, linked)
+            if (others := asked & ~linked).any():
+                by(state.lookalikes.scorer, others)
+        elif state.factors is not None and asked.any():
+            by(state.factors.scorer, asked)

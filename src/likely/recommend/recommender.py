@@ -1,0 +1,315 @@
+"""The recommender: one class for every model."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from likely._kernels.jit import Floats, Ints
+from likely._kernels.threads import over_ranges, single_threaded_blas
+from likely._model.estimator import Estimator
+from likely._progress import progress
+from likely.data.ids import as_ids, ids_in
+from likely.data.table import as_table, to_kind
+from likely.errors import LikelyError, check_choice, option, warn
+from likely.recommend import updating
+from likely.recommend.asking import asked_users, later_columns, later_events, visitor
+from likely.recommend.columns import Columns
+from likely.recommend.evaluation import evaluate
+from likely.recommend.factors import Factors
+from likely.recommend.interactions import interactions_of
+from likely.recommend.predicting import predict, sources_of
+from likely.recommend.ranking import Ranker, Request
+from likely.recommend.results import SOURCE_NAMES, Presenter
+from likely.recommend.settings import checked_settings, whole_number
+from likely.recommend.similar import similar_items
+from likely.recommend.state import RecommenderState
+from likely.recommend.summary import summary
+
+_ROWS_IN_A_TASK = 20_000
+_ROWS_IN_A_BATCH = 400_000
+_VISITOR = np.array([-1], np.int32)
+_one_update = threading.Lock()
+
+
+class Recommender(Estimator[RecommenderState]):
+    """Learns what people like from ratings, purchases or plays, and recommends more of it.
+
+    Parameters
+    ----------
+    model
+        "auto" needs no tuning. The textbook models are "als", "gradient", "content" and "popular".
+    user, item, rating, time
+        Column names, found from the header when left out. "" says that there is no such column.
+    implicit
+        True for purchases, plays or clicks, and False for ratings. Found when left out.
+    factors, regularization, iterations
+        Each model has its own defaults.
+    random_state, n_jobs
+        The same seed gives the same answers on any number of threads. None uses every core.
+    """
+
+    _kind = "recommend"
+    _state_type = RecommenderState
+    _output: str | None = None
+
+    def __init__(
+        self,
+        model: str = "auto",
+        *,
+        user: str | None = None,
+        item: str | None = None,
+        rating: str | None = None,
+        time: str | None = None,
+        implicit: bool | None = None,
+        factors: int | None = None,
+        regularization: float | None = None,
+        iterations: int | None = None,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.model = model
+        self.user, self.item, self.rating, self.time = user, item, rating, time
+        self.implicit = implicit
+        self.factors, self.regularization, self.iterations = factors, regularization, iterations
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def fit(
+        self, interactions: Any, items: Any = None, users: Any = None, *, evaluate: bool = False
+    ) -> Self:
+        """Learn from a table with a row for each event, or from a SciPy users x items matrix.
+
+        `items` and `users` are tables of attributes, with a row for each id. With `evaluate`, a
+        trial model is first tested on held-out interactions, which fills `evaluation_`.
+        """
+        from likely.recommend import fitting  # loads much that answering has no use for
+
+        settings = checked_settings(self.get_params())
+        columns = Columns(self.user, self.item, self.rating, self.time)
+        pairs, origin = fitting.read_interactions(interactions, columns, settings)
+        self._state = fitting.fit(pairs, origin, items, users, settings, evaluate)
+        return self
+
+    def update(self, interactions: Any = None, items: Any = None, users: Any = None) -> Self:
+        """Take in new events, and new or changed rows of attributes, without a refit.
+
+        A table of attributes needs only the ids and the columns that have changed.
+        """
+        with _one_update, single_threaded_blas():
+            state = self._fitted
+            if items is not None:
+                state = updating.with_catalogue(state, items)
+            if users is not None:
+                state = updating.with_people(state, users)
+            if interactions is not None:
+                state = updating.with_events(state, later_events(state, interactions), self.n_jobs)
+            self._state = state
+        return self
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        where: str | None = None,
+        *,
+        exclude: Any = None,
+        among: Any = None,
+        repeat: bool = False,
+    ) -> Any:
+        """The best `n` items for one user, for several, or for everyone.
+
+        Columns: user, rank, item, score, source, because, then the items' attributes. `where` is
+        a condition on those, `exclude` and `among` are items, and `repeat` allows items that the
+        user already has. An unknown user gets popular items.
+        """
+        options = {"exclude": exclude, "among": among, "repeat": repeat}
+        frames = list(self.recommend_in_batches(users, n, where, **options))
+        return self._result(frames[0] if len(frames) == 1 else pl.concat(frames))
+
+    def recommend_in_batches(
+        self,
+        users: Any = None,
+        n: int = 10,
+        where: str | None = None,
+        *,
+        exclude: Any = None,
+        among: Any = None,
+        repeat: bool = False,
+    ) -> Iterator[pl.DataFrame]:
+        """The rows of `recommend` as Polars frames of bounded size, each made when asked for."""
+        ranker, presenter = self._answerers()
+        request = Request(
+            ranker.shelf(where, exclude, among), whole_number("n", n, 0), bool(repeat)
+        )
+        ids, numbers = asked_users(ranker.state, users)
+        length = max(min(request.n, request.shelf.count), 10)
+        task, batch = (max(rows // length, 4) for rows in (_ROWS_IN_A_TASK, _ROWS_IN_A_BATCH))
+        task = min(task, max(len(ids) // 8, 32))
+
+        def frame(ids: pl.Series, numbers: Ints) -> pl.DataFrame:
+            pairs = ranker.state.history.take(numbers)
+            return presenter.lists(ids, ranker.lists(numbers, pairs, request))
+
+        def frames(ids: pl.Series, numbers: Ints) -> list[pl.DataFrame]:
+            return over_ranges(
+                lambda a, b: frame(ids[a:b], numbers[a:b]), len(ids), task, self.n_jobs
+            )
+
+        if len(ids) <= task:
+            yield frame(ids, numbers)
+            return
+        with progress("Recommending", len(ids)) as advance:
+            for start in range(0, len(ids), batch):
+                yield pl.concat(frames(ids[start : start + batch], numbers[start : start + batch]))
+                advance(batch)
+
+    def recommend_for(
+        self,
+        rated: Any,
+        n: int = 10,
+        where: str | None = None,
+        *,
+        exclude: Any = None,
+        among: Any = None,
+        repeat: bool = False,
+    ) -> Any:
+        """A list for a visitor, from {item: rating} or from a list of items bought or liked."""
+        ranker, presenter = self._answerers()
+        request = Request(
+            ranker.shelf(where, exclude, among), whole_number("n", n, 0), bool(repeat)
+        )
+        lists = ranker.lists(_VISITOR, visitor(ranker.state, rated), request)
+        return self._result(presenter.lists(None, lists))
+
+    def similar_items(
+        self,
+        item: Any,
+        n: int = 10,
+        where: str | None = None,
+        *,
+        exclude: Any = None,
+        among: Any = None,
+    ) -> Any:
+        """The items most like one item. Columns: rank, item, score, source, then attributes."""
+        ranker, presenter = self._answerers()
+        known = ranker.state.items
+        if len(numbers := known.find(as_ids(item))) != 1:
+            raise LikelyError(f"similar_items takes one item, not {len(numbers)}. Ask for each.")
+        if numbers[0] < 0:
+            raise LikelyError(
+                f"There is no item {item} in this model, whose ids look like {known.values[0]}. "
+                f"Check the id, or add the item with update and {option('items')}."
+            )
+        shelf = ranker.shelf(where, exclude, among)
+        found = similar_items(ranker, int(numbers[0]), whole_number("n", n, 0), shelf)
+        return self._result(presenter.similar(*found))
+
+    def predict(self, users: Any, items: Any) -> Floats:
+        """A rating for each pair; for counts, the score that ranks lists. One id pairs with all."""
+        state = self._fitted
+        numbers = state.users.find(as_ids(users)), state.items.find(as_ids(items))
+        if len({len(side) for side in numbers} - {1}) > 1:
+            raise LikelyError(
+                f"There are {len(numbers[0]):,} users and {len(numbers[1]):,} items. Give one of "
+                "each for every pair."
+            )
+        user_numbers, item_numbers = map(np.array, np.broadcast_arrays(*numbers))
+        return predict(state, user_numbers, item_numbers, self.n_jobs)
+
+    def annotate(self, pairs: Any) -> Any:
+        """The table of users and items, with `predicted` and `source` added."""
+        state = self._fitted
+        table = as_table(pairs, learned=state.origin.spellings)
+        for note in table.notes:
+            warn(note)
+        user, item = (ids_in(table, str(name)) for name in later_columns(state, table, False)[:2])
+        users, items = state.users.find(user), state.items.find(item)
+        predicted = pl.Series("predicted", predict(state, users, items, self.n_jobs))
+        sources = SOURCE_NAMES.gather(sources_of(state, users, items))
+        return table.with_columns(pl.DataFrame([predicted, sources]))
+
+    def evaluate(self, held_out: Any, n: int = 10) -> dict[str, Any]:
+        """Test lists of `n` items, and ratings, on interactions that the fit has not seen."""
+        ranker = self._answerers()[0]
+        events = later_events(ranker.state, held_out)
+        for note in events.notes:
+            warn(note)
+        held = interactions_of(events, ranker.state.scale.implicit)[0]
+        if not len(held.rows.data):
+            raise LikelyError(f"There is nothing to test on in {events.name}. Give it rows.")
+        return evaluate(ranker, held, whole_number("n", n, 1), self.n_jobs)
+
+    def summary(self) -> str:
+        return summary(self._fitted)
+
+    def set_output(self, kind: str) -> Self:
+        """Give lists as "polars", "pandas" or "arrow" frames, whatever kind the fit was given."""
+        check_choice("kind", kind, ("polars", "pandas", "arrow"))
+        self._output = kind
+        return self
+
+    def _result(self, frame: pl.DataFrame) -> Any:
+        return to_kind(frame, self._output or self._fitted.origin.kind)
+
+    def _answerers(self) -> tuple[Ranker, Presenter]:
+        state, kept = self._fitted, vars(self).get("_kept")
+        if kept is None or kept[0].state is not state:
+            kept = self._kept = Ranker(state), Presenter(state)
+        return kept
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_kept"}
+
+    @property
+    def columns_(self) -> dict[str, str | None]:
+        """The columns that were taken as user, item, rating and time."""
+        names = (name or None for name in self._fitted.origin.columns)
+        return dict(zip(Columns._fields, names, strict=True))
+
+    @property
+    def implicit_(self) -> bool:
+        return self._fitted.scale.implicit
+
+    @property
+    def user_ids_(self) -> pl.Series:
+        """In the order of `user_factors_`. Users with no interactions at fit come last."""
+        return self._fitted.users.values.alias("user")
+
+    @property
+    def item_ids_(self) -> pl.Series:
+        """In the order of `item_factors_`: from the most popular at fit down."""
+        return self._fitted.items.values.alias("item")
+
+    @property
+    def _factors(self) -> Factors:
+        if (factors := self._fitted.factors) is None:
+            raise AttributeError(f"This model has no factors; {option('model', 'als')} has.")
+        return factors
+
+    @property
+    def user_factors_(self) -> Floats:
+        """A rating is the product of the user's and the item's factors, plus both biases."""
+        return self._factors.users.rows[:, :-1] * self._factors.spread
+
+    @property
+    def user_biases_(self) -> Floats:
+        return self._factors.users.rows[:, -1] * self._factors.spread
+
+    @property
+    def item_factors_(self) -> Floats:
+        return self._factors.items.rows[:, :-1].copy()
+
+    @property
+    def item_biases_(self) -> Floats:
+        return self._factors.mean + self._factors.items.rows[:, -1] * self._factors.spread
+
+    @property
+    def costs_(self) -> Floats:
+        """The cost after each step of learning the factors."""
+        return np.array(self._fitted.costs)
+
+    @property
+    def evaluation_(self) -> dict[str, Any] | None:
+        return self._fitted.evaluation

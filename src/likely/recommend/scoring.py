@@ -1,0 +1,78 @@
+"""One way to score items for users: sparse links from their history, plus a product of vectors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likely._kernels.contributions import contributions
+from likely._kernels.heap import EMPTY
+from likely._kernels.jit import Floats, Ints
+from likely._kernels.lane_math import padded
+from likely._kernels.sparse import multiply
+from likely._kernels.top_k import offer_items, panels_of
+from likely.recommend.history import NOT_LIKED
+from likely.recommend.rows import Sparse
+
+HIDDEN = -np.inf
+
+
+class Liking(NamedTuple):
+    """A score is multiplied by the root of Phi(users[u] . items[i]), the chance of a like."""
+
+    users: Floats
+    items: Floats
+
+    def take(self, rows: Ints) -> "Liking":
+        return Liking(self.users[rows], self.items) if self.items.size else self
+
+
+INDIFFERENT = Liking(np.zeros((0, 0), np.float32), np.zeros((0, 0), np.float32))
+
+
+def empty_heaps(users: int, length: int) -> Ints:
+    return np.full((users, length), EMPTY)
+
+
+class Scorer:
+    """score[u, j] = sum over u's items i of strength * (links[i, j] + sources[i] . vectors[j])
+
+    It knows the first `len(vectors)` items, and no link points past them. A score under `floor`
+    is no evidence.
+    """
+
+    def __init__(self, links: Sparse, sources: Floats, vectors: Floats, floor: float) -> None:
+        self.links, self.floor = links, floor
+        self.sources = padded(sources, np.float32)
+        self.vectors = np.ascontiguousarray(vectors, np.float32)
+        self.panels = panels_of(self.vectors)
+
+    def known(self, history: Sparse) -> Sparse:
+        """Without the items that came later."""
+        inside = history.indices < len(self.vectors)
+        return history if inside.all() else history.where(inside)
+
+    def tastes(self, history: Sparse) -> Floats:
+        if not self.sources.shape[1]:
+            return np.zeros((history.height, 0), np.float32)
+        return multiply(history, self.sources)
+
+    def offer(
+        self, heaps: Ints, history: Sparse, tastes: Floats, barred: Floats, places: Ints,
+        liking: Liking = INDIFFERENT, own: float = HIDDEN, first_item: int = 0,
+    ) -> None:  # fmt: skip
+        """Offer every item to each user's heap. Their own items gain `own` times their strength."""
+        offer_items(
+            *(heaps, history, self.links, tastes, self.panels, barred, places),
+            liking=liking.users, appeal=liking.items, own=own, floor=self.floor,
+            first_item=first_item,
+        )  # fmt: skip
+
+    def explain(
+        self, history: Sparse, chosen: Sparse, *, with_totals: bool = False
+    ) -> tuple[Floats, Ints]:
+        """For each user's `chosen` items, the score and the liked items that add most to it."""
+        return contributions(
+            *(history, self.links, self.sources, self.vectors, chosen.indptr, chosen.indices),
+            nameable=float(NOT_LIKED),
+            with_totals=with_totals,
+        )

@@ -1,0 +1,117 @@
+"""All that a recommender has learned."""
+
+from typing import Any
+
+import numpy as np
+
+from likely._kernels.jit import Flags, Floats, Ints
+from likely._model.records import record, require, require_array
+from likely.data.ids import Ids
+from likely.recommend.attributes import Attributes
+from likely.recommend.blend import Blend
+from likely.recommend.factors import Factors
+from likely.recommend.history import History, Scale
+from likely.recommend.newcomers import Lookalikes, Segments
+
+
+@record
+class Origin:
+    """How the interactions were read, which also holds for later tables."""
+
+    columns: tuple[str, str, str, str]  # user, item, value, time; empty for none
+    spellings: dict[str, str]
+    kind: str  # of frame
+    guessed: bool  # whether only the values told ratings from counts
+    unused: list[str]
+    repeats: int
+    notes: list[str]
+
+
+@record
+class RecommenderState:
+    model: str
+    origin: Origin
+    scale: Scale
+    users: Ids
+    items: Ids
+    history: History
+    fitted_items: int  # the first so many had interactions at fit
+    counts: Ints  # each item's users
+    totals: Floats  # and the sum of its values
+    catalogue: Attributes | None = None
+    people: Attributes | None = None
+    factors: Factors | None = None
+    blend: Blend | None = None
+    lookalikes: Lookalikes | None = None
+    segments: Segments | None = None
+    costs: tuple[float, ...] = ()
+    evaluation: dict[str, Any] | None = None
+    updates: int = 0  # events since the fit
+
+    def check(self) -> None:
+        for name, kind in _PARTS.items():
+            require(isinstance(getattr(self, name), kind), name)
+        items, fitted, history = len(self.items), self.fitted_items, self.history
+        require(0 < fitted <= items and 0 < self.fitted_users <= len(self.users), "a count")
+        require_array(self.counts, np.int64, items)
+        require_array(self.totals, np.float64, items)
+        require_array(history.fitted.items, np.int32, None, below=fitted)
+        require_array(history.changed.items, np.int32, None, below=items)
+        require(self.catalogue is None or len(self.catalogue.listed) == items, "the catalogue")
+        if self.factors is not None:
+            require(len(self.factors.items.rows) == items, "the items' factors")
+            require(len(self.factors.users.rows) == self.fitted_users, "the users' factors")
+            sides = {self.factors.items: self.catalogue, self.factors.users: self.people}
+            for side, attributes in sides.items():
+                require(len(side.typical) == 1 + _width(attributes), "the traits")
+        require((self.blend is None) == (self.lookalikes is None), "the ranking")
+        if self.blend is not None and self.lookalikes is not None:
+            require(self.blend.neighbours.count == len(self.lookalikes.demand) == fitted, "links")
+            require_array(self.lookalikes.directions, np.float32, items, _width(self.catalogue))
+        if self.segments is not None:
+            require_array(self.segments.coefficients, np.float32, fitted, 1 + _width(self.people))
+
+    @property
+    def fitted_users(self) -> int:
+        return len(self.history.fitted.indptr) - 1
+
+    def has_behaviour(self, items: Ints) -> Flags:
+        """Whether anyone has had each item, which may be -1."""
+        return (items >= 0) & ((items < self.fitted_items) | (self.counts[items] > 0))
+
+    def item_means(self, items: Ints) -> Floats:
+        """Each item's mean value, or the mean of all where it has none."""
+        counts = np.where(items >= 0, self.counts[items], 0)
+        return np.where(counts > 0, self.totals[items] / np.maximum(counts, 1), self.scale.mean)
+
+
+def _width(attributes: Attributes | None) -> int:
+    return 0 if attributes is None else attributes.encoder.width
+
+
+def described(attributes: Attributes | None, rows: Ints) -> Flags:
+    return np.zeros(len(rows), bool) if attributes is None else attributes.describes(rows)
+
+
+def traits_of(attributes: Attributes | None, rows: Ints) -> Floats:
+    """Zeros for a row that has no attributes, or does not exist."""
+    traits = np.zeros((len(rows), _width(attributes)))
+    if attributes is not None and (known := attributes.describes(rows)).any():
+        traits[known] = attributes.traits(rows[known])
+    return traits
+
+
+_PARTS = {
+    "origin": Origin,
+    "scale": Scale,
+    "users": Ids,
+    "items": Ids,
+    "history": History,
+    "fitted_items": int,
+    "catalogue": Attributes | None,
+    "people": Attributes | None,
+    "factors": Factors | None,
+    "blend": Blend | None,
+    "lookalikes": Lookalikes | None,
+    "segments": Segments | None,
+}
