@@ -19,7 +19,14 @@ from likely.data.json_text import is_json, read_json_lines
 from likely.data.layout import Sheet
 from likely.data.reading import Reading, check_width, default_reading
 from likely.data.table import Table, as_table
-from likely.data.text import check_line_lengths, decoding, find_encoding, is_wide, plain_text
+from likely.data.text import (
+    check_line_lengths,
+    count_byte,
+    decoding,
+    find_encoding,
+    is_wide,
+    plain_text,
+)
 
 BATCH_BYTES = 2**24
 
@@ -27,17 +34,15 @@ BATCH_BYTES = 2**24
 def end_of_records(data: bytes) -> int:
     """Where the last whole line ends that is not inside a quoted cell; 0 if there is none."""
     last = end = (data.rfind(b"\n") + 1) or (data.rfind(b"\r", 0, -1) + 1)
-    quotes = data.count(b'"', 0, end) if b'"' in data and not is_json(data) else 0
+    quotes = 0
+    if b'"' in data and not is_json(data):
+        quotes = count_byte(data, '"') - data.count(b'"', end)
     for _ in range(200):
         if quotes % 2 == 0:
             return end or last
         start = data.rfind(b"\n", 0, end - 1) + 1
         quotes, end = quotes - data.count(b'"', start, end), start
     return last  # the odd quote is far back, so it is a stray one
-
-
-def count_lines(data: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 class PieceReader:
@@ -80,7 +85,7 @@ def _text_sheets(blocks: Iterator[bytes], name: str, reading: Reading) -> Iterat
         reader = reader or PieceReader(data, name, reading)
         sheet = reader.read(data, line, last=not following)
         sheet.notes[:0], said = [] if said else notes, said or notes
-        line += count_lines(data)
+        line += count_byte(data, "\n")
         yield sheet
 
 

@@ -13,6 +13,7 @@ import polars as pl
 from likely.data.layout import Row, Sheet, find_layout, is_value, spare_columns, tidy
 from likely.data.reading import MAX_LINE_BYTES, BadLine, Reading, reading_option
 from likely.data.sources import Rows
+from likely.data.text import count_byte
 from likely.errors import counted
 
 _SEPARATORS = ("\t", ";", "::", ",", "|", "#")
@@ -158,7 +159,7 @@ class DelimitedReader:
 
         if quoted:
             frame = frame.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
-            total = data.count(b"\n", offset) + (not data.endswith(b"\n"))
+            total = count_byte(data, "\n", offset) + (not data.endswith(b"\n"))
             if total != frame.height:
                 breaks = count("\n").to_numpy().astype(np.intp)
                 if total != frame.height + breaks.sum():
@@ -167,7 +168,7 @@ class DelimitedReader:
         if frame[:, -1].null_count():
             rows = frame.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item()
             inside = count(self._separator).sum() if quoted else 0
-            if data.count(self._separator.encode(), offset) - inside < rows * (frame.width - 1):
+            if count_byte(data, self._separator, offset) - inside < rows * (frame.width - 1):
                 return None
         return frame, lines
 

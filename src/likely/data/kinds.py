@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 from likely.data.numbers import TRUTH, common_unit, look_like_numbers, without_blanks, without_units
@@ -9,10 +10,11 @@ from likely.data.times import share_of_times
 
 Kind = Literal["number", "boolean", "time", "text", "empty"]
 
-_SAMPLE = 2000
+_SAMPLE = 1000
+_SPOTS = np.sort(np.arange(_SAMPLE) * 0.5**0.5 % 1)  # spread evenly, in step with no cycle
 _NEARLY_ALL = 0.9
 # Zero-padded, or with more digits than a float holds.
-_CODE = r"^(0\d+|\d{16,})$"
+_CODE = r"^(0[0-9]+|[0-9]{16,})$"
 
 
 def kind_of(cells: pl.Series, numbers_are_text: bool) -> tuple[Kind, str | None]:
@@ -31,13 +33,16 @@ def kind_of(cells: pl.Series, numbers_are_text: bool) -> tuple[Kind, str | None]
         return "time", None
     if dtype != pl.String:
         return "text", None
-    cells = cells.drop_nulls()
-    sample = cells if len(cells) <= _SAMPLE else cells.sample(_SAMPLE, seed=0)
-    plain = sample.cast(pl.Float64, strict=False)
-    if not plain.null_count() and not plain.is_nan().all():
-        whole = (plain == plain.round()).all()
-        codes = (whole and not numbers_are_text) or _are_codes(sample, whole)
-        return "text" if codes else "number", None
+    sample = cells if len(cells) <= _SAMPLE else cells.gather((_SPOTS * len(cells)).astype(int))
+    if sample.count() < min(cells.count(), _SAMPLE // 10):
+        sample = cells.drop_nulls().head(_SAMPLE)
+    sample = sample.drop_nulls()
+    plain = sample.cast(pl.Float64, strict=False).to_numpy()
+    if not np.isnan(plain).any():
+        whole = np.count_nonzero(plain == plain.round()) / len(plain)
+        if whole == 1 and not numbers_are_text:
+            return "text", None
+        return "text" if whole > 0.1 and _are_codes(sample, whole == 1) else "number", None
     sample = without_blanks(sample).drop_nulls()
     if not len(sample):
         sample = without_blanks(cells).drop_nulls().head(_SAMPLE)
@@ -46,10 +51,12 @@ def kind_of(cells: pl.Series, numbers_are_text: bool) -> tuple[Kind, str | None]
     if sample.str.to_lowercase().is_in(list(TRUTH)).all():
         truths = without_blanks(cells.unique()).drop_nulls().str.to_lowercase().is_in(list(TRUTH))
         return "boolean" if truths.all() else "text", None
+    if sample.str.contains("[0-9]").sum() < len(sample) // 2:
+        return "text", None
     unit = common_unit(sample)
     numbers = look_like_numbers(without_units(sample, [unit] if unit else [])).sum()
     if numbers >= _NEARLY_ALL * len(sample) or numbers == len(sample) - 1 >= 3:
-        whole_numbers = not sample.str.contains(r"\d[.,]\d").any()
+        whole_numbers = not sample.str.contains("[0-9][.,][0-9]").any()
         return ("text", None) if _are_codes(sample, whole_numbers) else ("number", unit)
     return "time" if share_of_times(sample.head(100)) >= _NEARLY_ALL else "text", None
 

@@ -69,7 +69,7 @@ def _is_word(cell: str) -> bool:
 
 
 def _value_columns(body: Sequence[Row], width: int) -> list[int]:
-    body = body[: max(5, 2000 // width)]
+    body = body[: max(5, 400 // width)]
     columns = ([row[index] for row in body if index < len(row)] for index in range(width))
     return [
         index
@@ -180,11 +180,17 @@ def _rows_to_skip(frame: pl.DataFrame, header: Row | None, last: bool) -> dict[s
     rows = frame.select(pl.arg_where(suspect)).to_series().to_numpy().astype(np.intp)
     if not len(rows):
         return {}
-    cells = pl.all().str.strip_chars().fill_null("")
-    count = pl.sum_horizontal(cells != "")
+    chosen = frame[rows]
+    if frame.width > len(
+        rows
+    ):  # an expression costs more for each column than Python for each cell
+        counts = [sum(1 for cell in row if cell and cell.strip()) for row in chosen.iter_rows()]
+        count = pl.lit(pl.Series(counts))
+    else:
+        count = pl.sum_horizontal(pl.all().str.strip_chars().fill_null("") != "")
     alone = (count == 1) & (frame.width > 1) & first.is_not_null()
     same = [pl.nth(i).fill_null("") == cell for i, cell in enumerate((header or [])[:20])]
-    found = frame[rows].select(
+    found = chosen.select(
         empty=count == 0,
         header=pl.all_horizontal(same) if same else pl.repeat(False, pl.len()),
         comment=alone & first.str.contains("^(#|//)"),

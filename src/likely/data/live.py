@@ -12,10 +12,10 @@ from typing import cast
 import polars as pl
 
 from likely.data import files
-from likely.data.batches import PieceReader, batches, count_lines, end_of_records
+from likely.data.batches import PieceReader, batches, end_of_records
 from likely.data.reading import MAX_LINE_BYTES, BadLine, default_reading
 from likely.data.table import Table
-from likely.data.text import is_wide, plain_text
+from likely.data.text import count_byte, is_wide, plain_text
 from likely.errors import LikelyError, warn
 
 _NAME = files.STANDARD_INPUT
@@ -87,7 +87,8 @@ def live_answers(
             middle = data.find(b"\n", half, -1) + 1 or data.rfind(b"\n", 0, half) + 1
             if middle:
                 yield from answers(reader, data[:middle], line, False)
-                yield from answers(reader, data[middle:], line + count_lines(data[:middle]), last)
+                line += data.count(b"\n", 0, middle)
+                yield from answers(reader, data[middle:], line, last)
             else:
                 skipped += 1
                 warn(f"Skipped: {error}")
@@ -114,6 +115,6 @@ def live_answers(
             reader = PieceReader(b"\n" * (line - 1) + data, _NAME, reading, width)
         if reader is not None:
             yield from answers(reader, data, line, ended)
-        line += count_lines(data)
+        line += count_byte(data, "\n")
     if reader is None or (skipped and not answered):
         raise LikelyError(f"No row could be read from {_NAME}. Give CSV or JSON lines.")

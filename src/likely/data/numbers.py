@@ -147,11 +147,13 @@ def parse_numbers(
     """
     if (truths := _truths(cells)) is not None:
         return truths, None
-    mark = given or decimal_mark(cells.head(5000)) or decimal_mark(cells) or elsewhere or ""
+    mark = given or decimal_mark(cells.head(500)) or decimal_mark(cells) or elsewhere or ""
     doubtful_marks = "" if mark else "," if point_is_usual else ".,"
     if "." in doubtful_marks:
         _refuse_doubt(cells, doubtful_marks)
-    plain = cells.str.replace_many([",", "."], [".", ","]) if mark == "," else cells
+    plain = cells
+    if mark == ",":  # a point is then a thousands mark, which the cast must not take
+        plain = plain.str.replace(".", "'", literal=True).str.replace(",", ".", literal=True)
     values = plain.cast(pl.Float64, strict=False)
     if values.null_count() > cells.null_count():
         rows = (values.is_null() & cells.is_not_null()).arg_true()

@@ -63,7 +63,7 @@ class Table:
     def _hold(self, source: Source) -> None:
         self._source, self.columns, self.height = source, source.columns, source.height
         self._known = {*source.columns, *source.hidden}
-        self._cells: dict[str, pl.Series] = {}
+        self._series: dict[str, pl.Series] = {}
         self._read_times: dict[str, Times] = {}
         self._read_numbers: dict[str, pl.Series] = {}
 
@@ -119,15 +119,16 @@ class Table:
             raise lacking(table, missing, self.columns, found)
         return found
 
-    def _series(self, column: str) -> pl.Series:
-        if (cells := self._cells.get(column)) is None:
+    def cells(self, column: str) -> pl.Series:
+        """One column, in its own type."""
+        if (cells := self._series.get(column)) is None:
             if column in self._known:
                 cells = self._source.series(column)
             elif self.records and self.find(column) is None:
                 cells = pl.Series(column, [None] * self.height, pl.String)
             else:
                 cells = self._source.series(self.require([column])[0])
-            self._cells[column] = cells
+            self._series[column] = cells
         return cells
 
     def _spelling(self, key: str) -> str:
@@ -137,7 +138,7 @@ class Table:
         """Nearly all numbers make a "number", so that a typo is an error and not a category."""
         kinds = {}
         for column in self.columns if columns is None else columns:
-            cells = self._series(column)
+            cells = self.cells(column)
             kinds[column], unit = kind_of(cells, cells.dtype == pl.String and self._all_text)
             if unit and not self._spelling(f"unit:{column}"):
                 self.spellings[f"unit:{column}"] = unit
@@ -145,7 +146,7 @@ class Table:
 
     @cached_property
     def _all_text(self) -> bool:
-        return self.from_text or not any(self._series(c).dtype.is_numeric() for c in self.columns)
+        return self.from_text or not any(self.cells(c).dtype.is_numeric() for c in self.columns)
 
     def numbers(self, columns: Sequence[str], *, remedy: Remedy | None = None) -> Matrix:
         """Rows x columns, NaN for a blank. It may be read-only, and in either order.
@@ -161,7 +162,7 @@ class Table:
                     return plain
         if not self.records:
             self.require(names)
-        cells = [self._series(name) for name in names]
+        cells = [self.cells(name) for name in names]
         matrix = np.empty((self.height, len(names)), order="F")
         for index, cast in enumerate(cast_to_floats(cells)):
             matrix[:, index] = self._floats(names[index], cells[index], cast, remedy).to_numpy()
@@ -201,7 +202,7 @@ class Table:
 
     def texts(self, column: str) -> pl.Series:
         """Ids as written, so that 007, 7 and NA differ. A file's spaces around them are dropped."""
-        cells = as_text(self._series(column))
+        cells = as_text(self.cells(column))
         if self.from_text:
             cells = cells.str.strip_chars()
             return cells.replace("", None) if (cells == "").any() else cells
@@ -210,7 +211,7 @@ class Table:
     def labels(self, column: str) -> pl.Series:
         """Categories: trimmed, null for a blank, and in one spelling whatever the letter case."""
         key, place = f"labels:{column}", f"na:{column}"
-        found = as_labels(self._series(column), self._spelling(key), bool(self._spelling(place)))
+        found = as_labels(self.cells(column), self._spelling(key), bool(self._spelling(place)))
         if found.known:
             self.spellings[key] = found.known
         if found.na_is_a_place:
@@ -222,7 +223,7 @@ class Table:
         return found.cells
 
     def _times(self, column: str) -> Times:
-        cells, key = self._series(column), f"first:{column}"
+        cells, key = self.cells(column), f"first:{column}"
         if found := self._read_times.get(cells.name):
             return found
 
@@ -261,7 +262,7 @@ class Table:
         """Columns of text cast by their kind. Whole numbers become integers."""
         typed = []
         for column, kind in self.kinds(columns).items():
-            cells = self._series(column).alias(column)
+            cells = self.cells(column).alias(column)
             if cells.dtype == pl.String and kind in ("number", "boolean"):
                 values = pl.Series(column, self.numbers([column])[:, 0])
                 cells = values.fill_nan(None) > 0 if kind == "boolean" else narrowed(cells, values)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import numpy as np
+
 from likely.data.reading import MAX_LINE_BYTES, reading_option
 from likely.errors import LikelyError
 
@@ -87,3 +89,10 @@ def check_line_lengths(data: bytes, name: str) -> None:
                 "limit. Check that it is a table with one row on each line."
             )
         position = end + 1
+
+
+def count_byte(data: bytes, byte: str, start: int = 0) -> int:
+    """Several times as fast as `bytes.count`."""
+    codes, step = np.frombuffer(data, np.uint8)[start:], 2**18
+    runs = (codes[first : first + step] for first in range(0, len(codes), step))
+    return sum(int(np.count_nonzero(run == ord(byte))) for run in runs)

@@ -111,13 +111,15 @@ def _write_json(frames: Iterable[pl.DataFrame], file: IO[bytes], as_array: bool)
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], folder: Path | None) -> None:
-    """Batches wait on disk, since a Parquet file cannot be appended to."""
+    """All batches but the last wait on disk, since a Parquet file cannot be appended to."""
     with tempfile.TemporaryDirectory(prefix=".likely-", dir=folder) as parts:
-        scans = []
-        for index, frame in enumerate(frames):
-            frame.write_parquet(packed := io.BytesIO(), compression="lz4")
-            (part := Path(parts, str(index))).write_bytes(packed.getbuffer())
-            scans.append(pl.scan_parquet(part, glob=False))
+        scans: list[pl.LazyFrame] = []
+        for frame in frames:
+            if scans:
+                scans[-1].collect().write_parquet(packed := io.BytesIO(), compression="lz4")
+                (part := Path(parts, str(len(scans)))).write_bytes(packed.getbuffer())
+                scans[-1] = pl.scan_parquet(part, glob=False)
+            scans.append(frame.lazy())
         try:
             pl.concat(scans, how="vertical_relaxed").sink_parquet(file)
         except pl.exceptions.PolarsError as error:  # its name for a full disk

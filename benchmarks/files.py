@@ -1,0 +1,125 @@
+"""Reading and writing tables, beside pandas and beside Polars' own unchecked reader."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from benchmarks.measure import best_seconds, duration, print_table
+from likely.data.table import as_table
+from likely.data.writing import write_table
+
+_PEAK = """
+import re, sys
+from likely.data.batches import batches
+from likely.data.writing import write_table
+write_table((batch.typed() for batch in batches(sys.argv[1])), sys.argv[2])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def metrics(rows: int, columns: int = 6) -> pl.DataFrame:
+    """Times, 20 hosts, and measurements with 1% blanks."""
+    rng = np.random.default_rng(0)
+    values = rng.lognormal(3, 1, (rows, columns)).round(2)
+    values[rng.random(values.shape) < 0.01] = np.nan
+    row = pl.int_range(rows)
+    return pl.from_numpy(values, [f"m{n}" for n in range(columns)]).select(
+        (pl.datetime(2025, 1, 13) + pl.duration(minutes=row // 20)).alias("timestamp"),
+        ("web-" + (row % 20).cast(pl.String)).alias("host"),
+        pl.all().fill_nan(None),
+    )
+
+
+def read_typed(path: Path) -> object:
+    """What a fit does: find each column's kind, then read it so."""
+    table = as_table(path)
+    numbers = [name for name, kind in table.kinds().items() if kind == "number"]
+    return table.numbers(numbers), table.labels("host"), table.times("timestamp")
+
+
+def reading_rows(folder: Path) -> list[list[str]]:
+    iso, local = "%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M"
+    plain = {"datetime_format": iso}
+    german = {"datetime_format": local, "separator": ";", "decimal_comma": True}
+    cases = [
+        ("1,000 rows", metrics(1000), plain),
+        ("100,000 rows", metrics(100_000), plain),
+        ("1,000,000 rows", metrics(1_000_000), plain),
+        ("1,000,000 rows, NA for a blank", metrics(1_000_000), plain | {"null_value": "NA"}),
+        ("1,000,000 rows, all quoted", metrics(1_000_000), plain | {"quote_style": "always"}),
+        ("1,000,000 rows, 1,5 and 13.01.2025", metrics(1_000_000), german),
+        ("5,000 rows, 1,000 columns", metrics(5000, 1000), plain),
+    ]
+    rows, path = [], folder / "table.csv"
+    for name, frame, options in cases:
+        frame.write_csv(path, **options)
+        comma, separator = "decimal_comma" in options, options.get("separator", ",")
+        told = {"sep": separator, "decimal": ".,"[comma], "date_format": options["datetime_format"]}
+        ours, pandas, polars = best_seconds(
+            partial(read_typed, path),
+            partial(pd.read_csv, path, parse_dates=["timestamp"], **told),
+            partial(
+                pl.read_csv,
+                path,
+                separator=separator,
+                decimal_comma=comma,
+                null_values="NA",
+                try_parse_dates=True,
+            ),
+            rounds=3,
+        )
+        rows.append([name, *map(duration, (ours, pandas, polars)), f"{pandas / ours:.1f}x"])
+    return rows
+
+
+def writing_rows(folder: Path) -> list[list[str]]:
+    frame = metrics(200_000)
+    peer = frame.to_pandas()
+    writers: dict[str, Callable[[Path], object]] = {
+        "csv": partial(peer.to_csv, index=False),
+        "jsonl": partial(peer.to_json, orient="records", lines=True, date_format="iso"),
+        "parquet": peer.to_parquet,
+    }
+    rows = []
+    for ending, write in writers.items():
+        path = folder / f"out.{ending}"
+        ours, pandas = best_seconds(
+            partial(write_table, frame, path), partial(write, path), rounds=3
+        )
+        rows.append([ending, duration(ours), duration(pandas), f"{pandas / ours:.1f}x"])
+    return rows
+
+
+def peak_megabytes(folder: Path, rows: int) -> float:
+    metrics(rows).write_csv(path := folder / "large.csv")
+    command = [sys.executable, "-c", _PEAK, path, folder / "copy.csv"]
+    return int(subprocess.run(command, capture_output=True, check=True).stdout) / 1024
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        print_table(
+            "A CSV file to numbers, categories and times (the peers are told its form)",
+            ["file", "likely", "pandas", "Polars alone", "against pandas (goal 2x)"],
+            reading_rows(folder),
+        )
+        print_table(
+            "Writing 200,000 rows",
+            ["format", "likely", "pandas", "against pandas (goal 2x)"],
+            writing_rows(folder),
+        )
+        if sys.platform == "linux":
+            small, large = (peak_megabytes(folder, rows) for rows in (1_000_000, 10_000_000))
+            print_table(
+                "Peak memory, reading and writing CSV in batches",
+                ["1 million rows", "10 million rows", "ratio", "target"],
+                [[f"{small:.0f} MB", f"{large:.0f} MB", f"{large / small:.2f}x", "at most 1.5x"]],
+            )
