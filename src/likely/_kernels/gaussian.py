@@ -86,6 +86,18 @@ def _lowest(bits: Ints) -> int:
 
 
 @kernel
+def _log(x: np.float32) -> np.float32:
+    """The logarithm of x >= 1 from its exponent and a series: unlike math.log, it vectorises."""
+    bits = np.float32(x).view(np.int32)
+    exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)
+    mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
+    t = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
+    s = t * t
+    series = np.float32(2) + s * (np.float32(2 / 3) + s * (np.float32(0.4) + s * np.float32(2 / 7)))
+    return np.float32(exponent) * np.float32(0.6931471805599453) + t * series
+
+
+@kernel
 def mix(distances: Floats, costs: Floats, tails: float, width: int, scratch: Floats) -> float:
     """-log of the sum of exp(-cost - distance / 2), or of its Student t form if `tails` is set.
 
@@ -95,8 +107,9 @@ def mix(distances: Floats, costs: Floats, tails: float, width: int, scratch: Flo
     if count == 1 and not tails:
         return costs[0] + 0.5 * distances[0]
     if tails:
+        power, scale = np.float32(0.5 * (tails + width)), np.float32(1 / tails)
         for k in range(count):
-            scratch[k] = costs[k] + 0.5 * (tails + width) * math.log(1 + distances[k] / tails)
+            scratch[k] = costs[k] + power * _log(np.float32(1) + np.float32(distances[k]) * scale)
     else:
         for k in range(count):
             scratch[k] = costs[k] + np.float32(0.5) * distances[k]

@@ -12,9 +12,7 @@ _LANES = 8
 
 
 @ordered_kernel
-def group_moments(
-    rows: Floats, order: Ints, starts: Ints, means: Floats, scatters: Floats
-) -> None:
+def group_moments(rows: Floats, order: Ints, starts: Ints, means: Floats, scatters: Floats) -> None:
     """The mean and the scatter about it of rows order[starts[g]:starts[g + 1]], for each g.
 
     An empty `order` means the rows as they stand. A scatter with one row gets the diagonal only.

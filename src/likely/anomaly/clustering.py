@@ -1,5 +1,7 @@
 """Learn a mixture: k-means, then one Gaussian for each group."""
 
+import math
+
 import numpy as np
 
 from likely._kernels.gaussian import nearest_components
@@ -67,4 +69,7 @@ def fit_mixture(
         whitening = whitening_of(scatters, ridge / 2)
     else:
         whitening = np.repeat((pooled + ridge) ** -0.5, len(sizes), axis=0)
-    return Mixture(view, sizes / count, means, whitening.astype(np.float32), tails)
+    normaliser = width / 2 * math.log((tails or 2) * math.pi)
+    if tails:
+        normaliser += math.lgamma(tails / 2) - math.lgamma((tails + width) / 2)
+    return Mixture(view, sizes / count, means, whitening.astype(np.float32), tails, normaliser)

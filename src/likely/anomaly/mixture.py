@@ -59,7 +59,9 @@ def _lone_tiles(mean: Floats, whitening: Floats) -> tuple[Floats, Ints]:
     tiles = _aligned_zeros((1, ends[-1], lanes), whitening.dtype)
     tiles[0, (firsts + 1 - spans[:, 0])[row // lanes] + column, row % lanes] = whitening
     outputs = np.arange(width)
-    tiles[0, firsts[outputs // lanes], outputs % lanes] = -np.bincount(row, whitening * mean[column])
+    tiles[0, firsts[outputs // lanes], outputs % lanes] = -np.bincount(
+        row, whitening * mean[column]
+    )
     return tiles, spans
 
 
@@ -71,6 +73,19 @@ class Mixture:
     whitening: Floats  # for each component, the lower triangle of inv(L), or only its diagonal
     tails: float  # Student t's degrees of freedom; 0 for Gaussians
     constant: float = 0.0  # added to every score
+
+    @property
+    def width(self) -> int:
+        return self.means.shape[1]
+
+    @cached_property
+    def precision(self) -> Floats | None:
+        """The inverse covariance of the first component, in the view; None if it is diagonal."""
+        if self.whitening.shape == self.means.shape:
+            return None
+        inverse = np.zeros((self.width, self.width))
+        inverse[np.tril_indices(self.width)] = self.whitening[0]
+        return inverse.T @ inverse
 
     @cached_property
     def _costs(self) -> tuple[Floats, float]:
@@ -93,6 +108,7 @@ class Mixture:
     def scores(self, rows: Floats) -> Floats:
         """The negative log density of each row, on the cells that it has."""
         rows, scores = read_only(rows, np.float64), np.empty(len(rows))
+        require(rows.shape[1] == self.width, "the width of the rows")
         score_rows(rows, *self._arguments, scores)
         if np.isnan(scores.sum()):
             blank = np.isnan(scores)

@@ -47,9 +47,7 @@ class Moments:
         require(len(self.scatter) in (1, width), "a scatter matrix")
 
 
-def moments_by_group(
-    rows: Floats, order: Ints, starts: Ints, full: bool
-) -> tuple[Floats, Floats]:
+def moments_by_group(rows: Floats, order: Ints, starts: Ints, full: bool) -> tuple[Floats, Floats]:
     """Means and scatters of the groups `order[starts[g]:starts[g + 1]]`; none may be empty."""
     groups, width = len(starts) - 1, rows.shape[1]
     means, scatters = np.empty((groups, width)), np.empty((groups, width if full else 1, width))

@@ -57,7 +57,10 @@ def _standardised(view: View, rows: Floats) -> View:
     origin, slope, height = view.lines
     if not view.knots.size:
         origin, height = centre[None], height + centre
-    knots, lines = view.knots, np.stack([origin, slope / deviation, (height - moments.mean) / deviation])
+    knots, lines = (
+        view.knots,
+        np.stack([origin, slope / deviation, (height - moments.mean) / deviation]),
+    )
     if not constant.any():
         return View(knots, lines)
     spare = max(0, 3 - lines.shape[1])

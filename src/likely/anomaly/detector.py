@@ -1,0 +1,272 @@
+"""The detector that users call."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from likely._kernels.jit import Flags, Floats, Ints
+from likely._model.estimator import Estimator
+from likely.anomaly.answers import annotations, fault_lines
+from likely.anomaly.fitting import NO_ANOMALIES, fit_model
+from likely.anomaly.incidents import incident_lines
+from likely.anomaly.inputs import history_parts, labelled_rows, new_parts, typical_row, wide_table
+from likely.anomaly.learning import with_facts, with_flagged_share
+from likely.anomaly.metrics import evaluation
+from likely.anomaly.model import AnomalyModel, Scored
+from likely.anomaly.settings import Settings, settings_from
+from likely.anomaly.summary import summarise
+from likely.anomaly.tuning import costs_from, tuned_on
+from likely.anomaly.updating import updated
+from likely.data.table import Table
+from likely.errors import LikelyError, warn
+
+Columns = str | Iterable[str] | None
+
+
+def _say(notes: Iterable[str]) -> None:
+    for note in notes:
+        warn(note)
+
+
+class AnomalyDetector(Estimator[AnomalyModel]):
+    """Learns p(x) from normal rows, and flags a row when p(x) < epsilon, with the reason.
+
+    A `table` is a pandas, Polars or Arrow table, a NumPy array, a list of dicts, or a path.
+    `y` is the name of a column or the labels themselves.
+
+    model: "auto"; "independent" or "multivariate", the textbook Gaussians; or "supervised".
+    by: columns whose groups each have their own normal, such as a host.
+    time: a column of times, for daily and weekly cycles; `time_zone` names the clock they follow.
+    metric: in a long table (time, host, metric, value), the column that names the metric.
+    ignore: columns that are carried along and not modelled.
+    features: further measurements, such as {"cpu_per_mbps": "cpu_pct / net_mbps"}.
+    transforms: for each column "log", "sqrt", ("log", c), ("power", p) or "auto"; or one for all.
+    false_alarms: the share of normal rows to flag; with `time` also "1/hour", "1/day", "1/week".
+    epsilon, log_epsilon: for a textbook model, the threshold on p(x) itself.
+    anomaly_label: the label, or labels, that mean an anomaly.
+    leave_out: the number that the summary gave a group apart, if that group is a fault.
+    """
+
+    _kind = "anomaly"
+    _state_type = AnomalyModel
+
+    def __init__(
+        self,
+        model: str = "auto",
+        *,
+        by: Columns = None,
+        time: str | None = None,
+        time_zone: str | None = None,
+        metric: str | None = None,
+        ignore: Columns = None,
+        features: Mapping[str, str] | None = None,
+        transforms: Mapping[str, Any] | str | None = None,
+        false_alarms: float | str = 0.001,
+        epsilon: float | None = None,
+        log_epsilon: float | None = None,
+        anomaly_label: Any = None,
+        leave_out: int | Iterable[int] | None = None,
+        random_state: int | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.model = model
+        self.by = by
+        self.time = time
+        self.time_zone = time_zone
+        self.metric = metric
+        self.ignore = ignore
+        self.features = features
+        self.transforms = transforms
+        self.false_alarms = false_alarms
+        self.epsilon = epsilon
+        self.log_epsilon = log_epsilon
+        self.anomaly_label = anomaly_label
+        self.leave_out = leave_out
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _settings(self) -> Settings:
+        return settings_from(self.get_params())
+
+    def _table(self, table: Any) -> Table:
+        return wide_table(self._fitted.layout, table)
+
+    def _scored(self, table: Any) -> Scored:
+        model, table = self._fitted, self._table(table)
+        scored = model.score(model.layout.read(table), self.n_jobs)
+        _say(table.notes)
+        return scored
+
+    def fit(
+        self,
+        table: Any,
+        y: Any = None,
+        *,
+        miss_cost: float | None = None,
+        alarm_cost: float | None = None,
+    ) -> Self:
+        """Learn from a history that is mostly normal. Labels choose the model and the threshold."""
+        settings, costs = self._settings(), costs_from(miss_cost, alarm_cost)
+        parts, long_columns = history_parts(table, y, settings)
+        model = fit_model(parts, settings, y, costs)
+        layout = dataclasses.replace(model.layout, metric=long_columns)
+        self._state = dataclasses.replace(model, layout=layout)
+        _say(model.facts.notes)
+        return self
+
+    def tune(
+        self, table: Any, y: Any, *, miss_cost: float | None = None, alarm_cost: float | None = None
+    ) -> Self:
+        """Choose the model and the threshold on validation rows: by F1, or for the lowest cost."""
+        model, table, costs = self._fitted, self._table(table), costs_from(miss_cost, alarm_cost)
+        readings, labels, meaning = labelled_rows(model, table, y, self._settings())
+        notes = [note for note in model.facts.notes if note != NO_ANOMALIES]
+        if not labels.any():
+            self._state = with_facts(
+                model, notes=[*notes, NO_ANOMALIES] if not model.meaning else notes
+            )
+            _say(
+                [
+                    *table.notes,
+                    NO_ANOMALIES
+                    if not model.meaning
+                    else "No row is labelled as an anomaly, so the threshold stays.",
+                ]
+            )
+            return self
+        if labels.all():
+            raise LikelyError(f"{meaning} That leaves no normal row to tune on. Add some.")
+        model = with_facts(tuned_on(model, readings, labels, costs, self.n_jobs), notes=notes)
+        self._state = with_flagged_share(dataclasses.replace(model, meaning=meaning), self.n_jobs)
+        _say(table.notes)
+        return self
+
+    def update(self, table: Any, *, half_life: Any = None) -> Self:
+        """Learn from new rows too, except from incidents. `half_life` is rows, or as "7d"."""
+        model = self._fitted
+        settings = dataclasses.replace(self._settings(), model=model.kind)
+        self._state = updated(model, new_parts(model.layout, table), settings, half_life)
+        _say(self._state.facts.last_update[1:])
+        return self
+
+    def score_samples(self, table: Any) -> Floats:
+        """log p(x); for the default model, a mean of log densities. NaN for a row with no cell."""
+        return -self._scored(table).scores
+
+    def decision_function(self, table: Any) -> Floats:
+        """Negative for an anomaly."""
+        return self.score_samples(table) - self.offset_
+
+    def anomaly_score(self, table: Any) -> Floats:
+        """3 means that one normal row in 1,000 is this strange."""
+        return self._fitted.calibration.rarity(self._scored(table).scores)
+
+    def is_anomaly(self, table: Any) -> Flags:
+        return self._scored(table).flags
+
+    def predict(self, table: Any) -> Ints:
+        """-1 for an anomaly, else 1."""
+        return np.where(self._scored(table).flags, -1, 1)
+
+    def fit_predict(self, table: Any, y: Any = None) -> Ints:
+        return self.fit(table, y).predict(table)
+
+    def annotate(self, table: Any) -> Any:
+        """The table, then anomaly_score, is_anomaly, reason_column, reason and note."""
+        table = self._table(table)
+        columns = annotations(self._fitted, table, self.n_jobs)
+        _say(table.notes)
+        return table.with_columns(columns)
+
+    def explain(self, table: Any) -> Any:
+        """For each flagged row and column at fault: value, expected, low, high and reason."""
+        table = self._table(table)
+        lines = fault_lines(self._fitted, table, self.n_jobs)
+        _say(table.notes)
+        return table.like(lines)
+
+    def incidents(self, table: Any) -> Any:
+        """Runs of flagged rows, and shifts that last: group, start, end, rows, peak, reason."""
+        table = self._table(table)
+        lines = incident_lines(self._fitted, table, self.n_jobs)
+        _say(table.notes)
+        return table.like(lines)
+
+    def rows_apart(self, table: Any) -> Any:
+        """The rows of the groups that the summary says lie apart, with their `group_apart`."""
+        model, table = self._fitted, self._table(table)
+        z, numbers = self._scored(table).residuals.z, np.zeros(table.height, np.int64)
+        for number, cluster in reversed(list(enumerate(model.apart, 1))):
+            numbers[cluster.rule.holds(z)] = number
+        return table.take(numbers > 0).with_columns(
+            pl.DataFrame({"group_apart": numbers[numbers > 0]})
+        )
+
+    def evaluate(self, table: Any, y: Any) -> dict[str, Any]:
+        """Precision, recall, F1 and average precision with 95% intervals, ROC AUC, and the counts."""
+        model, table = self._fitted, self._table(table)
+        readings, labels, _ = labelled_rows(model, table, y, self._settings())
+        scored = model.score(readings, self.n_jobs)
+        _say(table.notes)
+        return evaluation(scored.scores, scored.flags, labels)
+
+    def score(self, table: Any, y: Any) -> float:
+        """Average precision, so that a grid search needs no sign."""
+        return float(self.evaluate(table, y)["average_precision"])
+
+    def summary(self) -> str:
+        return summarise(self._fitted)
+
+    def example(self) -> dict[str, Any]:
+        """A typical row, with the columns that scoring needs."""
+        return typical_row(self._fitted)
+
+    @property
+    def offset_(self) -> float:
+        """log epsilon: a row is flagged when `score_samples` is below it."""
+        return -self._fitted.threshold
+
+    @property
+    def epsilon_(self) -> float:
+        return math.exp(min(self.offset_, 709))
+
+    @property
+    def evaluation_(self) -> dict[str, Any] | None:
+        """As `evaluate` gives it, on labelled rows that took no part in the choice; else None."""
+        return self._fitted.facts.evaluation
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The columns that scoring needs."""
+        if not self._fitted.layout.named:
+            raise AttributeError("The detector was fitted on columns without names.")
+        return np.array(self._fitted.layout.needed, object)
+
+    @property
+    def n_features_in_(self) -> int:
+        layout = self._fitted.layout
+        return len(layout.needed if layout.named else layout.inputs)
+
+    @property
+    def mean_(self) -> Floats:
+        """Of a textbook model: the mean of each measurement, after its transform."""
+        if (moments := self._fitted.moments) is None:
+            raise AttributeError("Only the textbook models have one mean and covariance.")
+        return moments.mean
+
+    @property
+    def covariance_(self) -> Floats:
+        """Of a textbook model; diagonal for "independent"."""
+        if (moments := self._fitted.moments) is None:
+            raise AttributeError("Only the textbook models have one mean and covariance.")
+        return np.diag(moments.variances) if moments.covariance.ndim == 1 else moments.covariance
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        inputs = InputTags(allow_nan=True, string=True, categorical=True, dict=True)
+        return Tags("outlier_detector", TargetTags(required=False), input_tags=inputs)

@@ -1,0 +1,205 @@
+"""A whole fit: find the columns, sample, learn, pass over every row where that counts, tune."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from likely._kernels.jit import Flags
+from likely._kernels.threads import single_threaded_blas
+from likely.anomaly.density import Density
+from likely.anomaly.gathering import (
+    Gathered,
+    gather,
+    read_history,
+    sample_size,
+    without_infinities,
+)
+from likely.anomaly.gaussians import fit_gaussian, singular_causes, textbook_moments
+from likely.anomaly.labels import (
+    BLANK,
+    Meaning,
+    columns_equal_to,
+    labels_of,
+    meaning_of,
+    require_mostly_normal,
+)
+from likely.anomaly.layout import Layout
+from likely.anomaly.learning import History, examine, learn, with_facts, with_flagged_share
+from likely.anomaly.metrics import Costs
+from likely.anomaly.model import AnomalyModel, Cluster
+from likely.anomaly.moments import Moments
+from likely.anomaly.parts import Parts
+from likely.anomaly.readings import Readings, Sample
+from likely.anomaly.roles import find_layout
+from likely.anomaly.settings import Settings
+from likely.anomaly.tally import Tally
+from likely.anomaly.tuning import cross_tuned, textbook_tuned
+from likely.data.table import Table
+from likely.errors import LikelyError, counted, listed, option
+
+NO_ANOMALIES = (
+    "No row is labelled as an anomaly, so the threshold is still that for unlabelled rows."
+)
+_ROWS_FOR_A_COLUMN = 10
+
+
+def _require_rows(count: int, settings: Settings, what: str = "row") -> None:
+    least = 2 if settings.is_textbook else 5
+    if count < least:
+        raise LikelyError(
+            f"Cannot learn from {counted(count, what)} (n_samples={count}): at least {least} rows "
+            f"are needed, and {_ROWS_FOR_A_COLUMN} or more for each column are best. Add rows."
+        )
+
+
+def _layout_of(parts: Parts, settings: Settings, y: Any) -> Layout:
+    first = next(parts.tables())
+    if first.whole is None:
+        _require_rows(first.height, settings)
+    labels = (
+        []
+        if y is None
+        else first.require([y])
+        if isinstance(y, str)
+        else columns_equal_to(first, y)
+    )
+    return find_layout(parts.tables(), settings, labels)
+
+
+def _leaving_out(
+    model: AnomalyModel, numbers: list[int]
+) -> tuple[list[Cluster], Callable[[Readings], Flags]]:
+    """The groups that the summary gave these numbers, and a test for their rows."""
+    if unknown := [number for number in numbers if not 1 <= number <= len(model.apart)]:
+        raise LikelyError(
+            f"There is no group {listed(unknown, last='or')} to leave out: this history has "
+            f"{counted(len(model.apart), 'group')} apart. Fit without {option('leave_out')}, and "
+            "read the summary."
+        )
+    clusters, baseline = [model.apart[number - 1] for number in numbers], model.baseline
+
+    def is_member(readings: Readings) -> Flags:
+        z = baseline.residuals(readings).z
+        return np.any([cluster.rule.holds(z) for cluster in clusters], axis=0)
+
+    return clusters, is_member
+
+
+def exact_statistics(model: AnomalyModel, readings: Readings, n_jobs: int | None) -> Moments | None:
+    """A textbook model's moments of these rows."""
+    if model.moments is None or not len(readings):
+        return None
+    z = model.baseline.residuals(readings).z
+    return textbook_moments(z, model.kind == "multivariate", n_jobs, model.moments)
+
+
+def merged_moments(first: Moments | None, second: Moments | None) -> Moments | None:
+    return first.merged(second) if first and second else first or second
+
+
+def with_moments(model: AnomalyModel, moments: Moments) -> AnomalyModel:
+    density = Density([fit_gaussian(moments)], np.ones(1))
+    return dataclasses.replace(model, moments=moments, density=density)
+
+
+def _from_every_row(
+    model: AnomalyModel, parts: Parts, normal_rows: Callable[[Table], Readings], n_jobs: int | None
+) -> AnomalyModel:
+    """The levels of groups, and a textbook Gaussian, do not rest on the sample."""
+    if model.layout.by:
+        baseline = model.baseline
+        tally = parts.fold(lambda table, _: baseline.tally(normal_rows(table)), Tally.merged)
+        model = dataclasses.replace(model, baseline=baseline.with_tally(tally))
+    if model.moments is None:
+        return model
+    moments = parts.fold(
+        lambda t, _: exact_statistics(model, normal_rows(t), n_jobs), merged_moments
+    )
+    return with_moments(model, moments) if moments else model
+
+
+def _warnings(model: AnomalyModel, gathered: Gathered) -> list[str]:
+    layout, rows = model.layout, round(model.facts.rows)
+    notes, width = gathered.set_aside(layout), len(layout.measurements)
+    if empty := [column for column, role in layout.carried.items() if role == "empty"]:
+        notes.append(f"Left out {listed(empty)}: every cell is blank.")
+    if layout.often_infinite:
+        notes.append(
+            f"Infinity is common in {listed(layout.often_infinite)}, so it counts as a blank."
+        )
+    if rows < _ROWS_FOR_A_COLUMN * width and (model.kind != "independent" or rows < 10):
+        notes.append(
+            f"Only {counted(rows, 'row')} for {counted(width, 'column')}: with so few rows the model "
+            f"is rough. {_ROWS_FOR_A_COLUMN} rows for each column or more are best."
+        )
+    if model.moments is not None:
+        notes += singular_causes(model.moments, layout.measurements)
+    return notes
+
+
+def _with_labels(
+    model: AnomalyModel,
+    history: History,
+    anomalies: Sample | None,
+    costs: Costs | None,
+    settings: Settings,
+) -> AnomalyModel:
+    if anomalies is None or not len(anomalies.keys):
+        return with_facts(model, notes=[*model.facts.notes, NO_ANOMALIES])
+    if settings.is_textbook:
+        return textbook_tuned(model, history, anomalies.readings, costs)
+    return cross_tuned(model, anomalies.readings, costs, settings.n_jobs)
+
+
+def fit_model(
+    parts: Parts, settings: Settings, y: Any = None, costs: Costs | None = None
+) -> AnomalyModel:
+    """`y` is a column's name or, for a table in memory, the labels themselves."""
+    layout = _layout_of(parts, settings, y)
+    most, seed = sample_size(layout, settings.is_textbook), settings.seed
+    gathered = parts.fold(
+        lambda table, first: gather(table, read_history(layout, table), first, y, most, seed),
+        Gathered.merged,
+    )
+    layout = dataclasses.replace(layout, spellings=gathered.spellings)
+    meaning: Meaning | None = None
+    if y is not None:
+        counts = {label: sample.total for label, sample in gathered.samples.items()}
+        meaning = meaning_of(
+            counts, y if isinstance(y, str) else None, settings.anomaly_labels, None
+        )
+        require_mostly_normal(meaning, counts, said=bool(settings.anomaly_labels))
+    sample = gathered.sample_of(meaning.normal if meaning else [BLANK])
+    _require_rows(len(sample.keys) if sample else 0, settings, "normal row" if meaning else "row")
+    assert sample is not None
+
+    with single_threaded_blas():
+        history = examine(sample.readings, layout, settings)
+        model, is_left_out = learn(history, sample, layout, settings, y is not None), None
+        if settings.leave_out:
+            clusters, is_left_out = _leaving_out(model, settings.leave_out)
+            sample = sample.without(is_left_out(sample.readings))
+            history = examine(sample.readings, layout, settings)
+            model = learn(history, sample, layout, settings, y is not None)
+            model = with_facts(model, left_out=clusters)
+
+        def normal_rows(table: Table) -> Readings:
+            readings = without_infinities(layout.read(table))[0]
+            skipped = readings.empty_rows()
+            if meaning:
+                skipped |= meaning.flags(*labels_of(table, y))
+            if is_left_out:
+                skipped |= is_left_out(readings)
+            return readings.take(~skipped) if skipped.any() else readings
+
+        if not sample.is_whole:
+            model = _from_every_row(model, parts, normal_rows, settings.n_jobs)
+        model = with_facts(model, notes=_warnings(model, gathered))
+        if meaning:
+            model = dataclasses.replace(model, meaning=meaning)
+            model = _with_labels(
+                model, history, gathered.sample_of(meaning.anomalous), costs, settings
+            )
+    return with_flagged_share(model, settings.n_jobs)

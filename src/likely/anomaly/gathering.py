@@ -1,0 +1,97 @@
+"""The first pass over a history: a bounded sample for each label, and what was set aside."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from likely._kernels.jit import Ints
+from likely.anomaly.labels import BLANK, labels_of
+from likely.anomaly.layout import Layout, ignore_remedy
+from likely.anomaly.readings import Readings, Sample, random_keys
+from likely.data.table import Table
+from likely.errors import counted, listed
+
+_MOST_NOTES = 20
+
+
+def sample_size(layout: Layout, textbook: bool) -> int:
+    """How many rows a fit holds at once. Groups and cycles need more than a density does."""
+    width = len(layout.measurements) + len(layout.categories)
+    if layout.by or layout.clock:
+        return int(np.clip(6_000_000 // width, 20_000, 800_000))
+    return 20_000 if textbook else int(np.clip(6_000_000 // width, 20_000, 200_000))
+
+
+def memory_size(layout: Layout) -> int:
+    """How many of them the model keeps, for `update`."""
+    width = len(layout.measurements) + len(layout.categories)
+    return int(np.clip(1_000_000 // width, 1000, 150_000 if layout.by or layout.clock else 50_000))
+
+
+def without_infinities(readings: Readings) -> tuple[Readings, Ints]:
+    """With each infinite cell blank, and their number in each column."""
+    infinite = np.isinf(readings.numbers)
+    if not infinite.any():
+        return readings, np.zeros(infinite.shape[1], np.int64)
+    numbers = np.where(infinite, np.nan, readings.numbers)
+    return Readings(numbers, readings.labels, readings.groups, readings.times), infinite.sum(axis=0)
+
+
+@dataclass
+class Gathered:
+    samples: dict[str, Sample]  # for each label
+    most: int
+    infinite: Ints
+    empty: int
+    notes: list[str]
+    spellings: dict[str, str]
+
+    def merged(self, other: "Gathered") -> "Gathered":
+        samples = self.samples | other.samples
+        for label in self.samples.keys() & other.samples.keys():
+            samples[label] = self.samples[label].merged(other.samples[label], self.most)
+        notes = list(dict.fromkeys(self.notes + other.notes))[:_MOST_NOTES]
+        infinite, empty = self.infinite + other.infinite, self.empty + other.empty
+        return Gathered(
+            samples, self.most, infinite, empty, notes, other.spellings | self.spellings
+        )
+
+    def sample_of(self, labels: list[str]) -> Sample | None:
+        found = [self.samples[label] for label in labels if label in self.samples]
+        return reduce(lambda a, b: a.merged(b, self.most), found) if found else None
+
+    def set_aside(self, layout: Layout) -> list[str]:
+        notes = list(self.notes)
+        if self.infinite.any():
+            cells = (
+                f"{counted(int(self.infinite[j]), 'infinite cell')} in {layout.measurements[j]}"
+                for j in np.flatnonzero(self.infinite)
+            )
+            notes.append(f"Set aside {listed(cells)}.")
+        if self.empty:
+            notes.append(
+                f"Skipped {counted(self.empty, 'row')} in which every modelled cell is blank."
+            )
+        return notes
+
+
+def gather(table: Table, readings: Readings, first: int, y: Any, most: int, seed: int) -> Gathered:
+    """`readings` are the table's, and `first` is the position of its first row in the input."""
+    cleaned, infinite = without_infinities(readings)
+    usable, keys = ~cleaned.empty_rows(), random_keys(first, len(readings), seed)
+    labels, codes = ([BLANK], 0) if y is None else labels_of(table, y)
+    samples = {}
+    for code, label in enumerate(labels):
+        rows = usable & (codes == code)
+        total = int(rows.sum())
+        rate = 1.0 if total <= most else float(np.partition(keys[rows], most)[most])
+        rows &= keys < rate
+        samples[label] = Sample(cleaned.take(rows), keys[rows], rate, total)
+    empty = len(usable) - int(usable.sum())
+    return Gathered(samples, most, infinite, empty, list(table.notes), dict(table.spellings))
+
+
+def read_history(layout: Layout, table: Table) -> Readings:
+    return layout.read(table, layout.values(table, ignore_remedy))

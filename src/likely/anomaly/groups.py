@@ -1,0 +1,153 @@
+"""A level and a spread for each group. A small group borrows from its family, or from the whole.
+
+A family is the groups whose names agree up to the first digit: web-01 and web-07.
+"""
+
+import dataclasses
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from likely._kernels.jit import Floats, Ints
+from likely._model.records import record, require, require_array
+from likely.anomaly.layout import KEY_SEPARATOR
+from likely.anomaly.tally import Tally, numbered, padded, sums_by
+from likely.data.ids import Ids
+
+WHOLE = 0  # the family of every group that has no other
+_MOST_FAMILIES = 50
+_NO_FAMILIES = Ids(pl.Series([], dtype=pl.String), 0)
+
+
+def _stems(names: pl.Series) -> pl.Series:
+    return names.str.to_lowercase().str.replace_all(rf"\d[^{KEY_SEPARATOR}]*", "")
+
+
+def find_families(names: pl.Series) -> Ids:
+    counts = _stems(names).alias("stem").value_counts().filter(pl.col("count") > 1)
+    counts = counts.sort(["count", "stem"], descending=[True, False]).head(_MOST_FAMILIES)
+    sizes = counts["count"].to_numpy()
+    if 2 * sizes.sum() < len(names) or sizes.max(initial=0) == len(names):
+        return _NO_FAMILIES
+    return numbered(counts["stem"])[0]
+
+
+def families_of(families: Ids, names: pl.Series) -> Ints:
+    return families.find(_stems(names)) + 1 if len(families) else np.zeros(len(names), np.int32)
+
+
+@record
+class Prior:
+    """What is known of a group before its first row. Matrices are families x columns."""
+
+    centre: Floats
+    between: Floats  # the variance of the groups' levels
+    within: Floats  # the usual variance about a level
+    unevenness: Floats  # for each column, the variance of the logarithm of that variance
+    persistence: Floats  # the correlation of rows of one day, which makes them tell less
+    rows_a_day: float
+    tightness: Floats  # how much less a column varies once the others are known
+
+    def posterior(
+        self, count: Floats, mean: Floats, scatter: Floats, family: Ints
+    ) -> tuple[Floats, Floats]:
+        """The centre of a group's next row, and its deviation about that."""
+        centre, between, within = self.centre[family], self.between[family], self.within[family]
+        worth = 1 / (1 + self.persistence * np.clip(count - 1, 0, self.rows_a_day))
+        rows, freedom = count * worth, np.maximum(count - 1, 0) * worth
+        own = scatter / np.maximum(count - 1, 1e-9)
+        # A group that plainly differs from the rest borrows less than the rest suggest.
+        oddness = np.log(np.clip(own / within, 1e-6, 1e30)) ** 2 / 4 - 8 / (freedom + 1e-9)
+        borrowed = np.maximum(2, 2 / np.maximum(self.unevenness, oddness)) / (1 + freedom / 30) ** 2
+        variance = (borrowed * within + freedom * own) / (borrowed + freedom)
+        variance *= 1 + 3 / (borrowed + freedom)
+        variance = np.maximum(variance, 1e-12 * (between + within))
+        offset = np.where(count > 0, mean - centre, 0)
+        between = np.maximum(np.maximum(between, offset**2 / 4), variance / 20)
+        doubt = between * variance / (variance + rows * between)
+        doubt = np.where(count > 0, doubt, doubt * self.tightness)
+        trust = rows * between / (variance + rows * between)
+        return centre + trust * offset, np.sqrt(variance + doubt)
+
+    def check(self) -> None:
+        for matrix in (self.between, self.within):
+            require_array(matrix, np.float64, *self.centre.shape)
+
+
+def _by_family(family: Ints, families: int, values: Floats) -> Floats:
+    """Sums for each family; the whole takes every group."""
+    sums = sums_by(family, families, values)
+    sums[WHOLE] = sums.sum(axis=0)
+    return sums
+
+
+def fit_prior(tally: Tally, family: Ints, families: int) -> Prior:
+    def average(values: Floats, weights: Floats) -> Floats:
+        total = _by_family(family, families, weights)
+        found = _by_family(family, families, values * weights) / np.maximum(total, 1e-300)
+        return np.where(total > 0, found, found[WHOLE])
+
+    count, freedom = tally.count, np.maximum(tally.count - 1, 0)
+    centre = average(tally.mean, weights := count / (count + 2))
+    offsets = tally.mean - centre[family]
+    overall = average((tally.mean - centre[WHOLE]) ** 2, weights)[WHOLE]
+    least = 1e-12 * np.where(overall > 0, overall, 1)
+    own, says = tally.scatter / np.maximum(freedom, 1), np.minimum(freedom, 30)
+    within = np.maximum(average(own, says), least)
+    within = np.where(says.any(axis=0), within, np.maximum(overall, least))
+
+    sizes = np.maximum(_by_family(family, families, (count > 0) * 1.0) - 1, 0)
+    noise = average(within[family] / np.maximum(count, 1), weights)
+    between = np.maximum(
+        average(offsets**2, weights) * (sizes + 1) / np.maximum(sizes, 1) - noise, 0
+    )
+    between[WHOLE] = np.maximum(between[WHOLE], overall - noise[WHOLE])
+    if families > 1:  # a few groups say little of how groups differ
+        usual = (between * sizes)[1:].sum(axis=0) / np.maximum(sizes[1:].sum(axis=0), 1)
+        between[1:] = (between[1:] * sizes[1:] + usual) / (sizes[1:] + 1)
+    between *= 1 + 3 / np.maximum(sizes, 1)
+
+    tested = np.where(freedom >= 4, says, 0)
+    ratios = np.log(np.clip(own / within[family], 1e-3, None))
+    excess = average(ratios**2 - 3 / np.maximum(freedom, 1), tested)[WHOLE]
+    unevenness = np.where(tested.any(axis=0), np.where(excess > 0.02, excess, 1e-15), 0.3)
+    ones = np.ones(count.shape[1])
+    return Prior(centre, between, within, unevenness, 0 * ones, 1.0, ones)
+
+
+@record
+class Effects:
+    tally: Tally
+    families: Ids
+    prior: Prior
+
+    @cached_property
+    def family(self) -> Ints:
+        return padded(families_of(self.families, self.tally.names.values))
+
+    @cached_property
+    def norms(self) -> tuple[Floats, Floats]:
+        """The centre and deviation of each group; then of a new one in each family."""
+        tally, families = self.tally, np.arange(len(self.prior.centre))
+        nothing = np.zeros_like(self.prior.centre)
+        parts = (
+            np.concatenate([part, nothing]) for part in (tally.count, tally.mean, tally.scatter)
+        )
+        count, mean, scatter = parts
+        return self.prior.posterior(count, mean, scatter, np.append(self.family[:-1], families))
+
+    def places(self, cells: pl.Series) -> tuple[Ints, Ints, Ints]:
+        """Each row's group (-1 if it is new), its family, and its row in `norms`."""
+        codes = self.tally.names.find(cells)
+        family = self.family[codes]
+        if not (new := codes < 0).any():
+            return codes, family, codes
+        family[new] = families_of(self.families, cells.filter(new))
+        return codes, family, np.where(new, len(self.tally.names) + family, codes)
+
+    def with_tally(self, tally: Tally) -> "Effects":
+        return dataclasses.replace(self, tally=tally)
+
+    def check(self) -> None:
+        require(self.prior.centre.shape == (len(self.families) + 1, self.tally.mean.shape[1]), "it")

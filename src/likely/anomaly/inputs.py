@@ -1,0 +1,100 @@
+"""What the caller hands to the detector, in the form that its parts take."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from likely._kernels.jit import Flags
+from likely.anomaly.labels import BLANK, Meaning, labels_of, meaning_of
+from likely.anomaly.layout import KEY_SEPARATOR, Layout
+from likely.anomaly.long_tables import find_long_columns, widened
+from likely.anomaly.model import AnomalyModel
+from likely.anomaly.parts import LocalParts, Parts
+from likely.anomaly.readings import Readings
+from likely.anomaly.settings import Settings
+from likely.data.table import Table, as_table
+from likely.errors import LikelyError, counted, option, warn
+
+
+def is_long(layout: Layout, table: Table) -> bool:
+    return layout.metric is not None and table.find(layout.metric[0]) is not None
+
+
+def wide_table(layout: Layout, source: Any) -> Table:
+    """Read as the history was. A model of a long table takes wide ones too."""
+    table = as_table(source, learned=layout.spellings)
+    if layout.metric and layout.clock and is_long(layout, table):
+        return widened(table, layout.metric, [layout.clock.column, *layout.by], layout.needed)
+    return table
+
+
+def history_parts(source: Any, y: Any, settings: Settings) -> tuple[Parts, tuple[str, str] | None]:
+    """And, for a long table, its columns of metric names and of values."""
+    if settings.metric is None or settings.time is None:
+        return LocalParts(source, whole=y is not None and not isinstance(y, str)), None
+    if y is not None:
+        raise LikelyError(
+            f"A long table has no label for each row. Drop the labels, or {option('metric')}."
+        )
+    table, keys = as_table(source), [settings.time, *settings.by]
+    ignored = [name for name in settings.ignore if table.find(name)]
+    columns = find_long_columns(table, settings.metric, keys + ignored)
+    return LocalParts(widened(table, columns, keys, table.require(ignored))), columns
+
+
+def new_parts(layout: Layout, source: Any) -> Parts:
+    return LocalParts(wide_table(layout, source) if layout.metric else source, layout.spellings)
+
+
+def labelled_rows(
+    model: AnomalyModel, table: Table, y: Any, settings: Settings
+) -> tuple[Readings, Flags, Meaning]:
+    """The rows that have a label and a cell, and which of them are anomalies."""
+    if y is None:
+        raise LikelyError("This needs labels. Give y, as the name of a column or as values.")
+    labels, codes = labels_of(table, y)
+    counts = dict(zip(labels, np.bincount(codes, minlength=len(labels)).tolist(), strict=True))
+    meaning = meaning_of(
+        counts, y if isinstance(y, str) else None, settings.anomaly_labels, model.meaning
+    )
+    if not isinstance(y, str) and table.named and not model.meaning:
+        _refuse_modelled_label(model.layout, [getattr(y, "name", None)])
+    _refuse_modelled_label(model.layout, [table.find(y)] if isinstance(y, str) else [])
+    readings = model.layout.read(table)
+    skipped = readings.empty_rows()
+    if BLANK in labels and set(labels) & set(meaning.normal) - {BLANK}:
+        skipped |= codes == labels.index(BLANK)
+    if skipped.any():
+        warn(f"Left out {counted(int(skipped.sum()), 'row')} without a label or without any cell.")
+    return readings.take(~skipped), meaning.flags(labels, codes)[~skipped], meaning
+
+
+def _refuse_modelled_label(layout: Layout, names: list[Any]) -> None:
+    if modelled := [name for name in names if name in layout.columns + layout.categories]:
+        raise LikelyError(
+            f"The model has learned {modelled[0]} as one of its columns, so it cannot be the label. "
+            f"Fit again with it as the label, or with {option('ignore', modelled)}."
+        )
+
+
+def typical_row(model: AnomalyModel) -> dict[str, Any]:
+    """Medians and the commonest names, so that no row of the history is shown."""
+    layout, readings = model.layout, model.memory.cut(2000).readings
+    row: dict[str, Any] = dict.fromkeys(layout.needed)
+    if readings.groups is not None:
+        commonest = readings.groups.drop_nulls().mode().sort().head(1).to_list() or [""]
+        row |= dict(zip(layout.by, commonest[0].split(KEY_SEPARATOR), strict=False))
+        readings = readings.take(readings.groups.eq_missing(commonest[0]).to_numpy())
+    for j, name in enumerate(layout.columns):
+        if len(values := readings.numbers[np.isfinite(readings.numbers[:, j]), j]):
+            median, transform = np.median(values), layout.transforms.get(name)
+            row[name] = float(f"{transform.inverse(median) if transform else median:.6g}")
+    for name, category in zip(layout.categories, model.baseline.categories, strict=True):
+        row[name] = next(iter(category.commonest()), None)
+    if layout.clock and readings.times is not None and np.isfinite(readings.times).any():
+        latest = datetime.fromtimestamp(np.nanmax(readings.times[:, 0]), UTC)
+        row[layout.clock.column] = (
+            latest if layout.clock.zone else latest.replace(tzinfo=None)
+        ).isoformat()
+    return row

@@ -1,0 +1,94 @@
+"""Annotate files of any size, and standard input as it arrives, in constant memory."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from likely.anomaly.detector import AnomalyDetector
+from likely.anomaly.drift import drift_notice
+from likely.anomaly.inputs import is_long, wide_table
+from likely.data.batches import batches
+from likely.data.live import is_live, live_answers
+from likely.data.table import Table
+from likely.errors import counted
+
+_MOST_WAITING = 100_000
+
+
+class _Assembler:
+    """Holds a long stream's row back until it has every metric, or its group has moved on."""
+
+    def __init__(self, detector: AnomalyDetector) -> None:
+        self._detector, self._layout = detector, detector._fitted.layout
+        self._waiting: pl.DataFrame | None = None
+
+    def answer(self, table: Table) -> pl.DataFrame:
+        layout = self._layout
+        if not layout.clock or not is_long(layout, table):
+            return self._detector.annotate(table)
+        rows = wide_table(layout, table).frame.select(layout.needed)
+        keys = [layout.clock.column, *layout.by]
+        if self._waiting is not None:
+            rows = pl.concat([self._waiting, rows], how="vertical_relaxed")
+            rows = rows.group_by(keys, maintain_order=True).agg(pl.all().drop_nulls().last())
+        when = pl.lit(wide_table(layout, rows).times(keys[0]))
+        later = when < (when.max().over(layout.by) if layout.by else when.max())
+        ready = rows.select(later | pl.all_horizontal(pl.all().is_not_null())).to_series()
+        ready = ready.fill_null(True) | pl.Series(np.arange(len(rows)) < len(rows) - _MOST_WAITING)
+        self._waiting = rows.filter(~ready)
+        return self._detector.annotate(rows.filter(ready).select(layout.needed))
+
+    def rest(self) -> Iterator[pl.DataFrame]:
+        if self._waiting is not None and self._waiting.height:
+            yield self._detector.annotate(self._waiting.select(self._layout.needed))
+
+
+def annotated_batches(detector: AnomalyDetector, source: Any) -> Iterator[pl.DataFrame]:
+    layout = detector._fitted.layout
+    if is_live(source):
+        assembler = _Assembler(detector)
+        yield from live_answers(assembler.answer, learned=layout.spellings)
+        yield from assembler.rest()
+    elif layout.metric:  # the lines of one row may lie anywhere in the file
+        yield detector.annotate(source)
+    else:
+        yield from map(detector.annotate, batches(source, learned=layout.spellings))
+
+
+@dataclass
+class Totals:
+    reasons: Counter[str]
+    rows: int = 0
+    flagged: int = 0
+    unscored: int = 0
+    fallbacks: int = 0
+
+    def add(self, annotated: pl.DataFrame) -> None:
+        self.rows += annotated.height
+        self.unscored += annotated["anomaly_score"].null_count()
+        if annotated["note"].count():
+            self.fallbacks += int(
+                annotated["note"].str.contains("by a fallback", literal=True).sum()
+            )
+        if annotated["reason_column"].count():
+            self.reasons.update(dict(annotated["reason_column"].drop_nulls().value_counts().rows()))
+            self.flagged = self.reasons.total()
+
+    def summary(self, detector: AnomalyDetector) -> str:
+        model = detector._fitted
+        lines = [f"Flagged {self.flagged:,} of {counted(self.rows, 'row')}."]
+        if self.unscored:
+            lines.append(
+                f"Not scored, as every modelled cell is blank: {counted(self.unscored, 'row')}."
+            )
+        if self.fallbacks:
+            lines.append(
+                f"Scored by a fallback, as the group is new: {counted(self.fallbacks, 'row')}."
+            )
+        if model.kind != "scan":
+            lines.append(drift_notice(self.reasons, self.flagged, self.rows, model.facts.share))
+        return " ".join(filter(None, lines))
