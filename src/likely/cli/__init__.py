@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import likely
-from likely.cli import anomaly, recommend
+from likely.cli import anomaly, demo, info, recommend, serve
 from likely.cli.output import say
 from likely.errors import LikelyError, LikelyWarning, spell_options_as_flags
 
@@ -22,6 +22,9 @@ app = typer.Typer(
 )
 app.add_typer(anomaly.app, name="anomaly")
 app.add_typer(recommend.app, name="recommend")
+app.command()(demo.demo)
+app.command()(info.info)
+app.command()(serve.serve)
 
 
 def _show_version(asked: bool) -> None:

@@ -93,7 +93,8 @@ class DelimitedReader:
         self._layout = find_layout([row for _, row in records], reading.header, name)
         starts = [index for index, _ in records] + [len(lines)]
         self._header_lines = starts[self._layout.first_row]
-        whole = self._layout.header is None and len(self._layout.names) == width
+        self.width = len(self._layout.names)
+        whole = self._layout.header is None and self.width == width
         self._spare: list[str] | None = [] if whole else None
         self._padded = self._separator != " " and any(f'{self._separator} "' in x for x in lines)
 

@@ -51,6 +51,12 @@ def source_of(data: Any, known_columns: str = "") -> Source:
             if known_columns and not row.keys().isdisjoint(names):
                 return RecordSource([row], kind="pandas")
         return PandasSource(data.to_frame())
+    if library == "pyspark":  # it has an Arrow stream, which would collect every row
+        raise LikelyError(
+            "This takes no Spark frame, since all its rows would come to the driver. On Spark, use "
+            "fit, update, annotate or recommend (for pandas-on-Spark, on .to_spark()); or bring a "
+            "part that fits in memory, as with .limit(100_000).toArrow()."
+        )
     if hasattr(data, "__arrow_c_stream__"):
         return PolarsSource(pl.DataFrame(data), "arrow" if library == "pyarrow" else "polars")
     if library == "scipy":

@@ -1,0 +1,1 @@
+"""The HTTP server. It calls the Python API, and holds no logic of the models."""
