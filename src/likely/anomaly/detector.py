@@ -10,6 +10,7 @@ import polars as pl
 
 from likely._kernels.jit import Flags, Floats, Ints
 from likely._model.estimator import Estimator
+from likely._spark import is_spark
 from likely.anomaly.answers import annotations, fault_lines
 from likely.anomaly.fitting import NO_ANOMALIES, fit_model
 from likely.anomaly.incidents import incident_lines
@@ -177,6 +178,10 @@ class AnomalyDetector(Estimator[AnomalyModel]):
 
     def annotate(self, table: Any) -> Any:
         """The table, then anomaly_score, is_anomaly, reason_column, reason and note."""
+        if is_spark(table):
+            from likely.anomaly.on_spark import annotated_on_spark
+
+            return annotated_on_spark(self._fitted, table)
         table = self._table(table)
         columns = annotations(self._fitted, table, self.n_jobs)
         _say(table.notes)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from likely._kernels.jit import Flags
+from likely._spark import is_spark
 from likely.anomaly.labels import BLANK, Meaning, labels_of, meaning_of
 from likely.anomaly.layout import KEY_SEPARATOR, Layout
 from likely.anomaly.long_tables import find_long_columns, widened
@@ -31,6 +32,10 @@ def wide_table(layout: Layout, source: Any) -> Table:
 
 def history_parts(source: Any, y: Any, settings: Settings) -> tuple[Parts, tuple[str, str] | None]:
     """And, for a long table, its columns of metric names and of values."""
+    if is_spark(source):
+        from likely.anomaly.on_spark import history_on_spark
+
+        return history_on_spark(source, y, settings), None
     if settings.metric is None or settings.time is None:
         return LocalParts(source, whole=y is not None and not isinstance(y, str)), None
     if y is not None:
@@ -44,6 +49,10 @@ def history_parts(source: Any, y: Any, settings: Settings) -> tuple[Parts, tuple
 
 
 def new_parts(layout: Layout, source: Any) -> Parts:
+    if is_spark(source):
+        from likely.anomaly.on_spark import news_on_spark
+
+        return news_on_spark(layout, source)
     return LocalParts(wide_table(layout, source) if layout.metric else source, layout.spellings)
 
 

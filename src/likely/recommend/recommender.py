@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from likely._kernels.jit import Floats, Ints
 from likely._kernels.threads import over_ranges, single_threaded_blas
 from likely._model.estimator import Estimator
 from likely._progress import progress
+from likely._spark import is_spark, spark_is_running
 from likely.data.ids import as_ids, ids_in
 from likely.data.table import as_table, to_kind
 from likely.errors import LikelyError, check_choice, option, warn
@@ -18,6 +20,7 @@ from likely.recommend import updating
 from likely.recommend.asking import asked_users, later_columns, later_events, visitor
 from likely.recommend.columns import Columns
 from likely.recommend.evaluation import evaluate
+from likely.recommend.events import Events
 from likely.recommend.factors import Factors
 from likely.recommend.interactions import interactions_of
 from likely.recommend.predicting import predict, sources_of
@@ -32,6 +35,19 @@ _ROWS_IN_A_TASK = 20_000
 _ROWS_IN_A_BATCH = 400_000
 _VISITOR = np.array([-1], np.int32)
 _one_update = threading.Lock()
+
+
+def _on_spark() -> Any:
+    return import_module("likely.recommend.on_spark")
+
+
+def _attributes(items: Any, users: Any) -> list[Any]:
+    tables = {"items": items, "users": users}
+    return [_on_spark().listing(t, role) if is_spark(t) else t for role, t in tables.items()]
+
+
+def _events(state: RecommenderState, source: Any) -> Events:
+    return (_on_spark().later_events if is_spark(source) else later_events)(state, source)
 
 
 class Recommender(Estimator[RecommenderState]):
@@ -54,6 +70,7 @@ class Recommender(Estimator[RecommenderState]):
     _kind = "recommend"
     _state_type = RecommenderState
     _output: str | None = None
+    _fitted_on_spark = False
 
     def __init__(
         self,
@@ -88,8 +105,13 @@ class Recommender(Estimator[RecommenderState]):
 
         settings = checked_settings(self.get_params())
         columns = Columns(self.user, self.item, self.rating, self.time)
-        pairs, origin = fitting.read_interactions(interactions, columns, settings)
-        self._state = fitting.fit(pairs, origin, items, users, settings, evaluate)
+        items, users = _attributes(items, users)
+        if is_spark(interactions):
+            self._state = _on_spark().fit(interactions, columns, items, users, settings, evaluate)
+        else:
+            pairs, origin = fitting.read_interactions(interactions, columns, settings)
+            self._state = fitting.fit(pairs, origin, items, users, settings, evaluate)
+        self._fitted_on_spark = is_spark(interactions)
         return self
 
     def update(self, interactions: Any = None, items: Any = None, users: Any = None) -> Self:
@@ -97,6 +119,7 @@ class Recommender(Estimator[RecommenderState]):
 
         A table of attributes needs only the ids and the columns that have changed.
         """
+        items, users = _attributes(items, users)
         with _one_update, single_threaded_blas():
             state = self._fitted
             if items is not None:
@@ -104,7 +127,7 @@ class Recommender(Estimator[RecommenderState]):
             if users is not None:
                 state = updating.with_people(state, users)
             if interactions is not None:
-                state = updating.with_events(state, later_events(state, interactions), self.n_jobs)
+                state = updating.with_events(state, _events(state, interactions), self.n_jobs)
             self._state = state
         return self
 
@@ -125,6 +148,9 @@ class Recommender(Estimator[RecommenderState]):
         user already has. An unknown user gets popular items.
         """
         options = {"exclude": exclude, "among": among, "repeat": repeat}
+        everyone_on_spark = users is None and self._fitted_on_spark and not self._output
+        if is_spark(users) or (everyone_on_spark and spark_is_running()):
+            return _on_spark().recommended(self, users, n, where, **options)
         frames = list(self.recommend_in_batches(users, n, where, **options))
         return self._result(frames[0] if len(frames) == 1 else pl.concat(frames))
 
@@ -220,6 +246,8 @@ class Recommender(Estimator[RecommenderState]):
 
     def annotate(self, pairs: Any) -> Any:
         """The table of users and items, with `predicted` and `source` added."""
+        if is_spark(pairs):
+            return _on_spark().annotated(self, pairs)
         state = self._fitted
         table = as_table(pairs, learned=state.origin.spellings)
         for note in table.notes:
@@ -233,7 +261,7 @@ class Recommender(Estimator[RecommenderState]):
     def evaluate(self, held_out: Any, n: int = 10) -> dict[str, Any]:
         """Test lists of `n` items, and ratings, on interactions that the fit has not seen."""
         ranker = self._answerers()[0]
-        events = later_events(ranker.state, held_out)
+        events = _events(ranker.state, held_out)
         for note in events.notes:
             warn(note)
         held = interactions_of(events, ranker.state.scale.implicit)[0]

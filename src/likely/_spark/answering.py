@@ -1,0 +1,60 @@
+"""Lazy Spark frames of results, which the executors work out when an action asks for them."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+import polars as pl
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructField, StructType
+
+from likely._spark.shipping import Batches, mapped, numbered_names
+from likely._spark.tables import TableMaker, column, in_spark_types, spark_schema
+from likely.data.table import Table
+
+_ROWS_IN_A_BATCH = 50_000
+
+
+def with_columns(
+    frame: DataFrame,
+    work: Callable[[Table], pl.DataFrame],
+    read: list[str],
+    example: pl.DataFrame,
+    learned: Mapping[str, str],
+) -> DataFrame:
+    """The frame untouched, then columns like those of `example`, in place of any of their names.
+
+    `work` is given only the columns in `read`.
+    """
+    maker, names = TableMaker.of(frame.select(*map(column, read)), learned), frame.columns
+    added, taken = spark_schema(example), {name.casefold() for name in example.columns}
+    kept = [place for place, name in enumerate(names) if name.casefold() not in taken]
+    needed = [names.index(name) for name in read]
+    fields = [*(frame.schema[place] for place in kept), *added]
+    inner = numbered_names(len(fields))
+
+    def task(batches: Batches) -> Batches:
+        for rows, table, _ in maker.tables(batches, needed):
+            columns = rows.select(kept).columns + in_spark_types(work(table)).columns
+            yield from pa.table(columns, inner).to_batches()
+
+    schema = StructType(
+        [
+            StructField(n, f.dataType, f.nullable, f.metadata)
+            for n, f in zip(inner, fields, strict=True)
+        ]
+    )
+    return mapped(frame, task, schema).toDF(*(field.name for field in fields))
+
+
+def in_place_of(
+    frame: DataFrame, work: Callable[[Table], Iterable[pl.DataFrame]], example: pl.DataFrame
+) -> DataFrame:
+    """Any number of rows like those of `example` for each run of the frame's rows."""
+    maker, schema = TableMaker.of(frame), spark_schema(example)
+
+    def task(batches: Batches) -> Batches:
+        for _, table, _ in maker.tables(batches):
+            for found in work(table):
+                yield from in_spark_types(found).to_batches(_ROWS_IN_A_BATCH)
+
+    return mapped(frame, task, schema)

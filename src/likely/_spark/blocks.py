@@ -1,0 +1,43 @@
+"""Values that stay on the executors, so that many rounds of work move only what changes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame, SparkSession
+
+from likely._spark.shipping import PARCELS, Batches, collected, mapped, opened, parcel
+
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+
+class Blocks(Generic[Block]):
+    def __init__(self, parcels: DataFrame) -> None:
+        self._parcels = parcels
+
+    def map(self, work: Callable[[Block], Result]) -> list[Result]:
+        def task(batches: Batches) -> Batches:
+            return (parcel(number, work(block)) for number, block in opened(batches))
+
+        return collected(mapped(self._parcels, task, PARCELS))
+
+
+@contextmanager
+def placed(session: SparkSession, blocks: Iterable[Any]) -> Iterator[Blocks[Any]]:
+    """Each block in a partition of its own. Spark sends a lost one again."""
+    rows = pa.Table.from_batches([parcel(*numbered) for numbered in enumerate(blocks)])
+    # Without a shuffle, every task would carry its block from the driver once more.
+    parcels = session.createDataFrame(rows, PARCELS).repartitionByRange(len(rows), "number")
+    del rows
+    try:
+        yield Blocks(parcels.persist(StorageLevel.MEMORY_AND_DISK))
+    finally:
+        parcels.unpersist()
+
+
+def task_slots(session: SparkSession) -> int:
+    """How many tasks run at once. Spark Connect does not say, but a range is split that way."""
+    return session.range(2**16).selectExpr("spark_partition_id()").distinct().count()

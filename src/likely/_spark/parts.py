@@ -1,0 +1,150 @@
+"""A Spark frame as parts that the executors reduce to statistics."""
+
+import dataclasses
+import pickle
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, reduce
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame, functions
+
+from likely._spark.shipping import (
+    PARCELS,
+    Batches,
+    arrow_only,
+    collected,
+    mapped,
+    opened,
+    parcel,
+    partition_number,
+)
+from likely._spark.tables import NAME, TableMaker, column
+from likely.data.table import Table
+from likely.errors import LikelyError
+
+Result = TypeVar("Result")
+
+PARTITION_STEP = 2**40  # between the positions of the first rows of two partitions
+_FAN_IN = 4  # results that one process holds at a time
+_SAMPLE_CELLS, _SAMPLE_ROWS = 1_000_000, (1000, 100_000)
+_FAILED = -(2**62)  # added to the number of a parcel that holds an error
+_SAMPLE_NAME = f"a sample of {NAME}"
+
+
+class SparkParts:
+    def __init__(self, frame: DataFrame, learned: Mapping[str, str] | None = None, seed: int = 0):
+        if frame.isStreaming:
+            raise LikelyError(
+                "Cannot learn from a stream, which has no end. Give a frame from spark.read, or "
+                "call update from foreachBatch."
+            )
+        self.frame, self._maker, self._seed = frame, TableMaker.of(frame, learned), seed
+
+    @cached_property
+    def height(self) -> int:
+        return self.frame.count()
+
+    @cached_property
+    def _most_rows(self) -> int:
+        low, high = _SAMPLE_ROWS
+        return max(low, min(high, _SAMPLE_CELLS // max(len(self.frame.columns), 1)))
+
+    @property
+    def share(self) -> float:
+        """Of the rows that are in `sample`."""
+        return min(1.0, self._most_rows / max(self.height, 1))
+
+    @cached_property
+    def sample(self) -> Table:
+        if self.share == 1:
+            return self._maker.table(self.frame.toArrow())
+        rows = self.frame.sample(fraction=self.share, seed=self._seed % 2**63)
+        return self._maker.table(rows.toArrow(), _SAMPLE_NAME)
+
+    def tables(self) -> Iterator[Table]:
+        """A sample of the whole frame, then rows for each column that is blank all through it."""
+        yield (sample := self.sample)
+        blank = [name for name, kind in sample.kinds().items() if kind == "empty"]
+        if not blank or self.share == 1:
+            return
+        counts = self.frame.select(*(functions.count(column(name)) for name in blank)).collect()[0]
+        for name in (name for name, count in zip(blank, counts, strict=True) if count):
+            rows = self.frame.where(column(name).isNotNull()).limit(self._most_rows)
+            yield self._maker.table(rows.toArrow(), _SAMPLE_NAME)
+
+    def _settled(self) -> TableMaker:
+        """What the sample has settled, such as the order of day and month, holds everywhere."""
+        seen = self.sample.spellings if "sample" in vars(self) else {}
+        return dataclasses.replace(self._maker, learned={**self._maker.learned, **seen})
+
+    def fold(
+        self, work: Callable[[Table, int], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """Merges in a tree on the executors, and always in the order of the partitions."""
+        maker = self._settled()
+
+        def results(batches: Batches) -> Iterator[Result]:
+            start, spellings = partition_number() * PARTITION_STEP, dict(maker.learned)
+            for _, table, first in maker.tables(batches):
+                table.spellings = spellings = table.spellings | spellings
+                yield work(table, start + first)
+
+        def task(batches: Batches) -> Batches:
+            found = results(batches)
+            for first in found:  # an empty partition has none
+                yield parcel(partition_number(), reduce(merge, found, first))
+
+        def merge_group(group: pa.Table) -> pa.Table:
+            values = (value for _, value in opened(group.sort_by("number").to_batches()))
+            number = group["number"][0].as_py() // _FAN_IN
+            return pa.Table.from_batches([parcel(number, reduce(merge, values))])
+
+        with _worked_out(self.frame, task) as (parcels, count, last):
+            if not count:
+                return work(maker.without_rows(self.frame), 0)
+            while min(count, last + 1) > _FAN_IN:
+                groups = parcels.groupBy(functions.expr(f"number div {_FAN_IN}"))
+                with arrow_only():
+                    parcels, last = groups.applyInArrow(merge_group, PARCELS), last // _FAN_IN
+            return reduce(merge, collected(parcels))
+
+    def each(self, work: Callable[[Table], Result]) -> Iterator[Result]:
+        """The result for each run of rows, in order. The driver holds a partition's at a time."""
+        maker = self._settled()
+
+        def task(batches: Batches) -> Batches:
+            for _, table, _ in maker.tables(batches):
+                yield parcel(partition_number(), work(table))
+
+        with _worked_out(self.frame, task) as (parcels, _, _):
+            for row in parcels.toLocalIterator(prefetchPartitions=True):
+                yield pickle.loads(row.content)
+
+
+@contextmanager
+def _worked_out(
+    frame: DataFrame, task: Callable[[Batches], Batches]
+) -> Iterator[tuple[DataFrame, int, Any]]:
+    """The task's parcels, kept on the executors, with their count and their highest number.
+
+    An error of the user's comes back as a value: Spark would retry it, and bury it in a trace.
+    """
+
+    def guarded(batches: Batches) -> Batches:
+        try:
+            yield from task(batches)
+        except LikelyError as error:
+            yield parcel(_FAILED + partition_number(), str(error))
+
+    parcels = mapped(frame, guarded, PARCELS).persist(StorageLevel.DISK_ONLY)
+    try:
+        totals = parcels.selectExpr("count(*)", "min(number)", "max(number)")
+        count, first, last = totals.collect()[0]
+        if count and first < 0:
+            raise LikelyError(collected(parcels.where(f"number = {first}"))[0])
+        yield parcels, count, last
+    finally:
+        parcels.unpersist()

@@ -1,0 +1,110 @@
+"""A Spark frame's rows as tables, and results in types that Spark has."""
+
+import zoneinfo
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, functions
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
+
+from likely._spark.shipping import Batches, partition_number
+from likely.data.batches import BATCH_BYTES
+from likely.data.labels import as_text
+from likely.data.layout import Sheet
+from likely.data.reading import Reading
+from likely.data.table import Table
+from likely.errors import LikelyError, listed
+
+NAME = "the Spark frame"
+
+
+def column(name: str) -> Column:
+    return functions.col("`" + name.replace("`", "``") + "`")
+
+
+def runs_of(batches: Batches) -> Iterator[pa.Table]:
+    """Spark's small batches joined to the size of a file's. None is empty."""
+    held, size = [], 0
+    for batch in filter(len, batches):
+        held.append(batch)
+        size += batch.nbytes
+        if size >= BATCH_BYTES:
+            yield pa.Table.from_batches(held)
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+@dataclass(frozen=True)
+class TableMaker:
+    """Reads a frame's Arrow rows alike on the driver and on every executor."""
+
+    names: list[str]
+    zone: str
+    learned: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, frame: DataFrame, learned: Mapping[str, str] | None = None) -> "TableMaker":
+        if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
+            raise LikelyError(
+                f"The table has more than one column named {listed(repeated)}. Rename them."
+            )
+        zone = str(frame.sparkSession.conf.get("spark.sql.session.timeZone"))
+        return cls(frame.columns, _named_zone(zone), dict(learned or {}))
+
+    def table(self, rows: pa.Table, name: str = NAME, first: int = 0) -> Table:
+        columns = [
+            cells.cast(pa.timestamp("us", self.zone)) if getattr(cells.type, "tz", None) else cells
+            for cells in rows.columns
+        ]
+        frame = pl.DataFrame(pa.table(columns, self.names)).rechunk()
+        sheet = Sheet(frame, np.arange(first, first + frame.height), unit="row", from_text=False)
+        table = Table.of_sheet(sheet, name, Reading(), None)
+        table.learned = self.learned
+        return table
+
+    def without_rows(self, frame: DataFrame) -> Table:
+        if frame.isStreaming:
+            frame = frame.sparkSession.createDataFrame([], frame.schema)
+        return self.table(frame.limit(0).toArrow())
+
+    def tables(
+        self, batches: Batches, columns: list[int] | None = None
+    ) -> Iterator[tuple[pa.Table, Table, int]]:
+        """A partition's runs of rows, each with a table of these columns and its first row's place."""
+        first, name = 0, f"partition {partition_number()} of {NAME}"
+        for rows in runs_of(batches):
+            yield rows, self.table(rows.select(columns) if columns else rows, name, first), first
+            first += len(rows)
+
+
+def _named_zone(zone: str) -> str:
+    """Java also takes a bare offset for a zone. Such a clock never changes, so UTC serves."""
+    try:
+        return zoneinfo.ZoneInfo(zone).key
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError):
+        return "UTC"
+
+
+def in_spark_types(frame: pl.DataFrame) -> pa.Table:
+    """Spark has no unsigned integers, categories or times of day, and counts in microseconds."""
+    as_texts = cs.categorical() | cs.enum() | cs.time() | cs.by_dtype(pl.Null, pl.Int128)
+    frame = frame.with_columns(
+        *(as_text(frame[name]) for name in cs.expand_selector(frame, as_texts)),
+        cs.by_dtype(pl.UInt8, pl.UInt16, pl.UInt32).cast(pl.Int64),
+        cs.by_dtype(pl.UInt64).cast(pl.Decimal(20, 0)),
+        (cs.datetime() | cs.duration()).dt.cast_time_unit("us"),
+    )
+    rows = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+    fields = (f.with_type(pa.string()) if f.type == pa.large_string() else f for f in rows.schema)
+    return rows.cast(pa.schema(fields))
+
+
+def spark_schema(example: pl.DataFrame) -> StructType:
+    return from_arrow_schema(in_spark_types(example).schema, prefer_timestamp_ntz=True)
