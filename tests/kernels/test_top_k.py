@@ -60,7 +60,7 @@ def test_contributions_are_the_largest_terms_of_the_score(size):
     )  # fmt: skip
     for at, target in enumerate(chosen):
         entries = history.toarray()[at // 21]
-        shares = entries * (links.toarray()[:, target] + sources @ vectors[target])
+        shares = entries * (links.toarray()[target] + sources @ vectors[target])
         assert totals[at] == pytest.approx(shares.sum(), abs=1e-4)
         shares[(entries <= 0.5) | (np.arange(60) == target)] = 0
         assert reasons[at].tolist() == [i if shares[i] > 0 else -1 for i in np.argsort(-shares)[:3]]

@@ -26,6 +26,7 @@ from likely._kernels.lanes import load, spread, store, zeros
 from likely._kernels.sparse import Rows, arrays_of
 
 _TOGETHER = 4  # users who share each pass over the item vectors
+_1, _2, _3 = np.uint64(1), np.uint64(2), np.uint64(3)
 _scratch = threading.local()
 
 
@@ -66,13 +67,23 @@ def _offer_items(
     for group in range(0, len(heaps), _TOGETHER):
         users = min(_TOGETHER, len(heaps) - group)
         for slot in range(users):
-            user = group + slot
+            user, row = group + slot, sums[slot]
             for entry in range(starts[user], starts[user + 1]):
                 item, value = items[entry], entries[entry]
                 if item + 1 < len(link_starts):
                     begin, end = np.uint64(link_starts[item]), np.uint64(link_starts[item + 1])
-                    for link in range(begin, end):
-                        sums[slot, np.uint32(targets[link])] += value * links[link]
+                    fours = end - ((end - begin) & np.uint64(3))
+                    for link in range(begin, fours, np.uint64(4)):  # a row's targets are distinct
+                        p, q = np.uint32(targets[link]), np.uint32(targets[link + _1])
+                        r, s = np.uint32(targets[link + _2]), np.uint32(targets[link + _3])
+                        row[p], row[q], row[r], row[s] = (
+                            row[p] + value * links[link],
+                            row[q] + value * links[link + _1],
+                            row[r] + value * links[link + _2],
+                            row[s] + value * links[link + _3],
+                        )
+                    for link in range(fours, end):
+                        row[np.uint32(targets[link])] += value * links[link]
                 if item >= first_block * LANES:
                     sums[slot, item] += value * own
             squares = 0.0

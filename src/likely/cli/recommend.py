@@ -63,11 +63,15 @@ def fit(
     regularization: Annotated[float | None, Option(help="The penalty.")] = None,
     iterations: Annotated[int | None, Option(help="Steps or sweeps.")] = None,
     evaluate: Annotated[bool, Option(help="First test on held-out interactions.")] = True,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
     seed: Seed = 0,
     threads: Threads = None,
 ) -> None:
     """Learn from ratings, purchases or plays, say how good the result is, and save it."""
     check_output(output, table, items, users)
+    check_output(report, table, items, users)
+    if report is not None and report.resolve() == output.resolve():
+        raise LikelyError(f"{report} is named for the model and the report. Give each its own.")
     recommender = likely.Recommender(
         model, user=user, item=item, rating=rating, time=time, implicit=implicit, factors=factors,
         regularization=regularization, iterations=iterations, random_state=seed, n_jobs=threads,
@@ -77,6 +81,9 @@ def fit(
     say(recommender.summary())
     recommender.save(output)
     say(f"Saved {output}.")
+    if report is not None:
+        likely.report(recommender, None, report)
+        say(f"Wrote {report}.")
 
 
 def _rated(recommender: "Recommender", entries: list[str]) -> dict[str, str | None]:

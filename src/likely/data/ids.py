@@ -36,6 +36,8 @@ def ids_in(table: Table, column: str) -> pl.Series:
 
 def as_ids(given: Any) -> pl.Series:
     """One id, or any collection of them."""
+    if type(given).__module__.startswith("pyspark"):
+        as_table(given)  # refuses it, and says why
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         given = [given]
     if getattr(given, "ndim", 1) != 1 or hasattr(given, "columns"):
@@ -95,12 +97,14 @@ class Ids:
     def by_text(self) -> Ints:
         return as_text(self.values).arg_sort().to_numpy().astype(np.int32)
 
+    def number_of(self, text: str) -> int:
+        """-1 for an unknown id."""
+        return self._first.get(text, self._later.get(text, -1))
+
     def find(self, cells: pl.Series) -> Ints:
         """The number of each id, or -1."""
         if len(cells) <= max(_FEW, len(self) // 20 if "_first" in vars(self) else 0):
-            first, later = self._first, self._later
-            texts = as_text(cells).to_list()
-            return np.array([first.get(text, later.get(text, -1)) for text in texts], np.int32)
+            return np.array([*map(self.number_of, as_text(cells).to_list())], np.int32)
         known = self.values
         if cells.dtype != known.dtype or cells.dtype.is_float():
             cells, known = as_text(cells), as_text(known)

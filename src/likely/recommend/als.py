@@ -16,7 +16,7 @@ from likely.recommend.training import Training
 
 _GROWTH = 0.5
 _STEPS = 2
-_LEAST_PENALTY = 1e-4
+_RATINGS_PENALTY, _COUNTS_PENALTY, _LEAST_PENALTY = 1.4, 30.0, 1e-3
 
 
 def problem_of(partners: Floats, base: Floats, weights: Floats | None = None) -> Problem:
@@ -57,57 +57,74 @@ def _local_solver(data: Training) -> Solver:
     return lambda step, side, start: step.solve(sides[side], start, data.n_jobs)
 
 
+def _bias_penalties(data: Training) -> list[float]:
+    """For each side, the noise over the variance of its biases, by the method of moments.
+
+    Whether users or items differ more varies so much that no fixed pair suits all data.
+    """
+    rest, penalties = data.standard_ratings().astype(np.float64), [0.0, 0.0]
+    owners = data.pairs.rated.owners(), data.pairs.items
+    counts, biases = (
+        (data.user_counts, data.item_counts),
+        [np.zeros(data.users), np.zeros(data.items)],
+    )
+    for side in (1, 0, 1):
+        n = counts[side]
+        sums = np.bincount(owners[side], rest) + n * biases[side]
+        squares = rest @ rest + 2 * sums @ biases[side] - n @ biases[side] ** 2
+        between = sums @ (sums / n)
+        noise = (squares - between + 1) / (len(rest) - len(n) + 1)
+        ratio = np.clip(noise * len(rest) / max(between - len(n) * noise, 1e-9), 0.5, 50)
+        rest += (biases[side] - sums / (n + ratio))[owners[side]]
+        biases[side], penalties[side] = sums / (n + ratio), ratio / np.median(n) ** _GROWTH
+    return penalties
+
+
+def _ridges(data: Training, size: int) -> list[Floats]:
+    """The penalty of each coefficient, for the users and for the items."""
+    if data.scale.implicit:  # on little data, the full penalty would leave only zeros
+        default = min(_COUNTS_PENALTY, np.sqrt(len(data.pairs.items)) / 4)
+        return [np.full(size, max(data.settings.penalty(default), _LEAST_PENALTY))] * 2
+    penalty = max(data.settings.penalty(_RATINGS_PENALTY), _LEAST_PENALTY)
+    return [np.append(np.full(size, penalty), bias) for bias in _bias_penalties(data)]
+
+
 def fit_als(data: Training, solver: Solver | None = None) -> tuple[Factors, list[float]]:
     """The model, and the cost after each sweep. `solver` may run the half steps elsewhere."""
     settings, implicit, n_jobs = data.settings, data.scale.implicit, data.n_jobs
-    solver = solver or _local_solver(data)
-    size = settings.factors or (64 if implicit else 15)
-    width, sweeps = size + (not implicit), settings.iterations or (12 if implicit else 10)
-    penalty = max(settings.penalty(_default_penalty(data)), _LEAST_PENALTY)
-    ridge = penalty * np.eye(width)
-    if not implicit:
-        ridge[-1, -1] *= _BIAS_SHARE
-
-    def base_for(partners: Floats) -> Floats:
-        return ridge + cross(partners, partners, n_jobs) if implicit else ridge
-
-    counts = data.user_counts, data.item_counts
+    solver, sweeps = solver or _local_solver(data), settings.iterations or (15 if implicit else 10)
+    ridges = _ridges(data, settings.factors or (64 if implicit else 15))
+    counts, width = (data.user_counts, data.item_counts), len(ridges[0])
     start = data.rng(0).random((data.items, width), np.float32)
     sides = [np.zeros((data.users, width), np.float32), (start - np.float32(0.5)) * np.float32(0.1)]
+
+    def base(side: int) -> Floats:
+        partners = sides[1 - side]
+        return np.diag(ridges[side]) + (cross(partners, partners, n_jobs) if implicit else 0)
+
+    def penalties(step: HalfStep) -> float:
+        if implicit:  # the base holds the items' penalty, and the error of every pair as a zero
+            items = np.sum(step.base * cross(sides[1], sides[1], n_jobs))
+            return float(items + ridges[0] @ (np.diag(step.base) - ridges[1]))
+        weights = ((n**_GROWTH).astype(np.float32) for n in counts)
+        return sum(float(w @ x**2 @ r) for w, x, r in zip(weights, sides, ridges, strict=True))
+
     costs = []
     with progress("Learning", sweeps) as advance:
         for _ in range(sweeps):
             for side in (0, 1):
-                step = HalfStep(sides[1 - side], base_for(sides[1 - side]), implicit)
+                step = HalfStep(sides[1 - side], base(side), implicit)
                 solution = solver(step, side, sides[side])
                 sides[side] = np.ascontiguousarray(solution.means)
-            costs.append(_cost(step, sides, counts, solution.errors, ridge))
+            costs.append((float(solution.errors.sum()) + penalties(step)) / 2)
             advance(1)
 
     def summary(side: int, traits: Floats) -> Side:
         rows = np.pad(sides[side], ((0, 0), (0, 1))) if implicit else sides[side]
-        return Side.of(rows, base_for(sides[1 - side]), counts[side], traits, n_jobs)
+        return Side.of(rows, base(side), counts[side], traits, n_jobs)
 
     users, items = summary(0, data.user_traits), summary(1, data.item_traits)
     if implicit:
         return Factors(0.0, 1.0, users, items, confidence=True), costs
     costs = [cost * data.spread**2 for cost in costs]
     return Factors(data.scale.mean, data.spread, users, items, growth=_GROWTH), costs
-
-
-_BIAS_SHARE = 0.5
-
-
-def _default_penalty(data: Training) -> float:
-    return 30.0 if data.scale.implicit else 1.6
-
-
-def _cost(
-    step: HalfStep, sides: list[Floats], counts: tuple[Floats, ...], errors: Floats, ridge: Floats
-) -> float:
-    """Half the sum of the weighted squared errors and the penalties, after the items' half step."""
-    if step.implicit:  # the base holds the items' penalty, and the error of every pair as a zero
-        items = np.sum(step.base * cross(sides[1], sides[1], 1))
-        return float(errors.sum() + items + ridge[0, 0] * np.trace(step.base - ridge)) / 2
-    sizes = (n**_GROWTH @ (rows**2 @ np.diag(ridge)) for rows, n in zip(sides, counts, strict=True))
-    return float(errors.sum() + sum(sizes)) / 2

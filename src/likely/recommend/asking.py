@@ -23,6 +23,8 @@ def asked_users(state: RecommenderState, users: Any) -> tuple[pl.Series, Ints]:
     if users is None:
         order = known.arg_sort()
         return known.gather(order), order.to_numpy().astype(np.int32)
+    if type(users) in (str, int) and (number := state.users.number_of(str(users))) >= 0:
+        return known.slice(number, 1), np.array([number], np.int32)
     ids = as_ids(users)
     if ids.has_nulls():
         raise LikelyError("A user's id is blank. Leave it out, or ask with recommend_for.")

@@ -1,7 +1,6 @@
 """The table of what is known about each item, or each user."""
 
 import dataclasses
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -61,18 +60,23 @@ def _title(table: Table, frame: pl.DataFrame) -> str | None:
 
 
 def read_listing(
-    source: Any, role: str, names: list[str], known: Ids, learned: Mapping[str, str] | None = None
+    source: Any, role: str, column: str, known: Ids, old: "Attributes | None" = None
 ) -> Listing:
-    """`names` are those that the column of ids may have."""
-    table = as_table(source, learned=learned)
+    """`column` names the ids in the interactions. Additions to `old` are read as it was."""
+    table = as_table(source, learned=old.spellings if old else None)
     if len(table.columns) > MOST_COLUMNS:
         raise LikelyError(
             f"The table of {role}s has {len(table.columns):,} columns, and the limit is "
             f"{MOST_COLUMNS:,}. Keep those that describe the {role}s."
         )
+    schema = old.frame.schema if old else pl.Schema()
+    texts = {table.find(name) for name, dtype in schema.items() if dtype == pl.String}
+    names = [old.key, column] if old else [column]
     key, notes = _key(table, role, names, known), list(table.notes)
     ids = ids_in(table, key)
-    frame = pl.DataFrame([_typed(table, name) for name in table.columns if name != key])
+    frame = pl.DataFrame(
+        [_typed(table, name, name in texts) for name in table.columns if name != key]
+    )
     kept = ids.is_not_null() & ids.is_last_distinct()
     if blank := ids.null_count():
         notes.append(f"Set aside {counted(blank, 'row')} of the {role}s with a blank {key}.")
@@ -84,10 +88,10 @@ def read_listing(
     return Listing(ids.filter(kept), frame, key, _title(table, frame), table.spellings, notes)
 
 
-def _typed(table: Table, name: str) -> pl.Series:
+def _typed(table: Table, name: str, is_text: bool) -> pl.Series:
     if set(words_of(name)) & {"title", "name"}:  # a book may be called 1984, or None
         return table.texts(name).alias(name)
-    cells = table.typed([name]).to_series()
+    cells = table.labels(name) if is_text else table.typed([name]).to_series()
     plain = cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime)
     return (cells if plain else as_text(cells)).alias(name)
 
@@ -182,7 +186,7 @@ def _alike(old: pl.Series, new: pl.Series) -> list[pl.Series]:
         ]
     if old.dtype == pl.String:
         return [old, as_text(new)]
-    if old.dtype == pl.Boolean and new.dtype.is_numeric() and new.drop_nulls().is_in([0, 1]).all():
+    if old.dtype == pl.Boolean and new.dtype.is_numeric() and ((new == 0) | (new == 1)).all():
         return [old, new.cast(pl.Boolean)]
     if old.dtype.is_numeric() and (new.dtype.is_numeric() or new.dtype == pl.Boolean):
         dtype = pl.Float64() if old.dtype.is_float() or new.dtype.is_float() else pl.Int64()

@@ -11,7 +11,7 @@ from likely._kernels.heap import best_first
 from likely._kernels.jit import Floats, Ints
 from likely._kernels.threads import in_parallel
 from likely._kernels.top_k import barrier
-from likely._model.records import record, require, require_array
+from likely._model.records import record, require_array
 from likely.recommend.dense import right_vectors
 from likely.recommend.metrics import list_quality
 from likely.recommend.neighbours import PENALTY, Neighbours
@@ -28,20 +28,18 @@ _STANDARD_ERRORS = 3
 
 @record
 class Blend:
-    neighbours: Neighbours
+    neighbours: Neighbours  # with weights times 1 - share
     sources: Floats  # diag(d) V
-    vectors: Floats  # diag(1 / d) V
+    vectors: Floats  # share * diag(1 / d) V
     share: float
 
     def check(self) -> None:
         require_array(self.sources, np.float32, self.neighbours.count, None)
         require_array(self.vectors, np.float32, *self.sources.shape)
-        require(0 <= self.share < 1, "the blend")
 
     @cached_property
     def scorer(self) -> Scorer:
-        links = self.neighbours.links.by_source(self.neighbours.count, share=1 - self.share)
-        return Scorer(links, self.sources, self.vectors * np.float32(self.share), FLOOR)
+        return Scorer(self.neighbours.links, self.sources, self.vectors, FLOOR)
 
 
 def _low_rank(rows: Sparse, data: Training, rank: int) -> tuple[Floats, Floats]:
@@ -61,12 +59,13 @@ def _choose(data: Training, penalty: float) -> tuple[int, float]:
         return 0, 0.0
     judges = np.sort(rng.permutation(judges)[:_MOST_JUDGES])
     history, wanted = rest.take(judges), wanted.take(judges)
-    links = Neighbours.of(rest, items, penalty, data.n_jobs).links.by_source(items)
+    links = Neighbours.of(rest, items, penalty, data.n_jobs).links
     sources, vectors = _low_rank(rest, data, max(_RANKS))
+    whole = Scorer(links, sources, vectors, FLOOR)
     barred, places = barrier(np.ones(items, bool)), np.arange(items, dtype=np.int32)
 
     def gains(rank: int) -> dict[tuple[int, float], Floats]:
-        scorer, found = Scorer(links, sources[:, :rank], vectors[:, :rank], FLOOR), {}
+        scorer, found = whole.with_vectors(sources[:, :rank], vectors[:, :rank]), {}
         tastes = scorer.tastes(history)
         for share in _SHARES if rank else (0.0,):
             heaps, linked = empty_heaps(len(judges), 10), history.data * np.float32(1 - share)
@@ -89,4 +88,6 @@ def fit_blend(data: Training) -> Blend:
     rank, share = _choose(data, penalty)
     nothing = np.zeros((data.items, 0), np.float32)
     sources, vectors = _low_rank(rows, data, rank) if rank else (nothing, nothing)
-    return Blend(Neighbours.of(rows, data.items, penalty, data.n_jobs), sources, vectors, share)
+    neighbours = Neighbours.of(rows, data.items, penalty, data.n_jobs)
+    neighbours.links.weights[:] *= 1 - share
+    return Blend(neighbours, sources, vectors * np.float32(share), share)

@@ -20,7 +20,7 @@ USER_WORDS = _set(
     viewer player subscriber student guest patron rater cust uid consumer"""
 )
 ITEM_WORDS = _set(
-    """item product sku movie film book isbn asin article song track artist game anime stockcode
+    """item product sku movie film book isbn asin article song track artist game anime
     iid course recipe video business restaurant hotel content ean upc"""
 )
 _BASKET_WORDS = _set("session basket cart order invoice transaction")
@@ -48,6 +48,7 @@ class Columns(NamedTuple):
 def words_of(name: str) -> list[str]:
     """`userId`, `User IDs` and `userid` all give user and id."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    spaced = re.sub(r"stock[ _]?code", "sku", spaced)
     words = []
     for word in re.findall(r"[^\W\d_]+", spaced):
         word = word if word in _TIME_WORDS or word == "times" else word.removesuffix("s")
@@ -147,11 +148,13 @@ def find_columns(table: Table, given: Columns, implicit: bool | None = None) -> 
         counted = [name for name in named if kinds[name] == "number"]
         likely = [n for n in dated if n in named] or counted or dated
         time = "".join(likely[:1])
-    for role in ("user", "item"):
-        if not (user if role == "user" else item):
-            if len(free()) != (user is None) + (item is None):
-                raise _ask(table, role, free() if len(free()) > 1 else [])
-            user, item = (free()[0], item) if role == "user" else (user, free()[0])
+    if not (user and item):
+        rest, missing = free(), (user is None) + (item is None)
+        if missing == list(table.kinds(rest).values()).count("text") == len(rest) - 1:
+            rest = [name for name in rest if table.kinds([name])[name] == "text"]  # and one value
+        if len(rest) != missing:
+            raise _ask(table, "item" if user else "user", rest if len(rest) > 1 else [])
+        user, item = user or rest[0], item or rest[-1]
     if rating is None:
         unlike = _NOT_A_VALUE | USER_WORDS | ITEM_WORDS
         spare = [name for name in free() if words_of(name) and not {*words_of(name)} & unlike]

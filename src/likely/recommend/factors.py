@@ -15,7 +15,8 @@ from likely._kernels.least_squares import Problem, solve_rows
 from likely._kernels.sparse import pair_products
 from likely._model.records import record, require, require_array
 from likely.recommend.dense import cross
-from likely.recommend.rows import Sparse, no_entries
+from likely.recommend.neighbours import Links
+from likely.recommend.rows import Sparse
 from likely.recommend.scoring import Scorer
 
 CONFIDENCE = np.float32(4)  # what an entry of strength 1 adds to a weight of 1, in implicit ALS
@@ -168,4 +169,4 @@ class Factors:
         sources = np.zeros(vectors.shape, np.float32)
         inverse = np.linalg.pinv(self.users.precision, hermitian=True)[: self.size, : self.size]
         sources[:, : self.size] = factors @ inverse.astype(factors.dtype)
-        return Scorer(no_entries(), sources, vectors, floor=-1e30)
+        return Scorer(Links.none(), sources, vectors, floor=-1e30)

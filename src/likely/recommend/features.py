@@ -68,6 +68,10 @@ class Measure:
 
     width = 1
 
+    def check(self) -> None:
+        if self.knots is not None:
+            require_array(self.knots, np.float64, _KNOTS)
+
     @classmethod
     def of(cls, cells: pl.Series, plain: bool) -> "Measure | None":
         values = _numbers(cells)

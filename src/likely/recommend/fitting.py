@@ -143,7 +143,7 @@ def learn(
 def _listing(source: Any, role: str, column: str, known: Ids) -> Listing | None:
     if source is None:
         return None
-    listing = read_listing(source, role, [column], known)
+    listing = read_listing(source, role, column, known)
     check_overlap(listing, role, known)
     if len(
         missing := known.values.filter(Ids(listing.ids, len(listing.ids)).find(known.values) < 0)

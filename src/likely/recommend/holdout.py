@@ -23,14 +23,10 @@ HELD_OUT_SHARE = 0.2
 def held_out_entries(interactions: Interactions, share: float, seed: int) -> Flags:
     """About `share` of each user's entries, and never all: the latest, where there are times."""
     rows, times, rng = interactions.rows, interactions.times, np.random.default_rng(seed)
-    lengths = rows.lengths()
-    staying = lengths - np.minimum(
-        (share * lengths + rng.random(rows.height)).astype(int), lengths - 1
-    )
-    lots, aside = (
-        rng.integers(2**31, size=len(rows.data), dtype=np.int32),
-        np.empty(len(rows.data), bool),
-    )
+    lengths, lots = rows.lengths(), rng.integers(2**31, size=len(rows.data), dtype=np.int32)
+    rounding = rng.random(rows.height)[np.cumsum(lengths > 0) - 1]  # empty rows draw nothing
+    staying = np.maximum(lengths - (share * lengths + rounding).astype(int), 1)
+    aside = np.empty(len(rows.data), bool)
 
     def choose(a: int, b: int) -> None:
         first, last = rows.indptr[a], rows.indptr[b]

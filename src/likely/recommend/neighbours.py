@@ -12,7 +12,7 @@ from likely._kernels.neighbours import nearest_items, regress_on_nearest
 from likely._kernels.threads import over_ranges
 from likely._model.records import record, require, require_array
 from likely._progress import progress
-from likely.recommend.rows import Sparse, starts_of
+from likely.recommend.rows import Sparse, no_entries, starts_of
 
 NEIGHBOURS = 100
 PENALTY = 30.0
@@ -32,12 +32,24 @@ class Links:
         require_array(self.targets, np.int32, None, below=2**31)
         require_array(self.near, np.int32, len(self.targets), NEIGHBOURS)
         require_array(self.weights, np.float32, *self.near.shape)
-        require(self.near.min(initial=0) >= -1, "a neighbour")
+        require(self.near.min(initial=0) >= -1 and (np.diff(self.targets) > 0).all(), "a link")
 
-    def by_source(self, items: int, share: float = 1.0) -> Sparse:
+    @classmethod
+    def none(cls) -> "Links":
+        near = np.zeros((0, NEIGHBOURS), np.int32)
+        return cls(np.zeros(0, np.int32), near, near.astype(np.float32))
+
+    def by_target(self) -> Sparse:
+        """Without a copy, and so with the -1s."""
+        indptr = starts_of(np.bincount(self.targets) * NEIGHBOURS)
+        return Sparse(indptr, self.near.reshape(-1), self.weights.reshape(-1))
+
+    def by_source(self, items: int) -> Sparse:
+        if not len(self.targets):
+            return no_entries()
         real = self.near >= 0
-        weights = self.weights[real] * np.float32(share)
-        rows = Sparse(starts_of(real.sum(axis=1)), self.near[real], weights).transposed(items)
+        rows = Sparse(starts_of(real.sum(axis=1)), self.near[real], self.weights[real])
+        rows = rows.transposed(items)
         return rows._replace(indices=self.targets[rows.indices])
 
     def into(self, item: int) -> tuple[Ints, Floats]:

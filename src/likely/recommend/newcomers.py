@@ -10,8 +10,7 @@ from likely._kernels.sparse import multiply
 from likely._model.records import record, require, require_array
 from likely.recommend.dense import cross, unit_rows
 from likely.recommend.factors import with_intercept
-from likely.recommend.neighbours import NEIGHBOURS, Links
-from likely.recommend.rows import no_entries
+from likely.recommend.neighbours import Links
 from likely.recommend.scoring import Scorer
 from likely.recommend.training import Training
 
@@ -45,10 +44,7 @@ class Lookalikes:
             everywhere = np.sum(spread * cross(fitted, fitted, data.n_jobs))
             gain = max(np.trace(spread) - own, 0.01 * own) / max(everywhere, 1e-30)
         demand = (data.item_counts / data.item_counts.mean()).astype(np.float32)
-        none = np.zeros((0, NEIGHBOURS), np.int32)
-        return cls(
-            directions, float(gain), demand, Links(none[:, 0], none, none.astype(np.float32))
-        )
+        return cls(directions, float(gain), demand, Links.none())
 
     def including(self, numbers: Ints, traits: Floats, count: int) -> "Lookalikes":
         directions = np.pad(self.directions, ((0, count - len(self.directions)), (0, 0)))
@@ -59,7 +55,7 @@ class Lookalikes:
     def scorer(self) -> Scorer:
         vectors = self.directions * np.float32(self.gain)
         vectors[: len(self.demand)] *= self.demand[:, None]
-        return Scorer(self.later.by_source(len(vectors)), self.directions, vectors, _LEAST_EVIDENCE)
+        return Scorer(self.later, self.directions, vectors, _LEAST_EVIDENCE)
 
 
 @record
@@ -82,4 +78,4 @@ class Segments:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(no_entries(), self.coefficients[:0], self.coefficients, _LEAST_EVIDENCE)
+        return Scorer(Links.none(), self.coefficients[:0], self.coefficients, _LEAST_EVIDENCE)

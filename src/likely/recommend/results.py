@@ -13,8 +13,9 @@ from likely.recommend.similar import SIMILAR_SOURCES
 from likely.recommend.state import RecommenderState
 
 _OWN_COLUMNS = ("user", "rank", "item", "score", "source", "because")
-_BETWEEN_REASONS = "; "
+_BETWEEN = "; "
 _FEW_ROWS = 100  # up to here, Python joins text faster than a query can be planned
+_RANKS = pl.Series("rank", np.arange(1, _FEW_ROWS + 1))
 SOURCE_NAMES = pl.Series("source", SOURCES)
 _SIMILAR_NAMES = pl.Series("source", SIMILAR_SOURCES)
 
@@ -24,7 +25,7 @@ class Presenter:
         self._state = state
 
     @cached_property
-    def _items(self) -> pl.DataFrame:
+    def _items(self) -> list[pl.Series]:
         """Each item's id, then its attributes, with `item_` before a name that a result has."""
         columns = {"item": self._state.items.values}
         attributes = (
@@ -35,10 +36,10 @@ class Presenter:
             while name in _OWN_COLUMNS or (name != cells.name and name in attributes.columns):
                 name = f"item_{name}"
             columns[name] = cells
-        return pl.DataFrame(columns).rechunk()
+        return [cells.alias(name).rechunk() for name, cells in columns.items()]
 
     @cached_property
-    def _labels(self) -> pl.Series:
+    def labels(self) -> pl.Series:
         """What to call each item, and a null at -1."""
         catalogue, labels = self._state.catalogue, as_text(self._state.items.values)
         if catalogue is not None and catalogue.title is not None:
@@ -47,34 +48,43 @@ class Presenter:
         return labels.extend_constant(None, 1).rechunk()
 
     def _because(self, reasons: Ints) -> pl.Series:
-        labels = self._labels
+        labels = self.labels
         if len(reasons) <= _FEW_ROWS:
-            named = ([labels[item] for item in row if item >= 0] for row in reasons.tolist())
-            texts = [_BETWEEN_REASONS.join(names) or None for names in named]
-            return pl.Series("because", texts, pl.String)
+            label = labels.item
+            named = ([label(item) for item in row if item >= 0] for row in reasons.tolist())
+            return pl.Series(
+                "because", [_BETWEEN.join(names) or None for names in named], pl.String
+            )
         places = np.where(reasons < 0, len(labels) - 1, reasons).astype(np.uint32).T
         names = pl.DataFrame({str(rank): labels[at] for rank, at in enumerate(places)})
-        joined = pl.concat_str(pl.all(), separator=_BETWEEN_REASONS, ignore_nulls=True)
+        joined = pl.concat_str(pl.all(), separator=_BETWEEN, ignore_nulls=True)
         return names.select(because=pl.when(pl.first().is_not_null()).then(joined)).to_series()
 
     def _frame(
         self, before: list[pl.Series], items: Ints, scores: Floats, after: list[pl.Series]
     ) -> pl.DataFrame:
-        ids, *attributes = self._items[items.astype(np.uint32)].get_columns()
+        rows = pl.Series(items.astype(np.uint32))
+        ids, *attributes = (cells[rows] for cells in self._items)
         return pl.DataFrame([*before, ids, pl.Series("score", scores), *after, *attributes])
 
     def lists(self, users: pl.Series | None, lists: Lists) -> pl.DataFrame:
         """A visitor's list has no column of users."""
         real = lists.items >= 0
         owners, places = real.nonzero()
-        before = [] if users is None else [users[owners.astype(np.uint32)].alias("user")]
-        after = [
-            SOURCE_NAMES[lists.sources[real].astype(np.uint32)],
-            self._because(lists.reasons[real]),
-        ]
-        before.append(pl.Series("rank", places + 1))
+        before = [] if users is None else [_chosen(users, owners).alias("user")]
+        is_one_list = len(real) == 1 and len(places) <= _FEW_ROWS
+        before.append(
+            _RANKS.slice(0, len(places)) if is_one_list else pl.Series("rank", places + 1)
+        )
+        after = [_chosen(SOURCE_NAMES, lists.sources[real]), self._because(lists.reasons[real])]
         return self._frame(before, lists.items[real], lists.scores[real], after)
 
     def similar(self, items: Ints, scores: Floats, sources: Ints) -> pl.DataFrame:
         ranks = pl.Series("rank", np.arange(1, len(items) + 1))
-        return self._frame([ranks], items, scores, [_SIMILAR_NAMES[sources.astype(np.uint32)]])
+        return self._frame([ranks], items, scores, [_chosen(_SIMILAR_NAMES, sources)])
+
+
+def _chosen(values: pl.Series, places: Ints) -> pl.Series:
+    if 0 < len(places) <= _FEW_ROWS and len(set(few := places.tolist())) == 1:
+        return values.new_from_index(few[0], len(few))  # a tenth of the cost of a gather
+    return values[places.astype(np.uint32)]

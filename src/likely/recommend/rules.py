@@ -74,7 +74,7 @@ def items_where(state: RecommenderState, where: str) -> Flags:
     frame = state.catalogue.frame
     frame = frame.with_columns(state.items.values.alias(state.catalogue.key))
     met = evaluate(where, frame, "a condition")
-    if met.dtype.is_numeric() and met.drop_nulls().is_in([0, 1]).all():
+    if met.dtype.is_numeric() and ((met == 0) | (met == 1)).all():
         met = met.cast(pl.Boolean)
     if met.dtype != pl.Boolean:
         raise LikelyError(

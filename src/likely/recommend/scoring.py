@@ -1,5 +1,6 @@
 """One way to score items for users: sparse links from their history, plus a product of vectors."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from likely._kernels.heap import EMPTY
 from likely._kernels.jit import Floats, Ints
 from likely._kernels.lane_math import padded
 from likely._kernels.sparse import multiply
-from likely._kernels.top_k import offer_items, panels_of
+from likely._kernels.top_k import Panels, offer_items, panels_of
 from likely.recommend.history import NOT_LIKED
+from likely.recommend.neighbours import Links
 from likely.recommend.rows import Sparse
 
 HIDDEN = -np.inf
@@ -40,11 +42,24 @@ class Scorer:
     is no evidence.
     """
 
-    def __init__(self, links: Sparse, sources: Floats, vectors: Floats, floor: float) -> None:
-        self.links, self.floor = links, floor
+    def __init__(self, links: Links, sources: Floats, vectors: Floats, floor: float) -> None:
+        self._links, self._by_target, self.floor = links, links.by_target(), floor
         self.sources = padded(sources, np.float32)
         self.vectors = np.ascontiguousarray(vectors, np.float32)
-        self.panels = panels_of(self.vectors)
+
+    @cached_property
+    def _by_source(self) -> Sparse:
+        return self._links.by_source(len(self.vectors))
+
+    @cached_property
+    def _panels(self) -> Panels:
+        return panels_of(self.vectors)
+
+    def with_vectors(self, sources: Floats, vectors: Floats) -> "Scorer":
+        """The same links, which are costly to lay out again."""
+        other = Scorer(self._links, sources, vectors, self.floor)
+        other._by_source = self._by_source
+        return other
 
     def known(self, history: Sparse) -> Sparse:
         """Without the items that came later."""
@@ -62,7 +77,7 @@ class Scorer:
     ) -> None:  # fmt: skip
         """Offer every item to each user's heap. Their own items gain `own` times their strength."""
         offer_items(
-            *(heaps, history, self.links, tastes, self.panels, barred, places),
+            *(heaps, history, self._by_source, tastes, self._panels, barred, places),
             liking=liking.users, appeal=liking.items, own=own, floor=self.floor,
             first_item=first_item,
         )  # fmt: skip
@@ -72,7 +87,7 @@ class Scorer:
     ) -> tuple[Floats, Ints]:
         """For each user's `chosen` items, the score and the liked items that add most to it."""
         return contributions(
-            *(history, self.links, self.sources, self.vectors, chosen.indptr, chosen.indices),
+            *(history, self._by_target, self.sources, self.vectors, chosen.indptr, chosen.indices),
             nameable=float(NOT_LIKED),
             with_totals=with_totals,
         )

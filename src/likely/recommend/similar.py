@@ -12,6 +12,7 @@ from likely.recommend.rules import Shelf
 from likely.recommend.state import RecommenderState, described
 
 SIMILAR_SOURCES = ("behaviour", "attributes", "popular")
+_ENOUGH_USERS = 3
 
 
 def _by_behaviour(state: RecommenderState, item: int) -> tuple[Ints, Floats]:
@@ -31,7 +32,9 @@ def _by_behaviour(state: RecommenderState, item: int) -> tuple[Ints, Floats]:
 
 def _candidates(ranker: Ranker, item: int) -> Iterator[tuple[Ints, Floats, int]]:
     state = ranker.state
-    yield *_by_behaviour(state, item), PERSONAL
+    is_rare = state.counts[item] < _ENOUGH_USERS  # what a few users also have is mostly chance
+    if not is_rare:
+        yield *_by_behaviour(state, item), PERSONAL
     items = np.arange(len(state.items))
     listed = described(state.catalogue, items)
     if state.catalogue is not None and listed[item]:
@@ -40,6 +43,8 @@ def _candidates(ranker: Ranker, item: int) -> Iterator[tuple[Ints, Floats, int]]
         else:
             likeness = state.catalogue.likeness(item)
         yield items[listed], likeness[listed].astype(np.float32), ATTRIBUTES
+    if is_rare:
+        yield *_by_behaviour(state, item), PERSONAL
     yield items, ranker.shares(items), POPULAR
 
 

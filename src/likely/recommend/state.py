@@ -57,6 +57,7 @@ class RecommenderState:
         require_array(self.totals, np.float64, items)
         require_array(history.fitted.items, np.int32, None, below=fitted)
         require_array(history.changed.items, np.int32, None, below=items)
+        require_array(history.changed_users, np.int32, None, below=len(self.users))
         require(self.catalogue is None or len(self.catalogue.listed) == items, "the catalogue")
         if self.factors is not None:
             require(len(self.factors.items.rows) == items, "the items' factors")

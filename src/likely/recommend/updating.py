@@ -22,8 +22,7 @@ def _merged(
     source: Any, role: str, column: str, ids: Ids, old: Attributes | None
 ) -> tuple[Ids, Attributes, Ints]:
     """The ids and attributes after a table of changes, and the rows whose traits may differ."""
-    names = [column] if old is None else [old.key, column]
-    listing = read_listing(source, role, names, ids, None if old is None else old.spellings)
+    listing = read_listing(source, role, column, ids, old)
     for note in listing.notes:
         warn(note)
     if old is None:

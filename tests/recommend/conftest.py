@@ -1,0 +1,62 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from benchmarks.recommend_data import made_up, made_up_catalogue
+from likely import Recommender
+
+
+@pytest.fixture
+def camps():
+    """u0 to u19 love the a items and hate the b items; u20 to u39 do the reverse.
+
+    Customer k has rated all but a(k mod 5) and b(k mod 5).
+    """
+    rows = [
+        (f"u{user}", f"{kind}{number}", 5 if (kind == "a") == (user < 20) else 1)
+        for user in range(40)
+        for kind in "ab"
+        for number in range(5)
+        if number != user % 5
+    ]
+    return pl.DataFrame(rows, ["user", "item", "rating"], orient="row")
+
+
+@pytest.fixture(scope="session")
+def ratings():
+    return made_up(6000, 240, ratings=True, per_user=20).unique(
+        ["user", "item"], maintain_order=True
+    )
+
+
+@pytest.fixture(scope="session")
+def purchases():
+    return made_up(6000, 240, ratings=False, per_user=20)
+
+
+@pytest.fixture(scope="session")
+def catalogue():
+    """Items 240 to 255 have no interactions. An item's niche is its number mod 8."""
+    return made_up_catalogue(256)
+
+
+@pytest.fixture(scope="session")
+def people():
+    ages = np.random.default_rng(0).integers(18, 80, 310)
+    return pl.DataFrame({"user": range(310), "age": ages, "land": ["north", "south"] * 155})
+
+
+@pytest.fixture(
+    params=["auto ratings", "auto purchases", "als ratings", "als purchases"]
+    + [f"{model} ratings" for model in ("gradient", "content", "popular")]
+)
+def job(request):
+    """Every model, with each kind of data that it takes."""
+    model, data = request.param.split()
+    return Recommender(model, iterations=10), request.getfixturevalue(data)
+
+
+@pytest.fixture
+def model(job, catalogue, people):
+    unfitted, rows = job
+    return unfitted.fit(rows, catalogue, people)

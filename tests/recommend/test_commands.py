@@ -1,0 +1,72 @@
+import io
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import likely
+
+
+@pytest.fixture
+def run(likely_command):
+    return lambda line, **options: likely_command("recommend", *line.split(), **options)
+
+
+@pytest.fixture
+def saved(camps, tmp_path):
+    items = camps.select(pl.col("item").unique().sort()).with_columns(title="The " + pl.col("item"))
+    model = likely.Recommender().fit(camps.to_pandas(), items.with_columns(in_stock=True))
+    model.save(tmp_path / "m.likely")
+    return model.set_output("polars")
+
+
+def table(done):
+    assert done.returncode == 0, done.stderr
+    return pl.read_csv(io.StringIO(done.stdout))
+
+
+def test_fit_reads_a_pipe_once_says_how_good_it_is_and_saves_everything(run, camps, tmp_path):
+    done = run("fit - -o m.likely", input=camps.write_csv() + "u0,a0,\n")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert done.stderr.count("blank rating") == 1
+    assert "better than each item's mean" in done.stderr
+    expected = likely.Recommender().fit(camps).recommend()
+    assert_frame_equal(likely.load(tmp_path / "m.likely").recommend(), expected)
+    assert "Tested" not in run("fit - -o m.likely --no-evaluate", input=camps.write_csv()).stderr
+
+
+def test_commands_give_the_answers_of_python(run, saved, camps):
+    assert_frame_equal(table(run("top m.likely --all --exclude b0")), saved.recommend(exclude="b0"))
+    visitor = saved.recommend_for({"a1": 5, "a2": 5, "b1": 1}, n=3)
+    assert_frame_equal(table(run("top m.likely --rated a1=5 a2 --rated b1=1 -n 3")), visitor)
+    assert_frame_equal(table(run("similar m.likely a0")), saved.similar_items("a0"))
+    assert_frame_equal(
+        table(run("predict m.likely -", input=camps.write_csv())), saved.annotate(camps)
+    )
+    assert table(run("evaluate m.likely -", input="user,item,rating\nu0,a0,5\n"))["ndcg"][0] == 1
+
+
+def test_update_saves_events_and_stock_in_place(run, saved, tmp_path):
+    (tmp_path / "stock.csv").write_text("item,in_stock\nb1,false\n")
+    assert (
+        run("update m.likely - --items stock.csv", input="user,item,rating\nu0,a0,5\n").returncode
+        == 0
+    )
+    lists = table(run("top m.likely --user u0 --user u1 --where in_stock"))
+    assert lists.select("user", "item").rows() == [("u0", "b0"), ("u1", "a1")]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("top m.likely", "--user ID"),
+        ("similar m.likely zz", "no item zz"),
+        ("fit no.csv", "no.csv"),
+    ],
+)
+def test_bad_input_is_one_message_and_leaves_the_output_whole(run, saved, tmp_path, line, cause):
+    (tmp_path / "out.csv").write_text("old")
+    done = run(f"{line} -o out.csv")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert cause in done.stderr
+    assert (tmp_path / "out.csv").read_text() == "old"
