@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -53,10 +54,12 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
+        from likely.data.writing import output_format
+
+        if hasattr(signal, "siginterrupt"):  # since Polars loaded, a waiting read ignores Ctrl-C
+            signal.siginterrupt(signal.SIGINT, True)
         reading = {name: arguments.pop(name) for name in _READING}
         if "format" in arguments:
-            from likely.data.writing import output_format
-
             format = output_format(arguments.get("output"), arguments["format"])
             reading["as_written"] = format in ("table", "csv", "tsv")
         set_default_reading(Reading(**reading))

@@ -27,6 +27,6 @@ def lacking(
     near = difflib.get_close_matches(missing[0], set(columns) - set(found), 1, 0.75)
     return LikelyError(
         f"{table} has no column {listed(missing, last='or')}. "
-        f"Its columns are {listed(columns, 12) or 'none'}. "
+        f"Its columns are {listed((column[:100] for column in columns), 12) or 'none'}. "
         + (f"Did you mean {near[0]}?" if near else "Check the name, or add the column.")
     )

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,9 @@ def _warm_detector(model: Any) -> tuple[dict[str, Any], Callable[[], object]]:
 def _warm_recommender(model: Any) -> tuple[dict[str, Any], Callable[[], object]]:
     model.set_output("polars")
     user, item = str(model.user_ids_[0]), str(model.item_ids_[0])
-    model.recommend([*model.user_ids_.head(100).cast(str), "\0"], where="true")
+    model.recommend([*model.user_ids_.head(100).cast(str), "\0"])
+    with suppress(LikelyError):  # the items may have no attributes
+        model.recommend(user, where="true")
     model.recommend_for([item])
     model.similar_items(item)
     model.annotate([{"user": user, "item": item}])

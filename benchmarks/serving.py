@@ -1,0 +1,244 @@
+"""The server on loopback: beside PyOD behind the same FastAPI, beside /health, and under load."""
+
+import json
+import os
+import re
+import selectors
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+import likely
+from benchmarks.measure import duration, print_table
+from likely.data.samples import sample_tables
+from likely.data.writing import write_table
+
+METRICS = ["cpu_pct", "mem_pct", "net_mbps", "latency_ms", "errors"]
+_PEER = f"""
+import socket, sys
+import numpy as np, polars as pl, uvicorn
+from fastapi import FastAPI, Request
+from pyod.models.iforest import IForest
+
+forest = IForest(random_state=0).fit(pl.read_csv(sys.argv[1]).select({METRICS}).to_numpy())
+app = FastAPI()
+
+@app.post("/models/ops/score")
+async def score(request: Request):
+    rows = (await request.json())["rows"]
+    scores = forest.decision_function(np.array([[row[name] for name in {METRICS}] for row in rows]))
+    return {{"rows": [{{"anomaly_score": score}} for score in scores.tolist()]}}
+
+with socket.create_server(("127.0.0.1", 0)) as trial:
+    port = trial.getsockname()[1]
+print(f"http://127.0.0.1:{{port}}", file=sys.stderr, flush=True)
+uvicorn.run(app, port=port, access_log=False, log_level="warning")
+"""
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen[bytes]
+    log_file: Path
+
+    def log(self) -> str:
+        return self.log_file.read_text()
+
+    @property
+    def port(self) -> int:
+        found = re.search(r"http://127.0.0.1:(\d+)\n", self.log())
+        return int(found[1]) if found else 0
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    def listens(self) -> bool:
+        with socket.socket() as trial:
+            return bool(self.port) and trial.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+@contextmanager
+def _started(*arguments: object, token: str = "") -> Iterator[Server]:
+    with tempfile.NamedTemporaryFile() as log:
+        command, env = [sys.executable, *map(str, arguments)], os.environ | {"LIKELY_TOKEN": token}
+        server = Server(subprocess.Popen(command, stdout=log, stderr=log, env=env), Path(log.name))
+        try:
+            deadline = time.monotonic() + 300
+            while not server.listens():
+                if server.process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"The server did not start:\n{server.log()}")
+                time.sleep(0.05)
+            yield server
+        finally:
+            server.process.terminate()
+            server.process.wait(90)
+
+
+def serving(*arguments: object, token: str = "") -> Any:
+    """A `likely serve` process that is ready, on a free port of loopback."""
+    return _started("-m", "likely", "serve", *arguments, "--port", 0, token=token)
+
+
+def request(path: str, body: object = None) -> bytes:
+    if body is None:
+        return f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+    text = json.dumps(body)
+    headers = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(text)}"
+    return f"POST {path} HTTP/1.1\r\n{headers}\r\n\r\n{text}".encode()
+
+
+def send(
+    port: int,
+    requests: Sequence[bytes],
+    clients: int = 1,
+    check: Callable[[int, bytes], None] | None = None,
+) -> np.ndarray:
+    """Each request's seconds. The client is bare sockets, so that the time is the server's."""
+    seconds, waiting = np.zeros(len(requests)), iter(enumerate(requests))
+    with ExitStack() as stack, selectors.DefaultSelector() as selector:
+        pending: dict[Any, tuple[int, float, bytearray]] = {}
+
+        def ask(connection: socket.socket) -> None:
+            if following := next(waiting, None):
+                pending[connection] = following[0], time.perf_counter(), bytearray()
+                connection.sendall(following[1])
+
+        for _ in range(clients):
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+            selector.register(connection, selectors.EVENT_READ)
+            ask(connection)
+        while pending:
+            if not (ready := selector.select(60)):
+                raise TimeoutError("The server does not answer.")
+            for key, _ in ready:
+                connection = key.fileobj
+                index, start, received = pending[connection]
+                if not (chunk := connection.recv(2**20)):
+                    raise ConnectionError("The server dropped a request.")
+                received += chunk
+                head = re.match(rb"(?s).{9}(\d+).*?content-length: (\d+).*?\r\n\r\n", received)
+                if head and len(received) == head.end() + int(head[2]):
+                    seconds[index] = time.perf_counter() - start
+                    if head[1] != b"200":
+                        raise RuntimeError(received.decode())
+                    if check:
+                        check(index, bytes(received[head.end() :]))
+                    del pending[connection]
+                    ask(connection)
+    return seconds
+
+
+def per_second(port: int, requests: Sequence[bytes], clients: int = 8) -> float:
+    send(port, requests[:50])
+    start = time.perf_counter()
+    send(port, requests, clients)
+    return len(requests) / (time.perf_counter() - start)
+
+
+def latency_rows(port: int, kinds: dict[str, list[bytes]]) -> list[list[str]]:
+    """The kinds take turns, so that a noisy moment costs each the same."""
+    rounds = [[send(port, requests[:500]) for requests in kinds.values()] for _ in range(8)]
+    p50, p99 = np.quantile(np.hstack(rounds[1:]), [0.5, 0.99], axis=1)
+    return [
+        [name, duration(usual), duration(worst), f"{usual / p50[0]:.2f}x"]
+        for name, usual, worst in zip(kinds, p50, p99, strict=True)
+    ]
+
+
+def beside_a_large_request(port: int, small: list[bytes], large: bytes) -> list[str]:
+    seconds = send(port, [large, *small * 3], clients=2)
+    during = seconds[1:][np.cumsum(seconds[1:]) - seconds[1:] < seconds[0]]
+    return [
+        duration(seconds[0]),
+        str(len(during)),
+        *map(duration, np.quantile(during, [0.5, 0.99])),
+    ]
+
+
+def under_load(server: Server, folder: Path, rows: list[Any], total: int = 50_000) -> list[str]:
+    """Each answer must be what Python gives with the old model or with the new one."""
+    history, ratings = folder / "history.csv", folder / "ratings.csv"
+    detectors = [likely.load(folder / "ops.likely"), likely.AnomalyDetector(by="host")]
+    detectors[1].set_params(time="timestamp", ignore=["errors"]).fit(history)
+    shops = [likely.load(folder / "shop.likely"), likely.Recommender("als").fit(ratings)]
+    cases = []
+    for number, row in enumerate(rows[:200]):
+        user, item = f"{number:03}", f"{401 + 2 * number:04}"
+        cases += [
+            (request("/models/ops/score", {"rows": [row]}), [m.annotate([row]) for m in detectors]),
+            (request(f"/models/shop/recommend?user={user}"), [m.recommend(user) for m in shops]),
+            (request(f"/models/shop/similar?item={item}"), [m.similar_items(item) for m in shops]),
+            (
+                request("/models/shop/recommend", {"rated": {item: 5}}),
+                [m.recommend_for({item: 5}) for m in shops],
+            ),
+        ]
+    right = [{f'{{"rows":{f.write_json()}}}'.encode() for f in frames} for _, frames in cases]
+    wrong, memory, process = [], [], psutil.Process(server.process.pid)
+
+    def check(index: int, body: bytes) -> None:
+        if body not in right[index % len(cases)]:
+            wrong.append(index)
+        if index % (total // 10) == total // 50:
+            turn = 1 - index // (total // 10) % 2
+            detectors[turn].save(folder / "ops.likely")
+            shops[turn].save(folder / "shop.likely")
+        if index % (total // 5) == total // 5 - 1:
+            memory.append(f"{process.memory_info().rss / 2**20:.0f}")
+
+    start = time.perf_counter()
+    seconds = send(server.port, [cases[i % len(cases)][0] for i in range(total)], 32, check)
+    rate = total / (time.perf_counter() - start)
+    replaced = server.log().count("Loaded the new model ops")
+    times = map(duration, np.quantile(seconds, [0.5, 0.99]))
+    return [f"{rate:,.0f}", *times, str(replaced), str(len(wrong)), ", ".join(memory)]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder, tables = Path(name), sample_tables()
+        for file, frame in tables.items():
+            write_table(frame, folder / file)
+        ops, shop, history = folder / "ops.likely", folder / "shop.likely", folder / "history.csv"
+        likely.AnomalyDetector(by="host", time="timestamp").fit(history).save(ops)
+        likely.Recommender().fit(folder / "ratings.csv", items=folder / "items.csv").save(shop)
+        rows = json.loads(tables["today.csv"].write_json())
+        scores = [request("/models/ops/score", {"rows": [row]}) for row in rows]
+        lists = [request(f"/models/shop/recommend?user={n:03}") for n in range(1, 501)]
+        with _started("-c", _PEER, history) as peer:
+            theirs = per_second(peer.port, scores)
+        with serving(ops, shop) as server:
+            ours = per_second(server.port, scores * 20)
+            print_table(
+                "One-row scoring, by host and time: requests a second from 8 clients",
+                ["likely", "PyOD's IForest", "ratio", "target"],
+                [[f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}x", "10x"]],
+            )
+            kinds = {"/health": [request("/health")] * 500, "one row": scores, "one list": lists}
+            print_table(
+                "One client",
+                ["request", "p50", "p99", "against /health (target: at most 2x)"],
+                latency_rows(server.port, kinds),
+            )
+            large = request("/models/ops/score", {"rows": rows * 60})
+            print_table(
+                f"One-row requests while one of {60 * len(rows):,} rows runs",
+                ["the large one", "small ones meanwhile", "their p50", "their p99"],
+                [beside_a_large_request(server.port, scores, large)],
+            )
+            print_table(
+                "50,000 mixed requests from 32 clients, while both models are replaced",
+                ["a second", "p50", "p99", "replacements", "wrong", "MB after each 10,000"],
+                [under_load(server, folder, rows)],
+            )

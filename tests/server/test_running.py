@@ -1,0 +1,146 @@
+"""A server's life: starting, tokens, replaced models, several workers, and stopping."""
+
+import json
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import httpx
+import polars as pl
+import pytest
+
+import likely
+from benchmarks.serving import serving
+from likely.cli import serve
+from likely.server.settings import MAX_ROWS, Settings
+
+get = partial(httpx.get, trust_env=False, timeout=60)
+post = partial(httpx.post, trust_env=False, timeout=60)
+TOKEN = "0123456789abcdef"
+
+
+@pytest.fixture(scope="module")
+def row(demo):
+    return pl.read_csv(demo / "new_parts.csv").row(0, named=True)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_replaced_model_is_picked_up_and_a_damaged_one_is_not(parts, row, demo):
+    other = likely.AnomalyDetector(ignore=["serial", "result"]).fit(demo / "parts.csv")
+    old, new = (model.anomaly_score([row])[0] for model in (likely.load(parts), other))
+    assert old != new
+    seen, stop = [], threading.Event()
+
+    def keep_asking(url):
+        with httpx.Client(trust_env=False, timeout=60) as client:
+            while not stop.is_set():
+                reply = client.post(f"{url}/models/parts/score", json={"rows": [row]})
+                seen.append(reply.json()["rows"][0]["anomaly_score"])
+
+    with serving(parts) as server, ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(keep_asking, server.url)
+        try:
+            wait_until(lambda: seen)
+            parts.write_bytes(parts.read_bytes()[:-100])
+            wait_until(lambda: "damaged" in server.log())
+            parts.write_bytes((demo / "shop.likely").read_bytes())
+            wait_until(lambda: "another kind" in server.log())
+            assert set(seen) == {old}
+            other.save(parts)
+            wait_until(lambda: seen[-1] == new)
+        finally:
+            stop.set()
+        asking.result()
+        assert 'likely_model_reloads_total{model="parts"} 1' in get(f"{server.url}/metrics").text
+    assert seen == sorted(seen, key=[old, new].index)
+
+
+def test_a_token_guards_every_route_but_health_and_the_log_holds_no_users_data(parts, row):
+    with serving(parts, "--allow-host", "api.example", token=TOKEN) as server:
+        for wrong in ("", TOKEN, f"Bearer {TOKEN}x", f"Basic {TOKEN}"):
+            for path in ("models", "metrics", "openapi.json", "models/parts/score"):
+                reply = get(f"{server.url}/{path}", headers={"authorization": wrong})
+                assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer")
+        assert get(f"{server.url}/health").json() == {"status": "ready"}
+        headers = {"authorization": f"Bearer {TOKEN}", "host": "api.example:443"}
+        rows = [row | {"line": "secret"}], [row | {"mass_g": "secret"}]
+        replies = [
+            post(f"{server.url}/models/parts/score", json={"rows": r}, headers=headers)
+            for r in rows
+        ]
+        assert [reply.status_code for reply in replies] == [200, 422]
+        assert "secret" not in server.log() and TOKEN not in server.log()
+
+
+def test_ids_that_are_numbers_come_as_text_with_every_digit(tmp_path):
+    first = 2**53
+    events = pl.DataFrame({"user": [0, 0, 1, 1, 1, 2], "item": [0, 1, 0, 1, 2, 3]}) + first
+    likely.Recommender("popular").fit(events).save(path := tmp_path / "shop.likely")
+    with serving(path) as server:
+        rows = get(f"{server.url}/models/shop/recommend?user={first + 1}").json()["rows"]
+        assert [(row["user"], row["item"]) for row in rows] == [(str(first + 1), str(first + 3))]
+        pair = {"user": first + 1, "item": first + 3}
+        [row] = post(f"{server.url}/models/shop/predict", json={"rows": [pair]}).json()["rows"]
+        assert row["user"] == str(first + 1)
+
+
+def test_small_requests_are_answered_while_a_large_one_runs_and_sigterm_lets_it_finish(parts, row):
+    body = json.dumps({"rows": [row] * MAX_ROWS}).encode()
+    head = f"POST /models/parts/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
+    with (
+        serving(parts) as server,
+        socket.create_connection(("127.0.0.1", server.port), 60) as large,
+    ):
+        large.sendall(f"{head}\r\n\r\n".encode() + body[:-1])
+        assert post(f"{server.url}/models/parts/score", json={"rows": [row]}).status_code == 200
+        server.process.terminate()
+        wait_until(lambda: not server.listens())
+        large.sendall(body[-1:])
+        reply = large.makefile("rb").read()
+        assert len(json.loads(reply.partition(b"\r\n\r\n")[2])["rows"]) == MAX_ROWS
+        assert server.process.wait(60) == 0
+
+
+def test_workers_share_their_counts(parts, row):
+    with serving(parts, "--workers", "2") as server:
+        for _ in range(20):
+            assert post(f"{server.url}/models/parts/score", json={"rows": [row]}).status_code == 200
+        assert 'likely_rows_scored_total{model="parts"} 20' in get(f"{server.url}/metrics").text
+    assert server.process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("host", "token", "paths", "cause"),
+    [
+        ("0.0.0.0", "", ["a"], "needs a token"),
+        ("", "", ["a"], "needs a token"),
+        ("localhost.example", "", ["a"], "needs a token"),
+        ("localhost", "short", ["a"], "16 or more"),
+        ("localhost", "", ["old/a.likely", "new/a.likely"], "More than one model is named a"),
+    ],
+)
+def test_unsafe_or_unclear_settings_are_refused(host, token, paths, cause):
+    with pytest.raises(likely.LikelyError, match=cause):
+        Settings(paths, host, token, [])
+
+
+def test_a_port_in_use_and_a_bad_model_get_a_message(parts, demo, likely_command):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = likely_command("serve", parts, "--port", taken.getsockname()[1])
+    assert done.returncode == 2 and "in use" in done.stderr
+    done = likely_command("serve", demo / "parts.csv", "--port", 0)
+    assert done.returncode == 2 and "not a likely model" in done.stderr
+
+
+def test_without_the_extra_the_command_says_how_to_install_it(monkeypatch):
+    monkeypatch.setattr(serve, "find_spec", lambda name: None)
+    with pytest.raises(likely.LikelyError, match=r"pip install .*\[serve\]"):
+        serve.serve([])
