@@ -4,6 +4,7 @@ import html
 import inspect
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from likely._model.file import write_model
@@ -11,6 +12,15 @@ from likely._model.records import require
 from likely.errors import LikelyError, NotFittedError, listed
 
 State = TypeVar("State")
+
+
+def _plain(value: Any) -> Any:
+    """Column names may have come as a set, an array or a pandas index."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return (
+        value if isinstance(value, str | tuple) or not isinstance(value, Iterable) else list(value)
+    )
 
 
 class Estimator(ABC, Generic[State]):
@@ -54,7 +64,8 @@ class Estimator(ABC, Generic[State]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, whole or not at all. `likely.load` opens it."""
         # The number of threads belongs to the machine, not to the model.
-        params = self.get_params() | {"n_jobs": None}
+        params = {name: _plain(value) for name, value in self.get_params().items()}
+        params["n_jobs"] = None
         write_model(path, self._kind, {"params": params, "state": self._fitted})
 
     @classmethod

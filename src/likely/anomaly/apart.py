@@ -60,6 +60,13 @@ def _valleys(z: Floats) -> tuple[Floats, Floats]:
     return _EDGES[best] + 0.375, clarity.max(axis=1)
 
 
+def _widest_gap(values: Floats, near: float) -> float:
+    ends = [0.75 * near, 1.25 * near]
+    inside = np.sort(np.append(values[(values > ends[0]) & (values < ends[1])], ends))
+    widest = np.diff(inside).argmax()
+    return float(inside[widest : widest + 2].mean())
+
+
 def find_apart(rows: Floats, width: int) -> list[Apart]:
     """Look along each of the first `width` columns, alone and given the others."""
     rows = rows[:_ROWS]
@@ -83,7 +90,8 @@ def find_apart(rows: Floats, width: int) -> list[Apart]:
             continue
         j, direction = k % z.shape[1], np.zeros(rows.shape[1])
         direction[:width] = directions[:, j] / deviation[:width] * (1 if k == j else -1)
-        group = Apart(int(j % width), centre, direction, float(cuts[k]))
+        cut = _widest_gap(z[:, j] if k == j else -z[:, j], cuts[k])
+        group = Apart(int(j % width), centre, direction, cut)
         members = group.holds(rows)
         if (members & ~taken).sum() > members.sum() / 2:
             found.append(group)

@@ -44,11 +44,12 @@ def calibrate(held_out: Floats, least_tail: float = 0.5) -> Calibration:
     return Calibration(scores, rarities, max(excess, least_tail))
 
 
-def usual_reach(scores: Floats, most: float) -> float:
+def usual_reach(scores: Floats, most: float, heavy_tails: bool = True) -> float:
     """The score that no normal row should pass, where up to `most` of them may be faults.
 
-    It carries on the tail of the other rows, as an exponential or heavier. A share counts as
-    faults only if, once it is set aside, that tail falls short of nearly all of it.
+    It carries on the tail of the other rows, as an exponential or, with `heavy_tails`, as one
+    that goes on getting heavier. A share counts as faults only if, once it is set aside,
+    that tail falls short of nearly all of it.
     """
     ordered, count = np.sort(scores), len(scores)
 
@@ -56,7 +57,8 @@ def usual_reach(scores: Floats, most: float) -> float:
         tenth, thirtieth, hundredth = np.quantile(ordered[: count - faults], [0.9, 0.97, 0.99])
         inner = max((thirtieth - tenth) / math.log(10 / 3), 0.5)
         outer = max((hundredth - thirtieth) / math.log(3), inner)
-        growth, rest = max(math.log(outer / inner) / 1.15, 1e-6), math.log(max(count / 10, 100))
+        growth = max(math.log(outer / inner) / 1.15 * heavy_tails, 1e-6)
+        rest = math.log(max(count / 10, 100))
         return float(hundredth + outer * math.expm1(min(growth * rest, 50)) / growth)
 
     if count < 50:

@@ -71,6 +71,8 @@ def _fit_curves(sums: Floats, counts: Floats, squares: Floats) -> tuple[Floats, 
         own = pool[:, weekday].astype(np.float32)
         others, active = own[weekday] - np.eye(days, dtype=np.float32), np.arange(owners)
         widths = range(stage == 0, len(smoothers))  # one level for all days is no cycle
+        # A single weekend may differ by chance.
+        least = _LEAST_GAIN if not stage or counts.any(axis=(0, 2)).sum() > 12 else 0.1
         while len(active) and len(widths):
             left = sums[active] - weeks[active][:, weekday] * counts[active]
             unexplained = sums[active] - foretold[active] * counts[active]
@@ -81,7 +83,7 @@ def _fit_curves(sums: Floats, counts: Floats, squares: Floats) -> tuple[Floats, 
             ]
             gains = np.array([_foretold(guess, unexplained, counts[active]) for guess in guesses])
             best, gain = gains.argmax(axis=0), gains.max(axis=0)
-            taken = gain > _LEAST_GAIN * squares[active] + 1e-9 * counts[active].sum(axis=(1, 2))
+            taken = gain > least * squares[active] + 1e-9 * counts[active].sum(axis=(1, 2))
             for k, w in enumerate(widths):
                 chosen = taken & (best == k)
                 near = own @ smoothed[k][chosen]

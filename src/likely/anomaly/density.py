@@ -16,9 +16,9 @@ MEMBERS = (
     "a fine mixture on standard scores",
     "a fine mixture on normal scores",
     "a mixture of the core rows",
-    "a multivariate Gaussian",
+    "one multivariate Gaussian",
     "independent Gaussians",
-    "a multivariate Gaussian on normal scores",
+    "one multivariate Gaussian on normal scores",
     "independent Gaussians on normal scores",
 )
 FINE, BELL, CORE, GAUSSIAN = range(4)
@@ -27,6 +27,7 @@ ONE_GAUSSIAN = np.eye(len(MEMBERS))[GAUSSIAN]
 
 _CORE_SHARE = 0.96
 _FINE_TAILS = 50
+_ROWS_FOR_A_SHAPE = 200
 _CELLS_IN_A_PART = 1 << 16
 
 
@@ -99,11 +100,24 @@ def fit_density(rows: Floats, trusted: Flags, n_jobs: int | None) -> Density:
     return Density(in_parallel(lambda job: job(), jobs, n_jobs), THREE_MIXTURES)
 
 
-def weights_for(held_out: Floats) -> Floats:
-    """One Gaussian where it foretells unseen rows as well as the fine mixture does."""
-    gains = held_out[:, GAUSSIAN] - held_out[:, FINE]
-    is_plain = len(gains) >= 200 and np.clip(gains, -20, 20).mean() < 0
-    return ONE_GAUSSIAN if is_plain else THREE_MIXTURES
+def _gain(worse: Floats, better: Floats) -> float:
+    return float(np.clip(worse - better, -20, 20).mean())
+
+
+def weights_for(rows: Floats, held_out: Floats, is_short_wander: bool) -> Floats:
+    """One Gaussian where neither the fine mixture nor a coarse one foretells unseen rows better.
+
+    A short wander has not shown where its range ends, so there a mixture must be far better.
+    """
+    if len(held_out) < _ROWS_FOR_A_SHAPE:
+        return THREE_MIXTURES
+    gain = _gain(held_out[:, GAUSSIAN], held_out[:, FINE])
+    if is_short_wander or gain > 0:
+        return ONE_GAUSSIAN if is_short_wander and gain < 0.5 else THREE_MIXTURES
+    known, unseen = np.split(rows[:20_000], [min(len(rows), 20_000) * 3 // 4])
+    view = z_scores(known)
+    lone, coarse = (fit_mixture(known, view, k, 1e-4).scores(unseen) for k in (1, 4))
+    return ONE_GAUSSIAN if _gain(lone, coarse) < 0.02 else THREE_MIXTURES
 
 
 def fit_majority(rows: Floats, n_jobs: int | None) -> Density:

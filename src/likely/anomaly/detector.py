@@ -127,17 +127,8 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         readings, labels, meaning = labelled_rows(model, table, y, self._settings())
         notes = [note for note in model.facts.notes if note != NO_ANOMALIES]
         if not labels.any():
-            self._state = with_facts(
-                model, notes=[*notes, NO_ANOMALIES] if not model.meaning else notes
-            )
-            _say(
-                [
-                    *table.notes,
-                    NO_ANOMALIES
-                    if not model.meaning
-                    else "No row is labelled as an anomaly, so the threshold stays.",
-                ]
-            )
+            self._state = with_facts(model, notes=[*notes, NO_ANOMALIES])
+            _say([*table.notes, NO_ANOMALIES])
             return self
         if labels.all():
             raise LikelyError(f"{meaning} That leaves no normal row to tune on. Add some.")
@@ -212,7 +203,7 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         )
 
     def evaluate(self, table: Any, y: Any) -> dict[str, Any]:
-        """Precision, recall, F1 and average precision with 95% intervals, ROC AUC, and the counts."""
+        """Precision, recall, F1 and average precision with intervals; ROC AUC; the four counts."""
         model, table = self._fitted, self._table(table)
         readings, labels, _ = labelled_rows(model, table, y, self._settings())
         scored = model.score(readings, self.n_jobs)

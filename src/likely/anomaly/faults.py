@@ -34,7 +34,7 @@ def dense_columns(model: AnomalyModel) -> Ints:
 
 
 def _suspects(model: AnomalyModel, z: Floats, width: int) -> Ints:
-    """Rows x the columns worth trying: all of a few, else the farthest out, alone or given the rest."""
+    """The columns worth trying in each row: those farthest out, alone or given the rest."""
     if width <= _ALL_TRIED:
         return np.broadcast_to(np.arange(width), (len(z), width))
     gaussian = model.density.gaussian
@@ -148,7 +148,9 @@ def _faults_in(model: AnomalyModel, scored: Scored, rows: Ints) -> Faults:
         bounds[some] = usual_counts(
             *(part[row[some], own[some] - len(dense)] for part in found.counts)
         )
-    return Faults(row, rank, column, bounds)
+    values = scored.readings.numbers[row, np.minimum(column, width - 1)] if width else np.nan
+    told = (rank == 0) | ~((bounds[:, 0] <= values) & (values <= bounds[:, 2]))
+    return Faults(row[told], rank[told], column[told], bounds[told])
 
 
 def find_faults(model: AnomalyModel, scored: Scored, rows: Ints, n_jobs: int | None) -> Faults:

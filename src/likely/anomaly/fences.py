@@ -12,7 +12,8 @@ from likely._model.records import record, require, require_array
 from likely.anomaly.mixture import Mixture
 from likely.anomaly.views import ROUNDING
 
-_MOST_FENCED = 10
+_MOST_FENCED = 10  # rows beyond one fence
+_MOST_TRIED = 100
 _WILD_REACH = 100
 _ROWS_FOR_QUANTILES = 8000
 
@@ -45,13 +46,18 @@ def wild_rows(rows: Floats) -> tuple[Flags, Flags]:
 
 
 def _upper_fences(highest: Floats, median: Floats) -> Floats:
-    """For each column of its highest values, falling: the middle of the lowest wide gap."""
-    rank = np.arange(1, len(highest))[:, None]
-    gaps = highest[:-1] - highest[1:]
-    least = np.maximum(
-        np.maximum(0.5, 2 / rank) * (highest[1:] - median), ROUNDING * 4 * abs(median)
-    )
-    return np.where(gaps > least, highest[1:] + gaps / 2, np.inf).min(axis=0, initial=np.inf)
+    """From each column's highest values, falling: the middle of the lowest wide gap.
+
+    Then the number of rows beyond it, and the gap's width beside the spread of the rest.
+    """
+    rank, columns = np.arange(1, len(highest))[:, None], np.arange(highest.shape[1])
+    gaps, spread = highest[:-1] - highest[1:], highest[1:] - median
+    wide = gaps > np.maximum(np.maximum(0.5, 2 / rank) * spread, 4 * ROUNDING * abs(median))
+    last = (wide * rank).argmax(axis=0), columns
+    place = np.where(wide[last], highest[1:][last] + gaps[last] / 2, np.inf)
+    # Where nothing else varies, a few other values are more likely a sparse column than faults.
+    clarity = gaps[last] / np.where(spread[last] > 0, spread[last], np.inf)
+    return np.stack([place, wide[last] * (last[0] + 1), clarity])
 
 
 @record
@@ -64,18 +70,6 @@ class Fences:
     @cached_property
     def _fenced(self) -> np.ndarray:
         return np.flatnonzero(np.isfinite(self.low) | np.isfinite(self.high))
-
-    @cached_property
-    def any(self) -> bool:
-        return bool(len(self._fenced) or self.gaussian)
-
-    def of_constants(self) -> "Fences":
-        """Without the fences that stand in gaps."""
-        constant = np.isfinite(self.low) & (
-            self.high - self.low <= 16 * ROUNDING * np.abs(self.high)
-        )
-        low, high = np.where(constant, self.low, -np.inf), np.where(constant, self.high, np.inf)
-        return Fences(low, high, None, np.inf)
 
     def crossed_cells(self, rows: Floats) -> Flags:
         return (rows < self.low) | (rows > self.high)
@@ -92,18 +86,37 @@ class Fences:
         require(not self.gaussian or self.gaussian.width == len(self.low), "a fence's width")
 
 
-def fit_fences(rows: Floats, gaussian: Mixture, scores: Floats) -> Fences:
-    """`scores` are the rows' own under `gaussian`. A constant column is fenced in at its value."""
-    most, median = min(_MOST_FENCED, len(rows) // 200), column_quantiles(rows, [0.5])[0]
-    columns = (
-        np.where(np.isnan(rows), median, rows).T.copy() if np.isnan(rows.sum()) else rows.T.copy()
-    )
+def fit_fences(rows: Floats, gaussian: Mixture, scores: Floats) -> Fences | None:
+    """`scores` are the rows' own under `gaussian`.
+
+    New normal rows cross fences about as often as the history's do, so together they may hold
+    back one row in 200. Where far more lie beyond gaps, gaps are usual, and none is fenced.
+    """
+    allowed, width = len(rows) // 200, rows.shape[1]
+    if not (most := min(_MOST_FENCED, allowed)):
+        return None
+    median = np.append(column_quantiles(rows, [0.5])[0], np.median(scores))
+    columns = np.vstack([rows.T, scores])
+    np.copyto(columns, median[:, None], where=np.isnan(columns))
     columns.sort()
-    low = -_upper_fences(-columns[:, : most + 1].T, -median)
-    high = _upper_fences(columns[:, : -most - 2 : -1].T, median)
-    margin = 4 * ROUNDING * np.abs(median)
-    constant = columns[:, -1] - columns[:, 0] <= margin
-    low, high = np.where(constant, median - margin, low), np.where(constant, median + margin, high)
-    ordered = np.sort(scores)[::-1, None]
-    limit = float(_upper_fences(ordered[: most + 1], ordered[len(ordered) // 2])[0])
-    return Fences(low, high, gaussian if np.isfinite(limit) else None, limit)
+    lower = _upper_fences(-columns[:width, : most + 1].T, -median[:width])
+    upper = _upper_fences(columns[:, : -most - 2 : -1].T, median)
+    places, beyond, clarity = np.hstack([lower, upper])
+    held, standing = np.zeros(len(rows), bool), np.full(len(places), np.inf)
+    fenced = np.flatnonzero(beyond)
+    fenced = fenced[np.argsort(-clarity[fenced], kind="stable")]
+    crossings = [
+        -rows[:, k] > places[k]
+        if k < width
+        else (rows[:, k - width] if k < 2 * width else scores) > places[k]
+        for k in fenced[:_MOST_TRIED]
+    ]
+    if not crossings or np.any(crossings, axis=0).sum() > 2 * allowed:
+        return None
+    for k, crossed in zip(fenced, crossings, strict=False):
+        if (held | crossed).sum() <= allowed:
+            held, standing[k] = held | crossed, places[k]
+    limit = float(standing[-1])
+    return Fences(
+        -standing[:width], standing[width:-1], gaussian if limit < np.inf else None, limit
+    )

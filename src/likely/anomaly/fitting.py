@@ -17,6 +17,7 @@ from likely.anomaly.gathering import (
     without_infinities,
 )
 from likely.anomaly.gaussians import fit_gaussian, singular_causes, textbook_moments
+from likely.anomaly.history import examine
 from likely.anomaly.labels import (
     BLANK,
     Meaning,
@@ -26,12 +27,12 @@ from likely.anomaly.labels import (
     require_mostly_normal,
 )
 from likely.anomaly.layout import Layout
-from likely.anomaly.learning import History, examine, learn, with_facts, with_flagged_share
+from likely.anomaly.learning import learn_with_trials, with_facts, with_flagged_share
 from likely.anomaly.metrics import Costs
 from likely.anomaly.model import AnomalyModel, Cluster
 from likely.anomaly.moments import Moments
 from likely.anomaly.parts import Parts
-from likely.anomaly.readings import Readings, Sample
+from likely.anomaly.readings import Readings
 from likely.anomaly.roles import find_layout
 from likely.anomaly.settings import Settings
 from likely.anomaly.tally import Tally
@@ -39,14 +40,12 @@ from likely.anomaly.tuning import cross_tuned, textbook_tuned
 from likely.data.table import Table
 from likely.errors import LikelyError, counted, listed, option
 
-NO_ANOMALIES = (
-    "No row is labelled as an anomaly, so the threshold is still that for unlabelled rows."
-)
-_ROWS_FOR_A_COLUMN = 10
+NO_ANOMALIES = "No row is labelled as an anomaly, so the labels left the threshold as it was."
+_LEAST_ROWS, _ROWS_FOR_A_COLUMN = 5, 10
 
 
 def _require_rows(count: int, settings: Settings, what: str = "row") -> None:
-    least = 2 if settings.is_textbook else 5
+    least = 2 if settings.is_textbook else _LEAST_ROWS
     if count < least:
         raise LikelyError(
             f"Cannot learn from {counted(count, what)} (n_samples={count}): at least {least} rows "
@@ -55,17 +54,13 @@ def _require_rows(count: int, settings: Settings, what: str = "row") -> None:
 
 
 def _layout_of(parts: Parts, settings: Settings, y: Any) -> Layout:
-    first = next(parts.tables())
-    if first.whole is None:
-        _require_rows(first.height, settings)
-    labels = (
-        []
-        if y is None
-        else first.require([y])
-        if isinstance(y, str)
-        else columns_equal_to(first, y)
-    )
-    return find_layout(parts.tables(), settings, labels)
+    first = next(tables := parts.tables())
+    if first.height < _LEAST_ROWS:
+        _require_rows(first.height + sum(table.height for table in tables), settings)
+    labels: list[str] = []
+    if y is not None:
+        labels = first.require([y]) if isinstance(y, str) else columns_equal_to(first, y)
+    return find_layout(parts.tables(), settings, labels, parts.share)
 
 
 def _leaving_out(
@@ -131,26 +126,12 @@ def _warnings(model: AnomalyModel, gathered: Gathered) -> list[str]:
         )
     if rows < _ROWS_FOR_A_COLUMN * width and (model.kind != "independent" or rows < 10):
         notes.append(
-            f"Only {counted(rows, 'row')} for {counted(width, 'column')}: with so few rows the model "
-            f"is rough. {_ROWS_FOR_A_COLUMN} rows for each column or more are best."
+            f"Only {counted(rows, 'row')} for {counted(width, 'column')}: with so few rows the "
+            f"model is rough. {_ROWS_FOR_A_COLUMN} rows for each column or more are best."
         )
     if model.moments is not None:
         notes += singular_causes(model.moments, layout.measurements)
     return notes
-
-
-def _with_labels(
-    model: AnomalyModel,
-    history: History,
-    anomalies: Sample | None,
-    costs: Costs | None,
-    settings: Settings,
-) -> AnomalyModel:
-    if anomalies is None or not len(anomalies.keys):
-        return with_facts(model, notes=[*model.facts.notes, NO_ANOMALIES])
-    if settings.is_textbook:
-        return textbook_tuned(model, history, anomalies.readings, costs)
-    return cross_tuned(model, anomalies.readings, costs, settings.n_jobs)
 
 
 def fit_model(
@@ -177,12 +158,13 @@ def fit_model(
 
     with single_threaded_blas():
         history = examine(sample.readings, layout, settings)
-        model, is_left_out = learn(history, sample, layout, settings, y is not None), None
+        model, trials = learn_with_trials(history, sample, layout, settings, y is not None)
+        is_left_out = None
         if settings.leave_out:
             clusters, is_left_out = _leaving_out(model, settings.leave_out)
             sample = sample.without(is_left_out(sample.readings))
             history = examine(sample.readings, layout, settings)
-            model = learn(history, sample, layout, settings, y is not None)
+            model, trials = learn_with_trials(history, sample, layout, settings, y is not None)
             model = with_facts(model, left_out=clusters)
 
         def normal_rows(table: Table) -> Readings:
@@ -197,9 +179,13 @@ def fit_model(
         if not sample.is_whole:
             model = _from_every_row(model, parts, normal_rows, settings.n_jobs)
         model = with_facts(model, notes=_warnings(model, gathered))
-        if meaning:
-            model = dataclasses.replace(model, meaning=meaning)
-            model = _with_labels(
-                model, history, gathered.sample_of(meaning.anomalous), costs, settings
-            )
+        model = dataclasses.replace(model, meaning=meaning)
+        if meaning and (anomalies := gathered.sample_of(meaning.anomalous)) and anomalies.total:
+            model = with_facts(model, anomalies=round(anomalies.total))
+            if settings.is_textbook:
+                model = textbook_tuned(model, history, anomalies.readings, costs)
+            else:
+                model = cross_tuned(model, anomalies.readings, costs, settings.n_jobs, trials)
+        elif meaning:
+            model = with_facts(model, notes=[*model.facts.notes, NO_ANOMALIES])
     return with_flagged_share(model, settings.n_jobs)

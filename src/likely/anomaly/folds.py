@@ -6,12 +6,14 @@ import numpy as np
 import polars as pl
 
 from likely._kernels.jit import Flags, Floats, Ints
+from likely.anomaly.fences import column_quantiles
 from likely.anomaly.readings import Readings
 
 Fold = tuple[Flags, Flags]  # the rows to learn from, and the rows to score
 
 _FOLDS, _RUNS = 5, 50
 _PAIRS = 2000
+_FEW_CROSSINGS = 300
 
 
 def rows_follow_each_other(numbers: Floats) -> bool:
@@ -27,6 +29,16 @@ def rows_follow_each_other(numbers: Floats) -> bool:
         if ranks.size and np.ptp(ranks, axis=1).all():
             correlations.append(np.corrcoef(ranks)[0, 1])
     return bool(correlations) and bool(np.median(correlations) > 0.5)
+
+
+def is_short_wander(rows: Floats) -> bool:
+    """Whether the median column drifts so slowly that it has crossed its quartiles only seldom."""
+    crossings = np.zeros(rows.shape[1])
+    for level in column_quantiles(rows, [0.25, 0.5, 0.75]):
+        signs = np.sign(rows - level)
+        crossings = np.maximum(crossings, np.count_nonzero(signs[1:] != signs[:-1], axis=0))
+    moving = crossings[crossings > 0]
+    return bool(len(moving) and np.median(moving) < min(_FEW_CROSSINGS, len(rows) / 10))
 
 
 def settled_order(readings: Readings, columns: Ints) -> Ints:

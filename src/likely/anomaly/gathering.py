@@ -1,5 +1,6 @@
 """The first pass over a history: a bounded sample for each label, and what was set aside."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -36,7 +37,7 @@ def without_infinities(readings: Readings) -> tuple[Readings, Ints]:
     if not infinite.any():
         return readings, np.zeros(infinite.shape[1], np.int64)
     numbers = np.where(infinite, np.nan, readings.numbers)
-    return Readings(numbers, readings.labels, readings.groups, readings.times), infinite.sum(axis=0)
+    return dataclasses.replace(readings, numbers=numbers), infinite.sum(axis=0)
 
 
 @dataclass
@@ -88,7 +89,10 @@ def gather(table: Table, readings: Readings, first: int, y: Any, most: int, seed
         total = int(rows.sum())
         rate = 1.0 if total <= most else float(np.partition(keys[rows], most)[most])
         rows &= keys < rate
-        samples[label] = Sample(cleaned.take(rows), keys[rows], rate, total)
+        kept = dataclasses.replace(
+            cleaned.take(rows), positions=np.flatnonzero(rows) + float(first)
+        )
+        samples[label] = Sample(kept, keys[rows], rate, total)
     empty = len(usable) - int(usable.sum())
     return Gathered(samples, most, infinite, empty, list(table.notes), dict(table.spellings))
 

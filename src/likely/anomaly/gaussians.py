@@ -93,8 +93,9 @@ def singular_causes(moments: Moments, names: list[str]) -> list[str]:
     if constant := [names[j] for j in np.flatnonzero(_constant_columns(moments))]:
         causes.append(f"No variance in {listed(constant)}: any other value is an anomaly.")
     if len(moments.scatter) > 1 and rows <= width:
+        fewer = "fewer rows than" if rows < width else "as many rows as"
         causes.append(
-            f"The covariance is singular: there are {'fewer rows than' if rows < width else 'as many rows as'} "
+            f"The covariance is singular: there are {fewer} "
             f"columns ({counted(rows, 'row')}, {width:,} columns). Each variance was raised by 1%. "
             f"Add rows, or use {option('model', 'independent')}."
         )

@@ -53,8 +53,8 @@ def _lasting(model: AnomalyModel, scored: Scored, order: Ints, codes: Ints) -> t
         shifted = rare > model.threshold_rarity + np.log10(len(model.windows))
         ends, rare = ends[shifted], rare[shifted]
         # A window speaks for its middle, and the last one also for the rows up to now.
-        starts = ends - window.size * 5 // 8
-        stops = np.where(ends == last[ends], ends, ends - window.size * 3 // 8) + 1
+        starts = ends - window.size * 2 // 3
+        stops = np.where(ends == last[ends], ends, ends - window.size // 3) + 1
         edges = np.bincount(starts, minlength=len(order) + 1) - np.bincount(
             stops, minlength=len(order) + 1
         )
@@ -77,8 +77,12 @@ def find_runs(model: AnomalyModel, scored: Scored) -> Runs:
     steps = np.diff(when)[codes[1:] == codes[:-1]]
     step = np.median(steps[steps > 0]) if (steps > 0).any() else 0
     bridge = np.maximum(np.maximum(reach[places[1:]], reach[places[:-1]]), _BRIDGED_ROWS)
-    goes_on = (np.diff(places) <= bridge) & (np.diff(codes[places]) == 0)
-    goes_on &= np.diff(when[places]) <= _BRIDGED_STEPS * bridge * step
+    # Rows that stay near the threshold do not end an incident.
+    calm = np.cumsum(
+        ~(scored.scores[order] > model.calibration.score_at(model.threshold_rarity * 0.6))
+    )
+    goes_on = (np.diff(calm[places]) < bridge) & (np.diff(codes[places]) == 0)
+    goes_on &= np.diff(when[places]) <= _BRIDGED_STEPS * np.maximum(bridge, np.diff(places)) * step
     own = np.nan_to_num(model.calibration.rarity(scored.scores[order[places]]))
     incident = np.cumsum(np.append(False, ~goes_on))[: len(places)]
     return Runs(order[places], incident, np.maximum(own, rarity[places]))
@@ -118,7 +122,12 @@ def _stamps(model: AnomalyModel, table: Table, name: str, rows: Ints) -> pl.Seri
 
 
 def incident_lines(model: AnomalyModel, table: Table, n_jobs: int | None) -> pl.DataFrame:
-    scored, values = scored_table(model, table, n_jobs)
+    return incidents_in(model, table, *scored_table(model, table, n_jobs), n_jobs)
+
+
+def incidents_in(
+    model: AnomalyModel, table: Table, scored: Scored, values: Floats, n_jobs: int | None
+) -> pl.DataFrame:
     runs = find_runs(model, scored)
     sizes = np.bincount(runs.incident)
     lasts, firsts = np.cumsum(sizes) - 1, np.cumsum(sizes) - sizes

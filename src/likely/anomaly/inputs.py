@@ -56,34 +56,39 @@ def new_parts(layout: Layout, source: Any) -> Parts:
     return LocalParts(wide_table(layout, source) if layout.metric else source, layout.spellings)
 
 
-def labelled_rows(
+def row_labels(
     model: AnomalyModel, table: Table, y: Any, settings: Settings
-) -> tuple[Readings, Flags, Meaning]:
-    """The rows that have a label and a cell, and which of them are anomalies."""
+) -> tuple[Flags, Flags, Meaning]:
+    """Which rows are anomalies, which have no label, and what the labels mean."""
     if y is None:
         raise LikelyError("This needs labels. Give y, as the name of a column or as values.")
     labels, codes = labels_of(table, y)
     counts = dict(zip(labels, np.bincount(codes, minlength=len(labels)).tolist(), strict=True))
-    meaning = meaning_of(
-        counts, y if isinstance(y, str) else None, settings.anomaly_labels, model.meaning
-    )
-    if not isinstance(y, str) and table.named and not model.meaning:
-        _refuse_modelled_label(model.layout, [getattr(y, "name", None)])
-    _refuse_modelled_label(model.layout, [table.find(y)] if isinstance(y, str) else [])
+    column = y if isinstance(y, str) else None
+    meaning = meaning_of(counts, column, settings.anomaly_labels, model.meaning)
+    _refuse_modelled_label(model.layout, table.find(column) if column else getattr(y, "name", None))
+    # Where only the faults were marked, a blank means normal.
+    blank_is_unknown = BLANK in labels and set(labels) & set(meaning.normal) - {BLANK}
+    unlabelled = codes == (labels.index(BLANK) if blank_is_unknown else -1)
+    return meaning.flags(labels, codes), unlabelled, meaning
+
+
+def labelled_rows(
+    model: AnomalyModel, table: Table, y: Any, settings: Settings
+) -> tuple[Readings, Flags, Meaning]:
+    """The rows that have a label and a cell, and which of them are anomalies."""
+    anomalous, unlabelled, meaning = row_labels(model, table, y, settings)
     readings = model.layout.read(table)
-    skipped = readings.empty_rows()
-    if BLANK in labels and set(labels) & set(meaning.normal) - {BLANK}:
-        skipped |= codes == labels.index(BLANK)
-    if skipped.any():
+    if (skipped := unlabelled | readings.empty_rows()).any():
         warn(f"Left out {counted(int(skipped.sum()), 'row')} without a label or without any cell.")
-    return readings.take(~skipped), meaning.flags(labels, codes)[~skipped], meaning
+    return readings.take(~skipped), anomalous[~skipped], meaning
 
 
-def _refuse_modelled_label(layout: Layout, names: list[Any]) -> None:
-    if modelled := [name for name in names if name in layout.columns + layout.categories]:
+def _refuse_modelled_label(layout: Layout, name: Any) -> None:
+    if name in layout.columns + layout.categories:
         raise LikelyError(
-            f"The model has learned {modelled[0]} as one of its columns, so it cannot be the label. "
-            f"Fit again with it as the label, or with {option('ignore', modelled)}."
+            f"The model has learned {name} as one of its columns, so it cannot be the label. "
+            f"Fit again with it as the label, or with {option('ignore', [name])}."
         )
 
 

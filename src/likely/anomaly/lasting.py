@@ -49,7 +49,7 @@ class Window:
 
 
 def fit_windows(values: Floats, codes: Ints, group_rows: Floats, rate: float) -> list[Window]:
-    """Where the rows are a share `rate` of the history, a window stands for more rows than it has."""
+    """In a sample at `rate`, a window stands for more rows than it has."""
     windows = []
     for size in _WINDOWS if values.size else ():
         ends = window_ends(codes, group_rows, size)

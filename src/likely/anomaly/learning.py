@@ -6,96 +6,37 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from likely._kernels.jit import Flags, Floats, Ints
+from likely._kernels.jit import Flags, Floats
 from likely._kernels.threads import in_parallel
 from likely._progress import progress
 from likely.anomaly.apart import find_apart
-from likely.anomaly.baseline import Baseline, Residuals, fit_baseline
-from likely.anomaly.blanks import fill_blanks
 from likely.anomaly.calibration import calibrate, usual_reach
 from likely.anomaly.clock import rows_per_second
-from likely.anomaly.clustering import fit_mixture
 from likely.anomaly.density import BELL, Density, fit_density, fit_majority, weights_for
-from likely.anomaly.fences import Fences, column_quantiles, fit_fences, wild_rows
-from likely.anomaly.folds import held_out_folds, rows_follow_each_other, settled_order
+from likely.anomaly.folds import (
+    held_out_folds,
+    is_short_wander,
+)
 from likely.anomaly.gathering import memory_size
 from likely.anomaly.gaussians import fit_gaussian, textbook_moments
+from likely.anomaly.history import ROWS_FOR_A_PILOT, History
 from likely.anomaly.lasting import Window, fit_windows, tamed
 from likely.anomaly.layout import Layout
 from likely.anomaly.model import AnomalyModel, Cluster, Facts, HeldOut
-from likely.anomaly.readings import Readings, Sample
-from likely.anomaly.roles import natural_order
-from likely.anomaly.scales import Scales
+from likely.anomaly.readings import Sample
 from likely.anomaly.settings import Settings
 from likely.anomaly.tally import numbered
-from likely.anomaly.views import z_scores
 
-_MOST_PAST_INCIDENTS, _MOST_OUTLIERS = 0.02, 0.15
-_ROWS_FOR_A_PILOT = 20_000
+_MOST_OUTLIERS = 0.15
 _ROWS_FOR_THE_DENSITY = 200_000
 
 
 @dataclass
-class History:
-    """The sample, shuffled, and what is known of each of its rows before the density is."""
+class Trial:
+    """A density that has not seen some stretches of a history whose rows follow each other."""
 
-    readings: Readings
-    place: Ints  # in the settled order
-    arrangement: str
-    baseline: Baseline
-    residuals: Residuals
-    filled: Floats  # the density's columns without blanks
-    fences: Fences
-    learnable: Flags  # neither wild nor part of a past incident
-    usual: Flags  # no likely fault
-    incidents: int
-
-
-def _pilot_scores(filled: Floats, z: Floats, among: Flags) -> tuple:
-    rows = filled[np.flatnonzero(among)[:_ROWS_FOR_A_PILOT]]
-    gaussian = fit_mixture(rows, z_scores(rows), 1, 0.01)
-    return gaussian, gaussian.scores(z)
-
-
-def examine(
-    readings: Readings, layout: Layout, settings: Settings, scales: Scales | None = None
-) -> History:
-    names = layout.measurements
-    if readings.times is None and rows_follow_each_other(readings.numbers):
-        arrangement, order = "runs", np.arange(len(readings))
-    else:
-        by_name = sorted(range(len(names)), key=lambda j: natural_order(names[j]))
-        arrangement = "apart" if readings.times is None else "time"
-        order = settled_order(readings, np.array(by_name, int))
-    place = np.random.default_rng(settings.seed).permutation(len(readings))
-    readings = readings.take(order[place])
-    baseline, residuals = fit_baseline(readings, settings.is_textbook, scales)
-    z, surprise = residuals.z, residuals.surprise
-    wild, misplaced = wild_rows(z)
-    filled = fill_blanks(z if not wild.any() else np.where(wild[:, None], np.nan, z))
-    gaussian, scores = _pilot_scores(filled, z, ~wild)
-    past = np.zeros(len(z), bool)
-    for _ in range(2 if arrangement == "time" else 0):
-        total = scores if surprise is None else scores + surprise
-        past = total > usual_reach(total[~misplaced], _MOST_PAST_INCIDENTS)
-        gaussian, scores = _pilot_scores(filled, z, ~wild & ~past)
-    kept = ~misplaced & ~past
-    fences = fit_fences(z if kept.all() else z[kept], gaussian, scores[kept])
-    usual = kept & ~fences.crossed(z)
-    usual = usual if usual.mean() > 0.8 else kept
-    learnable, incidents = ~wild & ~past, int(past.sum())
-    return History(
-        readings,
-        place,
-        arrangement,
-        baseline,
-        residuals,
-        filled,
-        fences,
-        learnable,
-        usual,
-        incidents,
-    )
+    density: Density
+    unseen: Floats  # the sequence of the rows in those stretches
 
 
 def _fit_on(history: History, rows: Flags, settings: Settings) -> Density:
@@ -112,18 +53,18 @@ def _fit_on(history: History, rows: Flags, settings: Settings) -> Density:
     return fit_density(history.filled[chosen], history.usual[chosen], settings.n_jobs)
 
 
-def _cross_fit(history: History, settings: Settings, most: int) -> tuple[Density, HeldOut]:
+def _cross_fit(
+    history: History, settings: Settings, most: int
+) -> tuple[Density, HeldOut, list[Trial]]:
     """The density of all rows, and scores from fits that had not seen the row."""
     z, surprise, everything = history.residuals.z, history.residuals.surprise, history.usual | True
     folds = held_out_folds(history.place, history.arrangement, most)
-    # A scan judges the very rows that it has seen; a Gaussian gains nothing from unseen faults.
-    folds = [] if settings.model == "scan" else folds
-    among = history.usual if settings.is_textbook and not history.learnable.all() else everything
+    folds = [] if settings.model == "scan" else folds  # it judges the very rows that it has seen
 
     with progress("Learning", len(folds) + 1) as advance:
 
         def fit(fold: tuple[Flags, Flags] | None) -> tuple[Density, Floats]:
-            density = _fit_on(history, everything if fold is None else fold[0] & among, settings)
+            density = _fit_on(history, everything if fold is None else fold[0], settings)
             scored = z[:0] if fold is None else z[fold[1]]
             members = density.member_scores(scored, settings.n_jobs)
             advance(1)
@@ -138,7 +79,19 @@ def _cross_fit(history: History, settings: Settings, most: int) -> tuple[Density
     members += 0 if surprise is None else surprise[rows, None]
     bell = density.members[BELL].view(z[rows]) if settings.model == "supervised" else None
     usual = history.usual[rows]
-    return density, HeldOut(members, bell, usual if usual.any() else ~usual)
+    kept, sequence = [], history.readings.sequence
+    if history.arrangement != "apart" and sequence is not None:
+        kept = [
+            Trial(trial[0], sequence[fold[1]]) for trial, fold in zip(trials, folds, strict=True)
+        ]
+    return density, HeldOut(members, bell, usual if usual.any() else ~usual), kept
+
+
+def _weights(history: History, held_out: HeldOut) -> Floats:
+    in_order = history.arrangement != "apart"
+    wanders = in_order and is_short_wander(history.filled[np.argsort(history.place)])
+    rows = history.filled[np.flatnonzero(history.usual)[:ROWS_FOR_A_PILOT]]
+    return weights_for(rows, held_out.members[held_out.usual], wanders)
 
 
 def _clusters(history: History, layout: Layout, scale: float) -> list[Cluster]:
@@ -147,22 +100,20 @@ def _clusters(history: History, layout: Layout, scale: float) -> list[Cluster]:
     if len(rows) < 100 or not len(columns):
         return []
     clusters = []
-    for rule in find_apart(history.filled[rows[:_ROWS_FOR_A_PILOT]], len(columns)):
+    for rule in find_apart(history.filled[rows[:ROWS_FOR_A_PILOT]], len(columns)):
         j, members = columns[rule.column], rule.holds(history.residuals.z)
-        values, transform = (
-            history.readings.numbers[:, j],
-            layout.transforms.get(layout.measurements[j]),
-        )
+        values = history.readings.numbers[:, j]
         if not np.isfinite(values[members]).any():
             continue
         ranges = [
             np.nanquantile(values[members], [0, 1]),
             np.nanquantile(values[~members], [0.005, 0.995]),
         ]
-        ends = (
-            np.sort(transform.inverse(np.array(ranges)) if transform else ranges).ravel().tolist()
+        transform = layout.transforms.get(layout.measurements[j])
+        ends = np.sort(transform.inverse(np.array(ranges)) if transform else ranges).ravel()
+        clusters.append(
+            Cluster(rule, layout.measurements[j], round(members.sum() * scale), *ends.tolist())
         )
-        clusters.append(Cluster(rule, layout.measurements[j], round(members.sum() * scale), *ends))
     return clusters
 
 
@@ -178,14 +129,14 @@ def _windows(history: History, rate: float) -> list[Window]:
     return fit_windows(values, codes[order], residuals.group_rows[order], rate)
 
 
-def learn(
+def learn_with_trials(
     history: History,
     sample: Sample,
     layout: Layout,
     settings: Settings,
     labelled: bool = False,
     pace: float = math.nan,
-) -> AnomalyModel:
+) -> tuple[AnomalyModel, list[Trial]]:
     """With `labelled`, more rows are held out, since they will count the false alarms.
 
     `pace` is the rows in a second, where the sample does not show that.
@@ -195,18 +146,18 @@ def learn(
         pace = rows_per_second(times[:, 0]) * scale
     share = settings.budget.share(pace)
     most = 50_000 if labelled else int(np.clip(10 / share, 10_000, 40_000))
-    density, held_out = _cross_fit(history, settings, most)
+    density, held_out, trials = _cross_fit(history, settings, most)
     if settings.model in ("auto", "supervised"):
-        density = Density(density.members, weights_for(held_out.members[held_out.usual]))
+        density = Density(density.members, _weights(history, held_out))
     scores = held_out.members[held_out.usual] @ density.weights
     if settings.model == "scan":
-        scores = scores[scores <= usual_reach(scores, _MOST_OUTLIERS)]
+        scores = scores[scores <= usual_reach(scores, _MOST_OUTLIERS, heavy_tails=False)]
     calibration = calibrate(scores)
     threshold, source = calibration.score_at(-math.log10(share)), "budget"
     if settings.log_epsilon is not None:
         threshold, source = -settings.log_epsilon, "epsilon"
         share = 10 ** -float(calibration.rarity(np.array(threshold)))
-    lowest = column_quantiles(history.readings.numbers, [0])[0]
+    some = history.readings.numbers[:ROWS_FOR_A_PILOT]
     facts = Facts(
         rows=sample.total,
         sampled=len(sample.keys),
@@ -215,10 +166,11 @@ def learn(
         past_faults=round((int((~history.usual).sum()) - history.incidents) * scale),
         past_incidents=round(history.incidents * scale),
         threshold_from=source,
-        never_negative=lowest >= 0,
+        never_negative=~(some < 0).any(axis=0),
+        whole_numbers=~(np.abs(some - np.rint(some)) > 0).any(axis=0),
     )
     full = settings.model == "multivariate"
-    return AnomalyModel(
+    model = AnomalyModel(
         kind=settings.model,
         layout=layout,
         baseline=history.baseline,
@@ -233,6 +185,13 @@ def learn(
         moments=textbook_moments(history.residuals.z, full) if settings.is_textbook else None,
         facts=facts,
     )
+    return model, trials
+
+
+def learn(
+    history: History, sample: Sample, layout: Layout, settings: Settings, pace: float = math.nan
+) -> AnomalyModel:
+    return learn_with_trials(history, sample, layout, settings, pace=pace)[0]
 
 
 def with_facts(model: AnomalyModel, **changes: object) -> AnomalyModel:

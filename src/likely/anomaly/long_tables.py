@@ -21,7 +21,7 @@ def find_long_columns(table: Table, metric: str, others: Sequence[str]) -> tuple
     if len(found := named or numbers) != 1:
         raise LikelyError(
             f"With {option('metric', name)}, one column must hold the values, but the columns of "
-            f"numbers are {listed(numbers) or 'none'}. Leave out the others with {option('ignore')}."
+            f"numbers are {listed(numbers) or 'none'}. Drop the others with {option('ignore')}."
         )
     return name, found[0]
 

@@ -1,4 +1,4 @@
-"""How well scores and flags agree with labels. `weight` is how many rows a normal one stands for."""
+"""How well scores and flags agree with labels. A normal row may stand for `weight` rows."""
 
 import math
 from typing import Any

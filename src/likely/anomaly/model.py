@@ -55,6 +55,7 @@ class Facts:
     share: float  # of normal rows that are expected to be flagged
     flagged: float = 0.0  # the share of the history that is flagged
     rows_per_second: float = math.nan
+    anomalies: int = 0  # labelled ones, which are not among `rows`
     past_faults: int = 0
     past_incidents: int = 0
     threshold_from: str = "budget"  # or "epsilon", or "labels"
@@ -66,6 +67,7 @@ class Facts:
     updates: int = 0
     last_update: list[str] = field(default_factory=list)
     never_negative: Flags | None = None
+    whole_numbers: Flags | None = None
 
 
 @dataclass
@@ -100,7 +102,7 @@ class AnomalyModel:
 
     def lifted(self, residuals: Residuals) -> Flags | None:
         lifted = None if residuals.unseen is None else residuals.unseen.any(axis=1)
-        if self.fences and self.fences.any:
+        if self.fences:
             crossed = self.fences.crossed(residuals.z)
             lifted = crossed if lifted is None else lifted | crossed
         return lifted

@@ -13,6 +13,8 @@ Result = TypeVar("Result")
 
 
 class Parts(Protocol):
+    share: float  # of all rows, if the first table is a random sample; else 1
+
     def tables(self) -> Iterator[Table]:
         """At least one table that shows what the columns hold."""
 
@@ -24,6 +26,8 @@ class Parts(Protocol):
 
 class LocalParts:
     """A table in memory, or files that are read again for each pass."""
+
+    share = 1.0
 
     def __init__(self, source: Any, learned: Mapping[str, str] | None = None, whole: bool = False):
         self._source, self._learned, self._only = source, learned, None

@@ -16,9 +16,15 @@ class Readings:
     labels: list[pl.Series]  # the categories
     groups: pl.Series | None = None
     times: Floats | None = None  # rows x 2: seconds since 1970 in UTC, and on the local clock
+    positions: Floats | None = None  # in the input, for the rows of a sample
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @property
+    def sequence(self) -> Floats | None:
+        """What puts the rows in order."""
+        return self.positions if self.times is None else self.times[:, 0]
 
     def take(self, rows: Any) -> "Readings":
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
@@ -27,6 +33,7 @@ class Readings:
             [cells.gather(rows) for cells in self.labels],
             None if self.groups is None else self.groups.gather(rows),
             None if self.times is None else self.times[rows],
+            None if self.positions is None else self.positions[rows],
         )
 
     def empty_rows(self) -> Flags:
@@ -40,18 +47,20 @@ class Readings:
 
     def check(self) -> None:
         require_array(self.numbers, np.float64, None, None)
-        others = [*self.labels, self.groups, self.times]
+        others = [*self.labels, self.groups, self.times, self.positions]
         require(all(part is None or len(part) == len(self) for part in others), "a sample")
 
 
 def joined(parts: Sequence[Readings]) -> Readings:
     groups = [part.groups for part in parts if part.groups is not None]
     times = [part.times for part in parts if part.times is not None]
+    positions = [part.positions for part in parts if part.positions is not None]
     return Readings(
         np.concatenate([part.numbers for part in parts]),
         [pl.concat(cells) for cells in zip(*(part.labels for part in parts), strict=True)],
         pl.concat(groups) if groups else None,
         np.concatenate(times) if times else None,
+        np.concatenate(positions) if len(positions) == len(parts) else None,
     )
 
 

@@ -47,7 +47,7 @@ def decimals_for(sizes: Floats) -> Floats:
 
 
 def in_user_units(model: AnomalyModel, columns: Ints, values: Floats) -> Floats:
-    """Undo the transforms. Each row of `values` belongs to one measurement, and comes back sorted."""
+    """Undo the transforms. Each row of `values` is of one measurement, and comes back sorted."""
     layout, values = model.layout, values.copy()
     if model.facts.never_negative is not None:
         floor = np.append(np.where(model.facts.never_negative, 0, -np.inf), -np.inf)
@@ -58,6 +58,14 @@ def in_user_units(model: AnomalyModel, columns: Ints, values: Floats) -> Floats:
         own = columns == layout.measurements.index(name)
         values[own] = np.sort(transform.inverse(values[own]))
     return values
+
+
+def _keep_to_whole_numbers(model: AnomalyModel, columns: Ints, bounds: Floats) -> None:
+    if (whole := model.facts.whole_numbers) is not None:
+        low, high = np.ceil(bounds[:, 0] - 0.25), np.floor(bounds[:, 2] + 0.25)
+        own = np.append(whole, False)[np.minimum(columns, len(whole))] & (low <= high)
+        bounds[own, 0], bounds[own, 2] = low[own], high[own]
+        bounds[own, 1] = np.clip(bounds[own, 1], low[own], high[own])
 
 
 def _contexts(model: AnomalyModel, scored: Scored, faults: Faults) -> Texts:
@@ -153,6 +161,7 @@ def explanation(
         in_user_units(model, faults.column, faults.bounds),
         np.empty(len(names), TEXT),
     )
+    _keep_to_whole_numbers(model, faults.column, bounds)
     contexts = _contexts(model, scored, faults)[numeric]
     sentences[numeric] = _of_numbers(names[numeric], seen[numeric], bounds[numeric], contexts)
     for column in np.unique(faults.column[~numeric]):

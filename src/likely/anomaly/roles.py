@@ -46,7 +46,7 @@ def _text_role(cells: pl.Series) -> str:
     )
 
 
-def _whole_number_role(name: str, values: Floats) -> str:
+def _whole_number_role(name: str, values: Floats, share: float) -> str:
     values = values[np.isfinite(values)]
     if not len(values) or (values != np.rint(values)).any():
         return "measurement"
@@ -57,7 +57,7 @@ def _whole_number_role(name: str, values: Floats) -> str:
         return "date"
     if _ID_NAME.search(name):
         return _text_role(pl.Series(values).cast(pl.String))
-    counts_up = high - low < 1.5 * len(values) and len(values) >= 30
+    counts_up = high - low < 1.5 * len(values) / share and len(values) >= 30
     if (counts_up or _COUNTER_NAME.search(name)) and len(np.unique(values)) == len(values) >= 10:
         return "id"
     return "measurement"
@@ -68,7 +68,7 @@ def _some_rows(table: Table) -> Table:
     return table.take(slice(None, None, step)) if step > 1 else table
 
 
-def _roles(table: Table, columns: list[str]) -> dict[str, str]:
+def _roles(table: Table, columns: list[str], share: float) -> dict[str, str]:
     by_kind = {"number": "measurement", "boolean": "measurement", "time": "date", "empty": "empty"}
     roles = {
         column: by_kind.get(kind) or _text_role(table.labels(column))
@@ -78,7 +78,9 @@ def _roles(table: Table, columns: list[str]) -> dict[str, str]:
     some = _some_rows(table).numbers(numeric, remedy=ignore_remedy)
     whole = [numeric[j] for j in np.flatnonzero(((some == np.rint(some)) | np.isnan(some)).all(0))]
     values = table.numbers(whole, remedy=ignore_remedy)
-    return roles | {name: _whole_number_role(name, values[:, j]) for j, name in enumerate(whole)}
+    return roles | {
+        name: _whole_number_role(name, values[:, j], share) for j, name in enumerate(whole)
+    }
 
 
 def _features(table: Table, expressions: Mapping[str, str], labels: list[str]) -> list[Feature]:
@@ -125,8 +127,13 @@ def _with_transforms(layout: Layout, table: Table, asked: Mapping[str, object] |
     return dataclasses.replace(layout, transforms=transforms, often_infinite=often_infinite)
 
 
-def find_layout(tables: Iterator[Table], settings: Settings, labels: list[str]) -> Layout:
-    """From the first table; the others are read only while a column has shown no value."""
+def find_layout(
+    tables: Iterator[Table], settings: Settings, labels: list[str], share: float = 1
+) -> Layout:
+    """From the first table; the others are read only while a column has shown no value.
+
+    That table may be a random `share` of all rows.
+    """
     table = next(tables)
     if len(table.columns) > MOST_COLUMNS:
         raise LikelyError(
@@ -137,13 +144,11 @@ def find_layout(tables: Iterator[Table], settings: Settings, labels: list[str]) 
     time = table.require([settings.time])[0] if settings.time else None
     inputs = [column for column in table.columns if column not in labels or not table.named]
     spoken_for = {*by, *ignored, *labels, time}
-    roles = _roles(table, [column for column in inputs if column not in spoken_for])
+    roles = _roles(table, [column for column in inputs if column not in spoken_for], share)
     while (empty := [c for c in roles if roles[c] == "empty"]) and (later := next(tables, None)):
-        roles |= _roles(later, [column for column in empty if later.find(column)])
+        roles |= _roles(later, [column for column in empty if later.find(column)], share)
     if settings.is_textbook:
-        roles |= {
-            c: "category, which a Gaussian cannot hold" for c in roles if roles[c] == "category"
-        }
+        roles |= {c: "category: not for a Gaussian" for c in roles if roles[c] == "category"}
 
     def taken_for(role: str) -> list[str]:
         found = [column for column in roles if roles[column] == role]

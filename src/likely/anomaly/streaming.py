@@ -90,5 +90,5 @@ class Totals:
                 f"Scored by a fallback, as the group is new: {counted(self.fallbacks, 'row')}."
             )
         if model.kind != "scan":
-            lines.append(drift_notice(self.reasons, self.flagged, self.rows, model.facts.share))
+            lines.append(drift_notice(model, self.reasons, self.flagged, self.rows))
         return " ".join(filter(None, lines))

@@ -1,6 +1,7 @@
 """What a detector has learned, guessed and skipped, in plain words."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,10 @@ from likely.anomaly.reasons import decimals_for, written
 from likely.anomaly.settings import PERIODS, TEXTBOOK
 from likely.errors import counted, listed, option
 
-_ROLES = {"id": "an id", "date": "a date", "free text": "free text", "ignored": "as asked"}
+_LABEL_NAME = re.compile(
+    r"(?i)y|label|result|outcome|verdict|passed|(.*[ _])?(anomaly|outlier|fraud|failure|failed|defect)"
+)
+_SOURCES = {"budget": "from the budget of false alarms", "epsilon": "as given"}
 
 
 def _learned(model: AnomalyModel) -> str:
@@ -35,31 +39,31 @@ def _learned(model: AnomalyModel) -> str:
 
 def _columns(model: AnomalyModel) -> Iterator[str]:
     layout, scales = model.layout, model.baseline.scales
-    formulas = {
-        feature.name: f"{feature.name} = {feature.expression}" for feature in layout.features
-    }
     names = [
         layout.transforms[name].formula(name) if name in layout.transforms else name
         for name in layout.measurements
     ]
     if names:
         yield f"Measurements: {listed(names, 12)}."
-    if formulas:
-        yield f"Features: {listed(formulas.values())}."
-    for how, chosen in (
-        (("on a log scale", scales.logged), ("as counts", scales.counted)) if scales else ()
-    ):
-        if chosen.any():
-            yield f"Modelled {how}: {listed(np.array(names)[chosen])}."
+    if layout.features:
+        yield f"Features: {listed(f'{f.name} = {f.expression}' for f in layout.features)}."
+    if scales and scales.logged.any():
+        yield f"Modelled on a log scale: {listed(np.array(names)[scales.logged])}."
+    if scales and scales.counted.any():
+        yield f"Modelled as counts: {listed(np.array(names)[scales.counted])}."
     if layout.categories:
         sizes = (counted(len(category.levels), "level") for category in model.baseline.categories)
         yield f"Categories: {listed(map('{} ({})'.format, layout.categories, sizes))}."
-    if carried := {
-        c: _ROLES.get(role, f"a {role}") for c, role in layout.carried.items() if role != "empty"
-    }:
-        yield f"Carried along, not modelled: {listed(f'{c} ({role})' for c, role in carried.items())}."
+    carried = [f"{column} ({role})" for column, role in layout.carried.items() if role != "empty"]
+    if carried:
+        yield f"Carried along, not modelled: {listed(carried, 12)}."
     if not layout.clock and (dates := [c for c, role in layout.carried.items() if role == "date"]):
         yield f"For daily and weekly cycles, pass {option('time', dates[0])}."
+    verdicts = [c for c in layout.columns + layout.categories if _LABEL_NAME.fullmatch(c)]
+    if verdicts and not model.meaning:
+        remedy = option("ignore", verdicts[:1])
+        remedy = remedy if model.kind == "scan" else option("y", verdicts[0], flag="label")
+        yield f"If {verdicts[0]} says which rows are anomalies, pass {remedy}."
 
 
 def model_name(model: AnomalyModel) -> str:
@@ -84,36 +88,35 @@ def false_alarm_rate(model: AnomalyModel) -> str:
     """`1 false alarm in 1,000 normal rows, or 5.8 a day`."""
     share, pace = model.facts.share, model.facts.rows_per_second
     if share < 1e-9:
-        return "no false alarms"
+        return "hardly any false alarms"
     text = f"about 1 false alarm in {_number(1 / share)} normal rows"
     if math.isfinite(pace):
-        period = (
-            "hour" if share * pace * DAY > 48 else "day" if share * pace * DAY > 0.9 else "week"
-        )
-        text += f", or {_number(share * pace * PERIODS[period])} {'an' if period == 'hour' else 'a'} {period}"
+        daily = share * pace * DAY
+        period = "an hour" if daily > 48 else "a day" if daily > 0.9 else "a week"
+        text += f", or {_number(share * pace * PERIODS[period.split()[1]])} {period}"
     return text
+
+
+def _epsilon(log_epsilon: float) -> str:
+    if abs(log_epsilon) < 700:
+        return f"{math.exp(log_epsilon):.3g}"
+    power, digits = divmod(log_epsilon / math.log(10), 1)
+    return f"{10**digits:.3g}e{power:.0f}"
 
 
 def _threshold(model: AnomalyModel) -> Iterator[str]:
     facts = model.facts
-    source = "chosen for the lowest cost" if facts.costs else "chosen for the best F1"
-    source = {"budget": "from the budget of false alarms", "epsilon": "as given"}.get(
-        facts.threshold_from, source
-    )
+    aim = "chosen for the lowest cost" if facts.costs else "chosen for the best F1"
+    source = _SOURCES.get(facts.threshold_from, aim)
+    rule = f"anomaly_score > {model.threshold_rarity:.3g}"
     if model.kind in TEXTBOOK:
-        digits, power = math.modf(-model.threshold / math.log(10))
-        epsilon = (
-            f"{math.exp(-model.threshold):.3g}"
-            if abs(power) < 300
-            else f"{10**digits:.3g}e{power:.0f}"
-        )
-        rule = f"p(x) < {epsilon} (log epsilon {-model.threshold:.4g})"
-    else:
-        rule = f"anomaly_score > {model.threshold_rarity:.3g}"
-    if facts.validation_f1 is not None and model.kind in TEXTBOOK:
-        source += f" (F1 {facts.validation_f1:.3f} on the validation rows)"
+        rule = f"p(x) < {_epsilon(-model.threshold)} (log epsilon {-model.threshold:.4g})"
+        if facts.validation_f1 is not None:
+            source += f" (F1 {facts.validation_f1:.3f} on the validation rows)"
     yield f"Model: {model_name(model)}. It flags {rule}, {source}."
-    yield f"Expect {false_alarm_rate(model)}. Of the history itself, {100 * facts.flagged:.2g}% is flagged."
+    if model.kind != "scan":
+        flagged = f"Of the history itself, {_number(100 * facts.flagged)}% is flagged."
+        yield f"Expect {false_alarm_rate(model)}. {flagged}"
     if model.kind == "supervised" and not model.density.stack:
         yield "It has no labels yet, so it scores as the default model does until it is tuned."
 
@@ -142,7 +145,7 @@ def cluster_text(cluster: Cluster) -> str:
     low, high, usual_low, usual_high = written(ends, decimals_for(np.ptp(ends) / 10))
     own = low if low == high else f"from {low} to {high}"
     rest = usual_low if usual_low == usual_high else f"{usual_low} to {usual_high}"
-    overlaps = cluster.low < cluster.usual_high and cluster.usual_low < cluster.high
+    overlaps = cluster.low <= cluster.usual_high and cluster.usual_low <= cluster.high
     beside = "unusual for the rest of each row" if overlaps else f"against {rest} for the rest"
     return f"{counted(cluster.rows, 'row')} with {cluster.column} {own}, {beside}"
 
@@ -150,23 +153,19 @@ def cluster_text(cluster: Cluster) -> str:
 def _history(model: AnomalyModel) -> Iterator[str]:
     facts = model.facts
     if facts.past_incidents:
-        yield f"Left out {counted(facts.past_incidents, 'row')} that look like past incidents."
+        looks = "row that looks like a past incident", "rows that look like past incidents"
+        yield f"Left out {counted(facts.past_incidents, *looks)}."
     if facts.past_faults > 0:
-        again = (
-            "do not count as normal" if model.kind not in TEXTBOOK else "do not raise the threshold"
-        )
-        yield f"Found {counted(facts.past_faults, 'row')} far from all others: likely past faults, which {again}."
+        faults = counted(facts.past_faults, "row")
+        yield f"Found {faults} far from all others: likely past faults, not counted as normal."
     for cluster in facts.left_out:
         yield f"Left out, as asked: {cluster_text(cluster)}."
     for number, cluster in enumerate(model.apart, 1):
         yield f"Group {number} lies apart: {cluster_text(cluster)}."
     if model.apart:
         lister = "likely anomaly apart" if option("by").startswith("--") else "rows_apart(table)"
-        remedy = (
-            ""
-            if facts.left_out or facts.updates
-            else f" If it is a fault, fit with {option('leave_out', 1)}."
-        )
+        remedy = f" If it is a fault, fit with {option('leave_out', 1)}."
+        remedy = "" if facts.left_out or facts.updates else remedy
         yield f"Such a group counts as normal.{remedy} `{lister}` lists its rows."
 
 

@@ -1,4 +1,4 @@
-"""The user's transforms of a column: log, log(x + c), square root, power, or the most bell-shaped."""
+"""The user's transforms: log, log(x + c), square root, power, or the most bell-shaped."""
 
 from numbers import Real
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,8 @@ from likely.anomaly.baseline import Residuals
 from likely.anomaly.calibration import calibrate
 from likely.anomaly.density import BELL, MEMBERS, THREE_MIXTURES, Density
 from likely.anomaly.gaussians import fit_gaussian, textbook_moments
-from likely.anomaly.learning import History, with_facts
+from likely.anomaly.history import History
+from likely.anomaly.learning import Trial, with_facts
 from likely.anomaly.metrics import Costs, average_precision, best_cut, evaluation, merit
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.readings import Readings
@@ -147,10 +149,6 @@ def _tuned(
     )
 
 
-def _without_gaps(model: AnomalyModel) -> AnomalyModel:
-    return dataclasses.replace(model, fences=model.fences and model.fences.of_constants())
-
-
 def tuned_on(
     model: AnomalyModel, readings: Readings, labels: Flags, costs: Costs | None, n_jobs: int | None
 ) -> AnomalyModel:
@@ -158,18 +156,38 @@ def tuned_on(
     residuals = model.baseline.residuals(readings)
     crossed = model.fences.crossed(residuals.z) if model.fences else labels & False
     if (crossed & ~labels).sum() > (crossed & labels).sum():
-        model = _without_gaps(model)
+        model = dataclasses.replace(model, fences=None)
     return _tuned(model, _labelled(model, residuals, labels, n_jobs), costs, n_jobs)
 
 
+def _scored_like_neighbours(
+    residuals: Residuals, sequence: Floats, trials: Sequence[Trial]
+) -> Floats:
+    """By the trial that has not seen the rows around each one, as normal rows were scored."""
+    known = np.concatenate([trial.unseen for trial in trials])
+    owners = np.repeat(np.arange(len(trials)), [len(trial.unseen) for trial in trials])
+    order = np.argsort(known)
+    owner = owners[order[np.minimum(known[order].searchsorted(sequence), len(known) - 1)]]
+    members = np.empty((len(sequence), len(MEMBERS)))
+    for k, trial in enumerate(trials):
+        members[owner == k] = trial.density.member_scores(residuals.z[owner == k])
+    surprise = residuals.surprise
+    return members if surprise is None else members + surprise[:, None]
+
+
 def cross_tuned(
-    model: AnomalyModel, anomalies: Readings, costs: Costs | None, n_jobs: int | None
+    model: AnomalyModel,
+    anomalies: Readings,
+    costs: Costs | None,
+    n_jobs: int | None,
+    trials: Sequence[Trial] = (),
 ) -> AnomalyModel:
     """With the held-out rows of a history that is labelled normal, and every anomaly."""
-    model, held = _without_gaps(model), model.held_out
-    odd = _labelled(
-        model, model.baseline.residuals(anomalies), np.ones(len(anomalies), bool), n_jobs
-    )
+    model, held = dataclasses.replace(model, fences=None), model.held_out
+    residuals = model.baseline.residuals(anomalies)
+    odd = _labelled(model, residuals, np.ones(len(anomalies), bool), n_jobs)
+    if trials and anomalies.sequence is not None:
+        odd.members = _scored_like_neighbours(residuals, anomalies.sequence, trials)
     normal = np.zeros(len(held.usual), bool)
     bell = None if held.bell is None or odd.bell is None else np.vstack([held.bell, odd.bell])
     rows = Labelled(

@@ -18,9 +18,10 @@ from likely.anomaly.drift import drift_notice, is_far_over_budget
 from likely.anomaly.faults import find_faults
 from likely.anomaly.fitting import exact_statistics, merged_moments, with_moments
 from likely.anomaly.gathering import Gathered, gather, sample_size, without_infinities
+from likely.anomaly.history import examine
 from likely.anomaly.incidents import find_runs
 from likely.anomaly.labels import BLANK, labels_of
-from likely.anomaly.learning import examine, learn, with_facts, with_flagged_share
+from likely.anomaly.learning import learn, with_facts, with_flagged_share
 from likely.anomaly.model import AnomalyModel, Scored
 from likely.anomaly.moments import Moments
 from likely.anomaly.parts import Parts
@@ -59,7 +60,7 @@ class News:
 def _not_normal(model: AnomalyModel, scored: Scored) -> Flags:
     """Rows of incidents. A lone, mild flag stays: without those the tail would shrink each time."""
     flags = scored.flags
-    if is_far_over_budget(int(flags.sum()), len(flags), model.facts.share):
+    if is_far_over_budget(model, int(flags.sum()), len(flags)):
         skipped = flags.copy()
     else:
         skipped = model.calibration.rarity(scored.scores) > model.threshold_rarity + _FAR_BEYOND
@@ -131,7 +132,7 @@ def _as_tuned(fresh: AnomalyModel, old: AnomalyModel) -> AnomalyModel:
     )
     calibration = calibrate(combined(density, held.members, held.bell)[held.usual])
     threshold = calibration.score_at(old.threshold_rarity)
-    fences = fresh.fences and fresh.fences.of_constants()
+    fences = old.fences and fresh.fences
     fresh = dataclasses.replace(
         fresh, density=density, calibration=calibration, threshold=threshold, fences=fences
     )
@@ -151,14 +152,13 @@ def _relearned(
         pace = rows_per_second(times[:, 0]) * news.rows / len(new.keys)
     history = examine(sample.readings, layout, settings, model.baseline.scales)
     fresh = learn(history, sample, layout, settings, pace=pace)
-    if news.tally and model.baseline.by:
-        # A faded sample is noisier than faded sums.
-        if weight < 1 or not sample.is_whole:
-            tally = model.baseline.by.effects.tally.faded(weight).merged(news.tally)
-            fresh = dataclasses.replace(fresh, baseline=fresh.baseline.with_tally(tally))
+    has_gaps = weight < 1 or not sample.is_whole
+    if news.tally and model.baseline.by and has_gaps:
+        tally = model.baseline.by.effects.tally.faded(weight).merged(news.tally)
+        fresh = dataclasses.replace(fresh, baseline=fresh.baseline.with_tally(tally))
     if model.moments and news.moments and not (model.baseline.by and sample.is_whole):
         fresh = with_moments(fresh, model.moments.faded(weight).merged(news.moments))
-    if model.windows and (weight < 1 or not sample.is_whole):  # they need rows without gaps
+    if model.windows and has_gaps:
         fresh = dataclasses.replace(fresh, windows=model.windows)
     fresh = dataclasses.replace(fresh, meaning=model.meaning)
     fresh = with_facts(fresh, notes=model.facts.notes, left_out=model.facts.left_out)
@@ -175,6 +175,7 @@ def updated(
         weight = _weight_of_the_past(model, new, fading) if new.total else 1.0
         fresh = _relearned(model, news, new, weight, settings) if new.total else model
     skipped = news.rows - round(new.total) - news.gathered.empty
+    drift = drift_notice(model, news.reasons, news.flagged, news.rows)
     lines = [
         f"The last update learned from {counted(round(new.total), 'new row')}"
         + (
@@ -183,7 +184,7 @@ def updated(
             else ""
         )
         + (f". Earlier rows now count for {weight:.0%}." if weight < 1 else "."),
-        drift_notice(news.reasons, news.flagged, news.rows, model.facts.share),
+        drift and f"Of the new rows, {news.flagged:,} were flagged. {drift}",
         *news.gathered.set_aside(model.layout),
     ]
     fresh = with_facts(

@@ -110,14 +110,14 @@ def _detector(path: Path, threads: int | None) -> "AnomalyDetector":
 
 @contextmanager
 def _summarised(detector: "AnomalyDetector") -> Iterator[None]:
-    """Say the summary, and then only the warnings that it does not hold."""
+    """Say the warnings, and then the rest of the summary."""
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", LikelyWarning)
         yield
-    say(summary := detector.summary())
     for warning in raised:
-        if str(warning.message) not in summary:
-            warnings.warn(warning.message, stacklevel=1)
+        warnings.warn(warning.message, stacklevel=1)
+    said = {str(warning.message) for warning in raised}
+    say("\n".join(line for line in detector.summary().split("\n") if line not in said))
 
 
 def _kept_for_reuse(table: str, again: bool) -> Any:

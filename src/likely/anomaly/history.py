@@ -1,0 +1,88 @@
+"""A first look at the sample: its order, its baseline, and the rows that look like past faults."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from likely._kernels.jit import Flags, Floats, Ints
+from likely.anomaly.baseline import Baseline, Residuals, fit_baseline
+from likely.anomaly.blanks import fill_blanks
+from likely.anomaly.calibration import usual_reach
+from likely.anomaly.clustering import fit_mixture
+from likely.anomaly.fences import Fences, fit_fences, wild_rows
+from likely.anomaly.folds import (
+    rows_follow_each_other,
+    settled_order,
+)
+from likely.anomaly.layout import Layout
+from likely.anomaly.mixture import Mixture
+from likely.anomaly.readings import Readings
+from likely.anomaly.roles import natural_order
+from likely.anomaly.scales import Scales
+from likely.anomaly.settings import Settings
+from likely.anomaly.views import z_scores
+
+_MOST_PAST_INCIDENTS = 0.02
+ROWS_FOR_A_PILOT = 20_000
+
+
+@dataclass
+class History:
+    """The sample, shuffled, and what is known of each of its rows before the density is."""
+
+    readings: Readings
+    place: Ints  # in the settled order
+    arrangement: str
+    baseline: Baseline
+    residuals: Residuals
+    filled: Floats  # the density's columns without blanks
+    fences: Fences | None
+    learnable: Flags  # neither wild nor part of a past incident
+    usual: Flags  # no likely fault
+    incidents: int
+
+
+def _pilot_scores(filled: Floats, z: Floats, among: Flags) -> tuple[Mixture, Floats]:
+    rows = filled[np.flatnonzero(among)[:ROWS_FOR_A_PILOT]]
+    gaussian = fit_mixture(rows, z_scores(rows), 1, 0.01)
+    return gaussian, gaussian.scores(z)
+
+
+def examine(
+    readings: Readings, layout: Layout, settings: Settings, scales: Scales | None = None
+) -> History:
+    names = layout.measurements
+    if readings.times is None and rows_follow_each_other(readings.numbers):
+        arrangement, order = "runs", np.arange(len(readings))
+    else:
+        by_name = sorted(range(len(names)), key=lambda j: natural_order(names[j]))
+        arrangement = "apart" if readings.times is None else "time"
+        order = settled_order(readings, np.array(by_name, int))
+    place = np.random.default_rng(settings.seed).permutation(len(readings))
+    readings = readings.take(order[place])
+    baseline, residuals = fit_baseline(readings, settings.is_textbook, scales)
+    z, surprise = residuals.z, residuals.surprise
+    wild, misplaced = wild_rows(z)
+    filled = fill_blanks(z if not wild.any() else np.where(wild[:, None], np.nan, z))
+    gaussian, scores = _pilot_scores(filled, z, ~wild)
+    past = np.zeros(len(z), bool)
+    for _ in range(2 if arrangement == "time" else 0):
+        total = scores if surprise is None else scores + surprise
+        past = total > usual_reach(total[~misplaced], _MOST_PAST_INCIDENTS)
+        gaussian, scores = _pilot_scores(filled, z, ~wild & ~past)
+    kept = ~misplaced & ~past
+    fences = fit_fences(z if kept.all() else z[kept], gaussian, scores[kept])
+    usual = kept & ~fences.crossed(z) if fences else kept
+    learnable, incidents = ~wild & ~past, int(past.sum())
+    return History(
+        readings,
+        place,
+        arrangement,
+        baseline,
+        residuals,
+        filled,
+        fences,
+        learnable,
+        usual,
+        incidents,
+    )

@@ -1,0 +1,43 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from likely import AnomalyDetector
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Unlabelled(AnomalyDetector):
+    """The checks pass class numbers as y, which an outlier detector is expected to ignore."""
+
+    def fit(self, table, y=None):
+        return super().fit(table)
+
+
+def not_applicable(detector):
+    return {}
+
+
+@parametrize_with_checks(
+    [Unlabelled(false_alarms=0.1), Unlabelled("multivariate", false_alarms=0.1)],
+    expected_failed_checks=not_applicable,
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_pipeline_clone_pickle_and_grid_search():
+    rng = np.random.default_rng(0)
+    rows, odd = rng.normal(size=(900, 2)) @ [[1, 1], [0, 0.1]], np.arange(900) % 30 == 0
+    rows[odd, 1] += 1
+    pipeline = make_pipeline(StandardScaler(), AnomalyDetector())
+    grid = {"anomalydetector__model": ["independent", "multivariate"]}
+    search = GridSearchCV(clone(pipeline), grid, cv=3, error_score="raise").fit(rows, odd)
+    assert search.best_params_ == {"anomalydetector__model": "multivariate"}
+    assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(rows) == -1, odd)
