@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse, stats
 
 import likely
-from benchmarks.recommend_data import load, made_up, ndcg, rmse
+from benchmarks.recommend_data import load, made_up, made_up_catalogue, ndcg, rmse
 from likely import Recommender
 from likely.recommend.dense import right_vectors
 from likely.recommend.history import Scale
@@ -88,7 +88,7 @@ def test_ratings_come_close_to_the_noise_for_users_and_for_newcomers():
 
 
 def test_the_low_rank_term_is_taken_only_where_it_helps():
-    niches = made_up(60_000, 4000, ratings=False, per_user=20)
+    niches = made_up(100_000, 8000, ratings=False)
     assert Recommender().fit(niches)._state.blend.share > 0
     rng = np.random.default_rng(0)
     starts = rng.integers(2000, size=3000)  # each user has a run of items: there is no low rank
@@ -96,9 +96,18 @@ def test_the_low_rank_term_is_taken_only_where_it_helps():
     assert Recommender().fit(runs)._state.blend.share == 0
 
 
-def test_lists_beat_the_bestsellers(purchases):
-    train, held_out = likely.split(purchases)
-    assert Recommender().fit(train).evaluate(held_out)["hit_rate_gain_interval"][0] > 0
+def test_on_sparse_data_popularity_keeps_the_lists_level_with_the_bestsellers():
+    model = Recommender().fit(made_up(20_000, 5000, ratings=False, per_user=3), evaluate=True)
+    assert model.evaluation_["ndcg"] > 0.97 * model.evaluation_["popular_ndcg"]
+    lists = model.recommend(range(200))
+    assert set(lists["source"]) == {"personal", "popular"}
+    assert lists["because"].is_null().equals(lists["source"] == "popular")
+
+
+def test_attributes_sharpen_the_lists_where_behaviour_is_thin():
+    train, held_out = likely.split(made_up(40_000, 4000, ratings=False, per_user=6))
+    plain, told = (Recommender().fit(train, items) for items in (None, made_up_catalogue(4000)))
+    assert told.evaluate(held_out)["ndcg"] > 1.03 * plain.evaluate(held_out)["ndcg"]
 
 
 def test_with_repeat_what_is_bought_again_and_again_comes_first(purchases):

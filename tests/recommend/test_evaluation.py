@@ -6,7 +6,7 @@ from polars.testing import assert_frame_equal
 from scipy import sparse
 
 import likely
-from benchmarks.recommend_data import ndcg
+from benchmarks.recommend_data import made_up, ndcg
 from likely import LikelyError, LikelyWarning, Recommender
 
 
@@ -75,7 +75,8 @@ def test_the_figures_are_those_of_the_models_own_answers(ratings):
     assert 0 < low < found["item_mean_rmse"] - found["rmse"] < high < 0.2
 
 
-def test_a_fit_with_evaluation_tests_a_split_and_then_learns_from_everything(purchases):
+def test_a_fit_with_evaluation_tests_a_split_and_then_learns_from_everything():
+    purchases = made_up(20_000, 240, ratings=False, per_user=20)
     model = Recommender().fit(purchases, evaluate=True)
     train, held_out = likely.split(purchases)
     assert model.evaluation_["ndcg"] == pytest.approx(

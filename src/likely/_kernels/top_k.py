@@ -47,10 +47,10 @@ def panels_of(vectors: Floats) -> Panels:
     return Panels(blocks, lengths.reshape(-1, LANES).max(axis=1))
 
 
-def barrier(allowed: Flags) -> Floats:
-    """What `offer_items` adds to each score: 0 for an allowed item, else minus infinity."""
+def barrier(allowed: Flags, bonus: Floats | float = 0.0) -> Floats:
+    """What `offer_items` adds to each score: an allowed item's bonus, else minus infinity."""
     added = np.full(whole_lanes(len(allowed)), -np.inf, np.float32)
-    added[: len(allowed)][allowed] = 0
+    np.copyto(added[: len(allowed)], bonus, where=allowed)
     return added
 
 

@@ -1,20 +1,27 @@
-"""The default ranking: item-to-item links, with a low-rank term where held-out entries favour it.
+"""The default ranking: item-to-item links, plus the terms that held-out entries favour.
 
-weights = (1 - share) * links + share * diag(d) V V' diag(1 / d),   d = (item count + 10) ** -0.5
+    score[u] = strengths[u] @ weights + prior * (each item's share of the users)
+    weights  = (1 - share) * links + share * diag(d) V V' diag(1 / d) + likeness * (by attributes)
+
+V holds leading singular vectors, and d is (item count + 10) ** -0.5. The prior matters on sparse
+data, where most links rest on one or two users and the links alone lose to the bestsellers.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from likely._kernels.heap import best_first
-from likely._kernels.jit import Floats, Ints
+from likely._kernels.jit import Floats
 from likely._kernels.threads import in_parallel
 from likely._kernels.top_k import barrier
 from likely._model.records import record, require_array
 from likely.recommend.dense import right_vectors
 from likely.recommend.metrics import list_quality
 from likely.recommend.neighbours import PENALTY, Neighbours
+from likely.recommend.newcomers import Lookalikes
 from likely.recommend.rows import Sparse
 from likely.recommend.scoring import Scorer, empty_heaps
 from likely.recommend.training import Training
@@ -22,16 +29,19 @@ from likely.recommend.training import Training
 FLOOR = 1e-4  # under this, rounding would outrank popularity
 _RANKS = (8, 12, 16, 24, 32, 48, 64)
 _SHARES = (0.25, 0.5, 0.75)
-_MOST_JUDGES, _LEAST_JUDGES = 2000, 100
-_STANDARD_ERRORS = 3
+_PRIORS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0)
+_LIKENESSES = (0.0, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0)
+_MOST_JUDGES, _LEAST_JUDGES, _LEAST_FOR_LOW_RANK = 2000, 30, 100
 
 
 @record
 class Blend:
     neighbours: Neighbours  # with weights times 1 - share
-    sources: Floats  # diag(d) V
-    vectors: Floats  # share * diag(1 / d) V
+    sources: Floats
+    vectors: Floats  # sources @ vectors.T is the rest of the weights
     share: float
+    likeness: float
+    prior: float
 
     def check(self) -> None:
         require_array(self.sources, np.float32, self.neighbours.count, None)
@@ -42,52 +52,96 @@ class Blend:
         return Scorer(self.neighbours.links, self.sources, self.vectors, FLOOR)
 
 
-def _low_rank(rows: Sparse, data: Training, rank: int) -> tuple[Floats, Floats]:
-    damping = ((np.bincount(rows.indices, minlength=data.items) + 10) ** -0.5).astype(np.float32)
-    scaled = rows.scaled(np.maximum(rows.lengths(), 1) ** -0.25, damping)
-    directions = right_vectors(scaled, data.items, rank, 6, data.rng(1), data.n_jobs)
-    return directions * damping[:, None], directions / damping[:, None]
+class _Mix(NamedTuple):
+    rank: int = 0
+    share: float = 0.0
+    likeness: float = 0.0
+    prior: float = 0.0
 
 
-def _choose(data: Training, penalty: float) -> tuple[int, float]:
-    """The rank and share that clearly beat the links alone on a fifth of the entries, else 0."""
-    rng, rows, items = data.rng(2), data.pairs.weighted, data.items
+class _Terms:
+    """The terms, as learned from some of the entries."""
+
+    def __init__(self, rows: Sparse, data: Training, lookalikes: Lookalikes, rank: int) -> None:
+        penalty, items = data.settings.penalty(PENALTY), data.items
+        self.neighbours = Neighbours.of(rows, items, penalty, data.n_jobs)
+        self.counts = np.bincount(rows.indices, minlength=items)
+        self._damping = ((self.counts + 10) ** -0.5).astype(np.float32)[:, None]
+        self._lookalikes = lookalikes
+        self.directions: Floats = np.zeros((items, 0), np.float32)
+        if rank:
+            scaled = rows.scaled(np.maximum(rows.lengths(), 1) ** -0.25, self._damping[:, 0])
+            self.directions = right_vectors(scaled, items, rank, 6, data.rng(1), data.n_jobs)
+
+    def dense(self, mix: _Mix) -> tuple[Floats, Floats]:
+        directions = self.directions[:, : mix.rank]
+        sources, vectors = [directions * self._damping], [directions * (mix.share / self._damping)]
+        if mix.likeness:
+            demand = self.counts * (mix.likeness * self._lookalikes.gain / self.counts.mean())
+            sources.append(self._lookalikes.directions[: len(demand)])
+            vectors.append(sources[-1] * demand.astype(np.float32)[:, None])
+        return np.hstack(sources), np.hstack(vectors)
+
+
+class _Trial:
+    """Judges mixes by the lists of users, from whom `wanted` has been held back."""
+
+    def __init__(self, terms: _Terms, history: Sparse, wanted: Sparse, data: Training) -> None:
+        self._terms, self._history, self._wanted, self._data = terms, history, wanted, data
+        self._linked = Scorer(terms.neighbours.links, *terms.dense(_Mix()), FLOOR)
+        self._gains: dict[_Mix, Floats] = {}
+
+    def _judge(self, mix: _Mix) -> Floats:
+        history, items = self._history, self._data.items
+        scorer, heaps = (
+            self._linked.with_vectors(*self._terms.dense(mix)),
+            empty_heaps(history.height, 10),
+        )
+        barred = barrier(np.ones(items, bool), mix.prior * self._terms.counts / self._data.users)
+        linked = history.holding(history.data * np.float32(1 - mix.share))
+        scorer.offer(
+            heaps, linked, scorer.tastes(history), barred, np.arange(items, dtype=np.int32)
+        )
+        return list_quality(best_first(heaps)[0], self._wanted).ndcg
+
+    def first_as_good(self, mixes: Sequence[_Mix], standard_errors: float) -> _Mix:
+        """The first mix that the best does not lead by so many standard errors of NDCG@10."""
+        new = [mix for mix in mixes if mix not in self._gains]
+        self._gains |= zip(new, in_parallel(self._judge, new, self._data.n_jobs), strict=True)
+        best = max((self._gains[mix] for mix in mixes), key=np.mean)
+        leads = {mix: best - self._gains[mix] for mix in mixes}
+        margin = standard_errors / np.sqrt(len(best))
+        return next(mix for mix, lead in leads.items() if lead.mean() <= margin * lead.std())
+
+    def with_prior(self, mix: _Mix) -> _Mix:
+        return self.first_as_good([mix._replace(prior=prior) for prior in _PRIORS], 1)
+
+
+def _choose(data: Training, lookalikes: Lookalikes) -> _Mix:
+    """On a fifth of the entries. In doubt, the simpler mix stays."""
+    rng, rows = data.rng(2), data.pairs.weighted
     aside = rng.random(len(rows.data), np.float32) < 0.2
     rest, wanted = rows.where(~aside), rows.where(aside & data.scale.likes(data.pairs.values))
     judges = np.flatnonzero((wanted.lengths() > 0) & (rest.lengths() > 0))
     if len(judges) < _LEAST_JUDGES:
-        return 0, 0.0
+        return _Mix()
     judges = np.sort(rng.permutation(judges)[:_MOST_JUDGES])
-    history, wanted = rest.take(judges), wanted.take(judges)
-    links = Neighbours.of(rest, items, penalty, data.n_jobs).links
-    sources, vectors = _low_rank(rest, data, max(_RANKS))
-    whole = Scorer(links, sources, vectors, FLOOR)
-    barred, places = barrier(np.ones(items, bool)), np.arange(items, dtype=np.int32)
-
-    def gains(rank: int) -> dict[tuple[int, float], Floats]:
-        scorer, found = whole.with_vectors(sources[:, :rank], vectors[:, :rank]), {}
-        tastes = scorer.tastes(history)
-        for share in _SHARES if rank else (0.0,):
-            heaps, linked = empty_heaps(len(judges), 10), history.data * np.float32(1 - share)
-            scorer.offer(heaps, history.holding(linked), tastes * np.float32(share), barred, places)
-            lists: Ints = best_first(heaps)[0]
-            found[rank, share] = list_quality(lists, wanted).ndcg
-        return found
-
-    ranks = sorted({0, *(min(rank, sources.shape[1]) for rank in _RANKS)}, reverse=True)
-    tried = {
-        key: gain for found in in_parallel(gains, ranks, data.n_jobs) for key, gain in found.items()
-    }
-    best = max(tried, key=lambda key: tried[key].mean())
-    lead = tried[best] - tried[0, 0.0]
-    return best if lead.mean() > _STANDARD_ERRORS * lead.std() / np.sqrt(len(lead)) else (0, 0.0)
+    terms = _Terms(rest, data, lookalikes, max(_RANKS) if len(judges) >= _LEAST_FOR_LOW_RANK else 0)
+    trial = _Trial(terms, rest.take(judges), wanted.take(judges), data)
+    mix = trial.with_prior(_Mix())
+    if most := terms.directions.shape[1]:
+        ranks = sorted({min(rank, most) for rank in _RANKS})
+        low = trial.first_as_good([_Mix(rank, share) for rank in ranks for share in _SHARES], 0)
+        if trial.first_as_good([_Mix(), low], 3) == low:  # the best of many tries flatters
+            mix = trial.first_as_good([mix, trial.with_prior(low)], 1)
+    if lookalikes.gain:
+        alike = trial.first_as_good([mix._replace(likeness=weight) for weight in _LIKENESSES], 0.5)
+        mix = trial.first_as_good([mix, trial.with_prior(alike)], 1.5) if alike != mix else mix
+    return mix
 
 
-def fit_blend(data: Training) -> Blend:
-    penalty, rows = data.settings.penalty(PENALTY), data.pairs.weighted
-    rank, share = _choose(data, penalty)
-    nothing = np.zeros((data.items, 0), np.float32)
-    sources, vectors = _low_rank(rows, data, rank) if rank else (nothing, nothing)
-    neighbours = Neighbours.of(rows, data.items, penalty, data.n_jobs)
-    neighbours.links.weights[:] *= 1 - share
-    return Blend(neighbours, sources, vectors * np.float32(share), share)
+def fit_blend(data: Training, lookalikes: Lookalikes) -> Blend:
+    mix = _choose(data, lookalikes)
+    terms = _Terms(data.pairs.weighted, data, lookalikes, mix.rank)
+    terms.neighbours.links.weights[:] *= 1 - mix.share
+    return Blend(terms.neighbours, *terms.dense(mix), mix.share, mix.likeness, mix.prior)

@@ -128,13 +128,14 @@ def learn(
             guesses = factors.items.guess(item_traits[unrated])
             grown = factors.items.including(unrated, guesses, len(all_items))
             factors = dataclasses.replace(factors, items=grown)
+    lookalikes = Lookalikes.of(data, item_traits) if model == "auto" else None
     more = (0, len(all_items) - data.items)
     return RecommenderState(
         *(model, origin, scale, all_users, all_items, History.of(pairs), data.items),
         *(np.pad(data.item_counts, more), np.pad(data.item_totals, more), catalogue, people),
         factors=factors,
-        blend=fit_blend(data) if model == "auto" else None,
-        lookalikes=Lookalikes.of(data, item_traits) if model == "auto" else None,
+        blend=lookalikes and fit_blend(data, lookalikes),
+        lookalikes=lookalikes,
         segments=Segments.of(data) if model != "popular" and user_traits.shape[1] else None,
         costs=tuple(costs),
     )

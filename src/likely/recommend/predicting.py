@@ -7,7 +7,7 @@ from likely._kernels.sparse import pair_products
 from likely._kernels.threads import over_ranges
 from likely.recommend.factors import Factors, with_intercept
 from likely.recommend.history import Pairs
-from likely.recommend.rows import Sparse, pair_keys, starts_of
+from likely.recommend.rows import Sparse, pair_keys, some, starts_of
 from likely.recommend.scoring import Scorer
 from likely.recommend.state import RecommenderState, described, traits_of
 
@@ -22,7 +22,7 @@ def user_rows(
     """As fitted where that still holds, else solved from `pairs` or the history, else guessed."""
     rows = factors.users.rows.take(users, axis=0, mode="clip")
     stale = (users < 0) | (users >= state.fitted_users) | state.history.is_changed(users)
-    if not stale.any():
+    if not some(stale):
         return rows
     who = stale.nonzero()[0]
     if pairs is None:
@@ -32,7 +32,7 @@ def user_rows(
     entries = pairs.weighted if factors.confidence else pairs.rated
     traits = traits_of(state.people, users[who])
     rows[who] = factors.new_users(entries, traits)
-    if (blank := entries.lengths() == 0).any():
+    if some(blank := entries.lengths() == 0):
         rows[who[blank]] = factors.users.guess(traits[blank])
     return rows
 
@@ -68,7 +68,7 @@ def _list_scores(state: RecommenderState, users: Ints, items: Ints, n_jobs: int 
             scores[at] = _totals(scorer, history, distinct[a:b].searchsorted(users[at]), items[at])
 
     over_ranges(work, len(distinct), _USERS_AT_A_TIME, n_jobs)
-    return np.maximum(scores, 0)
+    return np.maximum(scores + state.blend.prior * state.shares(items), 0)
 
 
 def _by_factors(
@@ -94,7 +94,7 @@ def predict(state: RecommenderState, users: Ints, items: Ints, n_jobs: int | Non
             values[unknown] = state.item_means(items[unknown])
         return values.clip(scale.lowest, scale.highest)
 
-    values = np.where(items >= 0, state.counts[items], 0) / state.fitted_users
+    values = state.shares(items)
     if state.model == "popular":
         return values
     if (own := active & (items >= 0)).any():

@@ -13,7 +13,7 @@ from likely._kernels.top_k import fill_in_order
 from likely.recommend.factors import with_intercept, with_ones
 from likely.recommend.history import Pairs
 from likely.recommend.predicting import ATTRIBUTES, POPULAR, user_rows
-from likely.recommend.rows import Sparse, no_entries, starts_of
+from likely.recommend.rows import Sparse, among, every, no_entries, some, starts_of
 from likely.recommend.rules import Shelf, items_where
 from likely.recommend.scoring import HIDDEN, INDIFFERENT, Liking, Scorer, empty_heaps
 from likely.recommend.state import RecommenderState, described, traits_of
@@ -71,43 +71,38 @@ class Ranker:
             shelf = self._shelves[where] = Shelf(state, allowed, self.by_popularity)
         return shelf if exclude is None and among is None else shelf.narrowed(exclude, among)
 
-    def shares(self, items: Ints) -> Floats:
-        """The share of the users who have each item."""
-        return self.state.counts[items] / self.state.fitted_users
-
     def lists(self, users: Ints, pairs: Pairs, request: Request) -> Lists:
         """`pairs` is the history of `users`, among whom a visitor is -1."""
-        state, history = self.state, pairs.weighted
-        heaps = empty_heaps(len(users), max(min(request.n, request.shelf.count), 1))
+        state, history, shelf = self.state, pairs.weighted, request.shelf
+        heaps = empty_heaps(len(users), max(min(request.n, shelf.count), 1))
         active = history.lengths() > 0
         strangers = np.zeros(len(users), bool)  # whose lists come from attributes alone
-        if state.blend is not None:
+        if state.blend is not None and some(active):
             strangers = self._offer_default(heaps, users, pairs, active, request)
-        elif state.factors is not None and active.any():
+        elif state.factors is not None and some(active):
             tastes = state.factors.tastes(user_rows(state, state.factors, users, pairs))
             scorer, own = state.factors.scorer, 0.0 if request.repeat else HIDDEN
-            self._offer(scorer, active, heaps, history, tastes, request.shelf.informed, own=own)
-        if state.segments is not None and (alike := ~active & described(state.people, users)).any():
+            self._offer(scorer, active, heaps, history, tastes, shelf.informed, own=own)
+        if state.segments is not None and some(alike := ~active & described(state.people, users)):
             tastes = padded(with_intercept(traits_of(state.people, users)), np.float32)
-            nothing = no_entries(len(users))
-            self._offer(state.segments.scorer, alike, heaps, nothing, tastes, request.shelf.fitted)
+            nothing, barred = no_entries(len(users)), shelf.fitted_without_prior
+            self._offer(state.segments.scorer, alike, heaps, nothing, tastes, barred)
             strangers |= alike
 
         places, found = best_first(heaps)
-        ranked, scores = places >= 0, found.astype(np.float64)
-        items = self.by_popularity[places]
-        items[~ranked] = -1
+        ranked, scores, items = places >= 0, found.astype(np.float64), self.by_popularity[places]
         if state.blend is None and not state.scale.implicit:
             scores[active] = scores[active].clip(state.scale.lowest, state.scale.highest)
         sources = (strangers[:, None] | ~state.has_behaviour(items)) * np.uint8(ATTRIBUTES)
-        reasons = np.full((*items.shape, REASONS), -1, np.int32)
+        lists = Lists(items, scores, sources, np.full((*items.shape, REASONS), -1, np.int32))
         if request.with_reasons:
-            self._explain(reasons, history, items, ranked & active[:, None], strangers)
-        if not ranked.all():
+            self._explain(lists, history, ranked & active[:, None], strangers, request.repeat)
+        if not every(ranked):
+            items[~ranked] = -1
             self.fill(items, history, request)
-            sources[~ranked], scores[~ranked] = POPULAR, self.shares(items[~ranked])
-            scores = np.minimum.accumulate(scores, axis=1)
-        return Lists(*(part[:, : request.n] for part in (items, scores, sources, reasons)))
+            sources[~ranked], scores[~ranked] = POPULAR, state.shares(items[~ranked])
+            np.minimum.accumulate(scores, axis=1, out=scores)
+        return lists if request.n else Lists(*(part[:, :0] for part in lists))
 
     def fill(self, items: Ints, history: Sparse, request: Request) -> None:
         """Put the most popular of the allowed items in the empty places."""
@@ -118,7 +113,7 @@ class Ranker:
         self, scorer: Scorer, who: Flags, heaps: Ints, history: Sparse, tastes: Floats,
         barred: Floats, liking: Liking = INDIFFERENT, **options: Any,
     ) -> None:  # fmt: skip
-        if who.all():
+        if every(who):
             return scorer.offer(heaps, history, tastes, barred, self.places, liking, **options)
         rows = who.nonzero()[0]
         part, history, liking = heaps[rows], history.take(rows), liking.take(rows)
@@ -132,8 +127,6 @@ class Ranker:
         """Returns the users of whose items behaviour tells nothing."""
         state, history, shelf = self.state, pairs.weighted, request.shelf
         assert state.blend is not None and state.lookalikes is not None
-        if not active.any():
-            return active.copy()
         liking, own = INDIFFERENT, state.scale.again if request.repeat else HIDDEN
         if (factors := state.factors) is not None:  # holds back what they would try and dislike
             margins = with_ones(user_rows(state, factors, users, pairs), 1)
@@ -141,35 +134,47 @@ class Ranker:
             liking = Liking(margins, factors.design)
         scorer = state.blend.scorer
         known = scorer.known(history)
+        linked = active if known is history else known.lengths() > 0
         self._offer(
-            scorer, active, heaps, known, scorer.tastes(known), shelf.fitted, liking, own=own
+            scorer, linked, heaps, known, scorer.tastes(known), shelf.fitted, liking, own=own
         )
 
-        strangers = active & (heaps.max(axis=1) == EMPTY)
-        has_later = len(state.items) > state.fitted_items
-        if has_later or strangers.any():
+        strangers = active & (heaps[:, -1] == EMPTY)
+        if some(strangers):
+            strangers &= heaps.max(axis=1) == EMPTY
+        has_later = len(state.counts) > state.fitted_items
+        if has_later or some(strangers):
             scorer = state.lookalikes.scorer
             inputs = heaps, history, scorer.tastes(history)
             if has_later:
                 first = state.fitted_items
                 self._offer(scorer, active, *inputs, shelf.later, liking, own=own, first_item=first)
-            if strangers.any():
-                self._offer(scorer, strangers, *inputs, shelf.fitted, liking, own=own)
+            if some(strangers):
+                self._offer(scorer, strangers, *inputs, shelf.fitted_without_prior, liking, own=own)
         return strangers
 
     def _explain(
-        self, reasons: Ints, history: Sparse, items: Ints, asked: Flags, strangers: Flags
+        self, lists: Lists, history: Sparse, asked: Flags, strangers: Flags, repeat: bool
     ) -> None:
-        def by(scorer: Scorer, slots: Flags) -> None:
-            chosen = Sparse(starts_of(slots.sum(axis=1)), items[slots], None)
-            reasons[slots] = scorer.explain(scorer.known(history), chosen)[1]
-
         state = self.state
+        has_prior = state.blend is not None and state.blend.prior > 0
+
+        def by(scorer: Scorer, slots: Flags) -> None:
+            if not some(slots):
+                return
+            chosen = Sparse(starts_of(slots.sum(axis=1)), lists.items[slots], None)
+            totals, reasons = scorer.explain(scorer.known(history), chosen, with_totals=has_prior)
+            if has_prior:  # which alone may have put an item in the list
+                plain = totals < scorer.floor
+                plain &= ~among(chosen.keys(), history.keys()) if repeat else True
+                lists.sources[slots] = np.where(plain, POPULAR, lists.sources[slots])
+                reasons[plain] = -1
+            lists.reasons[slots] = reasons
+
         if state.blend is not None and state.lookalikes is not None:
-            linked = asked & (items < state.fitted_items) & ~strangers[:, None]
-            if linked.any():
-                by(state.blend.scorer, linked)
-            if (others := asked & ~linked).any():
+            linked = asked & (lists.items < state.fitted_items) & ~strangers[:, None]
+            by(state.blend.scorer, linked)
+            if some(others := asked ^ linked):
                 by(state.lookalikes.scorer, others)
-        elif state.factors is not None and asked.any():
+        elif state.factors is not None:
             by(state.factors.scorer, asked)

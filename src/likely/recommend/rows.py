@@ -56,6 +56,15 @@ class Sparse(NamedTuple):
         return from_scipy(self.to_scipy(width).tocsc())
 
 
+def some(flags: Flags) -> bool:
+    """`flags.any()` at a fifth of the cost, which tells in a call for one user."""
+    return bool(np.count_nonzero(flags))
+
+
+def every(flags: Flags) -> bool:
+    return bool(np.count_nonzero(flags) == flags.size)
+
+
 def pair_keys(rows: Ints, columns: Ints) -> Ints:
     return rows.astype(np.int64) << 32 | columns
 

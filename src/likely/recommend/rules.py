@@ -26,17 +26,23 @@ class Shelf:
         """From the most popular down."""
         return self._by_popularity[self.allowed[self._by_popularity]]
 
-    @cached_property
-    def _is_fitted(self) -> Flags:
-        return np.arange(len(self.allowed)) < self._state.fitted_items
+    def _barrier(self, fitted: bool, with_prior: bool) -> Floats:
+        state, items = self._state, np.arange(len(self.allowed))
+        prior = state.blend.prior if with_prior and state.blend is not None else 0.0
+        allowed = self.allowed & ((items < state.fitted_items) == fitted)
+        return barrier(allowed, prior * state.shares(items) if prior else 0.0)
 
     @cached_property
     def fitted(self) -> Floats:
-        return barrier(self.allowed & self._is_fitted)
+        return self._barrier(fitted=True, with_prior=True)
+
+    @cached_property
+    def fitted_without_prior(self) -> Floats:
+        return self._barrier(fitted=True, with_prior=False)
 
     @cached_property
     def later(self) -> Floats:
-        return barrier(self.allowed & ~self._is_fitted)
+        return self._barrier(fitted=False, with_prior=True)
 
     @cached_property
     def informed(self) -> Floats:

@@ -13,7 +13,7 @@ from likely._kernels.sparse import multiply
 from likely._kernels.top_k import Panels, offer_items, panels_of
 from likely.recommend.history import NOT_LIKED
 from likely.recommend.neighbours import Links
-from likely.recommend.rows import Sparse
+from likely.recommend.rows import Sparse, every
 
 HIDDEN = -np.inf
 
@@ -64,7 +64,7 @@ class Scorer:
     def known(self, history: Sparse) -> Sparse:
         """Without the items that came later."""
         inside = history.indices < len(self.vectors)
-        return history if inside.all() else history.where(inside)
+        return history if every(inside) else history.where(inside)
 
     def tastes(self, history: Sparse) -> Floats:
         if not self.sources.shape[1]:

@@ -45,7 +45,7 @@ def _candidates(ranker: Ranker, item: int) -> Iterator[tuple[Ints, Floats, int]]
         yield items[listed], likeness[listed].astype(np.float32), ATTRIBUTES
     if is_rare:
         yield *_by_behaviour(state, item), PERSONAL
-    yield items, ranker.shares(items), POPULAR
+    yield items, state.shares(items), POPULAR
 
 
 def similar_items(ranker: Ranker, item: int, n: int, shelf: Shelf) -> tuple[Ints, Floats, Ints]:

@@ -80,6 +80,10 @@ class RecommenderState:
         """Whether anyone has had each item, which may be -1."""
         return (items >= 0) & ((items < self.fitted_items) | (self.counts[items] > 0))
 
+    def shares(self, items: Ints) -> Floats:
+        """The share of the users who have each item, which may be -1."""
+        return np.where(items >= 0, self.counts[items], 0) / self.fitted_users
+
     def item_means(self, items: Ints) -> Floats:
         """Each item's mean value, or the mean of all where it has none."""
         counts = np.where(items >= 0, self.counts[items], 0)

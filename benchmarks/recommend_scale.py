@@ -1,0 +1,99 @@
+"""Time and memory as the interactions grow, and the time of every call."""
+
+import re
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import polars as pl
+
+import likely
+from benchmarks.measure import best_seconds, duration, print_table
+from benchmarks.recommend_data import made_up, made_up_catalogue
+
+MILLION = 1_000_000
+
+
+def fit_file(path: Path, model: str, small: Path) -> tuple[float, float]:
+    """Seconds, and the peak of the whole process in GB."""
+    warnings.simplefilter("ignore", likely.LikelyWarning)
+    likely.Recommender(model).fit(small)
+    start = time.perf_counter()
+    likely.Recommender(model).fit(path)
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return time.perf_counter() - start, int(peak[1]) / 1e6
+
+
+def fits(folder: Path, sizes: list[tuple[int, int, str, str]]) -> None:
+    rows, path, small = [], folder / "rows.csv", folder / "small.csv"
+    for kind in ("purchases", "ratings"):
+        made_up(20_000, 500, ratings=kind == "ratings").write_csv(small)
+        first = {}
+        for count, items, model, target in sizes:
+            made_up(count, items, ratings=kind == "ratings").write_csv(path)
+            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+                seconds, peak = fresh.submit(fit_file, path, model, small).result()
+            growth = f"{seconds / first.setdefault(model, seconds):.1f}x"
+            size = f"{count // MILLION} million {kind}", f"{items:,}"
+            rows.append([*size, model, duration(seconds), growth, f"{peak:.2f} GB", target])
+    header = ["rows", "items", "model", "fit", "times the first", "peak memory", "target"]
+    print_table("The whole fit, from a CSV file", header, rows)
+
+
+def calls_on(count: int, items: int, folder: Path) -> dict[str, Callable[[], object]]:
+    rows, catalogue = made_up(count, items, ratings=True), made_up_catalogue(items)
+    train, held_out = likely.split(rows)
+    model = likely.Recommender(iterations=10).fit(train, catalogue)
+    path, prices = folder / "model.likely", iter(range(10**6))
+    events, stock = held_out.head(10), catalogue.head(10).select("item", in_stock=False)
+    new_items = iter(range(items, 2 * items))
+    return {
+        "split": lambda: likely.split(rows),
+        "predict, a fifth of the rows": lambda: model.predict(held_out["user"], held_out["item"]),
+        "predict, one pair": lambda: model.predict(7, 7),
+        "evaluate": lambda: model.evaluate(held_out),
+        "recommend, everyone": model.recommend,
+        "recommend, one user": lambda: model.recommend(7),
+        "the same, with a new `where`": lambda: model.recommend(7, where=f"price > {next(prices)}"),
+        "the same, with `exclude`": lambda: model.recommend(7, exclude=[1, 2]),
+        "recommend_for": lambda: model.recommend_for({1: 5, 70: 4, 300: 2}),
+        "similar_items": lambda: model.similar_items(7),
+        "save": lambda: model.save(path),
+        "load, then one list": lambda: likely.load(path).recommend(7),
+        "update with 10 events, then one list": lambda: model.update(events).recommend(7),
+        "update of 10 items' stock": lambda: model.update(items=stock),
+        "update with a new item and its first rating": lambda: model.update(
+            events.head(1).with_columns(item=(new := next(new_items))),
+            catalogue.head(1).with_columns(item=pl.lit(new)),
+        ),
+    }
+
+
+def calls(folder: Path) -> None:
+    sizes, seconds = [(10_000, 1000), (300_000, 10_000), (3_000_000, 100_000)], {}
+    for size in sizes:
+        for name, call in calls_on(*size, folder).items():
+            seconds.setdefault(name, []).append(duration(*best_seconds(call, rounds=2)))
+    header = ["call", *(f"{count:,} ratings of {items:,} items" for count, items in sizes)]
+    print_table("Every call of the default model", header, ([k, *v] for k, v in seconds.items()))
+
+
+def main() -> None:
+    warnings.simplefilter("ignore", likely.LikelyWarning)
+    sizes = [
+        (MILLION, 10_000, "auto", ""),
+        (10 * MILLION, 100_000, "auto", "12x, 4 GB"),
+        (MILLION, 10_000, "als", ""),
+        (50 * MILLION, 200_000, "als", "8 GB"),
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        calls(Path(folder))
+        fits(Path(folder), sizes)
+
+
+if __name__ == "__main__":
+    main()
