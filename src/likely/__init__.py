@@ -7,8 +7,9 @@ from likely import _forks  # noqa: F401  (it must see a fork that precedes any o
 from likely.errors import LikelyError, LikelyWarning
 
 if TYPE_CHECKING:
-    from likely import textbook
+    from likely import plot, textbook
     from likely._loading import load
+    from likely._report import report
     from likely.anomaly.detector import AnomalyDetector
     from likely.anomaly.scanning import scan
     from likely.data.table import read_table
@@ -21,7 +22,9 @@ __all__ = [
     "LikelyWarning",
     "Recommender",
     "load",
+    "plot",
     "read_table",
+    "report",
     "scan",
     "split",
     "textbook",
@@ -33,6 +36,7 @@ _HOMES = {
     "Recommender": "likely.recommend.recommender",
     "load": "likely._loading",
     "read_table": "likely.data.table",
+    "report": "likely._report",
     "scan": "likely.anomaly.scanning",
     "split": "likely.recommend.holdout",
 }

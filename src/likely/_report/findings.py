@@ -1,0 +1,208 @@
+"""One pass over a table: its worst rows and incidents, and what the pictures need."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from likely._kernels.jit import Flags, Floats, Ints
+from likely.anomaly.advice.survey import Part, Survey, scored_parts
+from likely.anomaly.incidents import incidents_in
+from likely.anomaly.metrics import evaluation
+from likely.anomaly.model import AnomalyModel
+from likely.anomaly.reasons import explanation, group_names
+from likely.anomaly.settings import Settings
+from likely.data.table import Table
+from likely.plot.series import Series, column_named_in, group_rows, series_of
+
+MOST_LINES, MOST_TIMELINES = 15, 4
+_ROWS_FOR_REASONS = 300
+_ROWS_ROUND_AN_INCIDENT = 100
+
+
+class Row(NamedTuple):
+    score: float
+    name: str
+    details: list[str]
+    reason: str
+    anomalous: bool | None  # as labelled
+
+
+class Timeline(NamedTuple):
+    incident: dict[str, Any]
+    series: Series
+
+
+def _id_column(model: AnomalyModel, table: Table) -> str | None:
+    """A column that was taken for an id, else one of the ignored that tells these rows apart."""
+    roles = {c: role for c, role in model.layout.carried.items() if table.find(c)}
+    ids = [column for column in roles if roles[column] == "id"]
+    for column in (column for column in roles if roles[column] == "ignored"):
+        cells = table.texts(column)
+        if cells.n_unique() == len(cells) and not cells.str.contains("[ .,]").any():
+            ids.append(column)
+    return next(iter(ids), None)
+
+
+def _names(model: AnomalyModel, part: Part, rows: Ints, source: str | None) -> list[list[str]]:
+    """For each row, those of its id, its place in the input and its group that it has."""
+    table, groups = part.table.take(rows), part.scored.readings.groups
+    places = (table.place(k).rpartition(os.sep)[2] for k in range(len(rows)))
+    names = [[place.removeprefix(f"{source}, ")] for place in places]
+    if column := _id_column(model, table):
+        for own, cell in zip(names, table.texts(column), strict=True):
+            own[:0] = [f"{column} {cell}"] * bool(cell)
+    if groups is not None:
+        for own, group in zip(names, group_names(groups.gather(rows)).tolist(), strict=True):
+            own += [f"{' / '.join(model.layout.by)} {group}"] * bool(group)
+    return names
+
+
+def _worst_rows(
+    model: AnomalyModel, part: Part, source: str | None, n_jobs: int | None
+) -> list[Row]:
+    scores, rows = part.scored.scores, np.flatnonzero(part.scored.flags)
+    if not len(rows := rows[np.argsort(-scores[rows], kind="stable")[:MOST_LINES]]):
+        return []
+    reasons = explanation(model, part.scored, part.values, rows, n_jobs).by_row()[1].tolist()
+    rarities = model.calibration.rarity(scores[rows]).tolist()
+    odd, judged = part.anomalous, part.judged
+    labels = [bool(odd[row]) if odd is not None and judged[row] else None for row in rows]
+    columns = zip(rarities, _names(model, part, rows, source), reasons, labels, strict=True)
+    return [Row(score, names[0], names[1:], why, label) for score, names, why, label in columns]
+
+
+def _timeline(model: AnomalyModel, part: Part, lines: pl.DataFrame, line: dict[str, Any]) -> Series:
+    """The incident with the rows round it, and any other incident of the group among those."""
+    rows, column = group_rows(part, line["group"]), column_named_in(model, line["reason"])
+    assert part.scored.readings.times is not None and column is not None
+    instants = part.scored.readings.times[rows, 0]
+    own = lines.filter(lines["group"].eq_missing(line["group"]))
+    starts, ends = (own[name].dt.epoch("us").to_numpy() / 1e6 for name in ("start", "end"))
+    marked = starts.searchsorted(instants, "right") - 1
+    marked[~(instants <= ends[marked])] = -1
+    inside = np.flatnonzero(marked == own["start"].index_of(line["start"]))
+    reach = max(_ROWS_ROUND_AN_INCIDENT, 2 * len(inside))
+    near = slice(max(inside[0] - reach, 0), inside[-1] + reach + 1)
+    return series_of(model, part, rows[near], column, marked[near])
+
+
+def _varied(model: AnomalyModel, lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The worst, but first the worst for each column, since those show different faults."""
+    lines = sorted(lines, key=lambda line: -line["peak"])
+    firsts = {column_named_in(model, line["reason"]): line for line in reversed(lines)}
+    chosen = sorted(lines, key=lambda line: line not in firsts.values())[:MOST_TIMELINES]
+    return [line for line in lines if line in chosen]
+
+
+def _timelines(model: AnomalyModel, part: Part, lines: pl.DataFrame) -> list[Timeline]:
+    worst = lines.drop_nulls(["start", "end"]).top_k(MOST_LINES, by="peak").to_dicts()
+    worst = [line for line in worst if column_named_in(model, line["reason"]) is not None]
+    timed = lines.drop_nulls(["start", "end"])
+    return [Timeline(line, _timeline(model, part, timed, line)) for line in _varied(model, worst)]
+
+
+def _calm_timeline(model: AnomalyModel, part: Part) -> list[Timeline]:
+    """With no incident to show, the first measurement of the first group."""
+    groups = part.scored.readings.groups
+    group = None if groups is None else str(group_names(groups.head(1))[0])
+    if not model.layout.measurements or not len(rows := group_rows(part, group)):
+        return []
+    rows = rows[-6 * _ROWS_ROUND_AN_INCIDENT :]
+    return [Timeline({"group": group}, series_of(model, part, rows, 0, np.full(len(rows), -1)))]
+
+
+def _joined(earlier: pl.DataFrame, later: pl.DataFrame, step: float) -> pl.DataFrame:
+    """An incident that runs on from one batch of the file into the next is one incident."""
+    both = pl.concat([earlier.with_columns(later=False), later.with_columns(later=True)])
+    before = pl.col("end", "later", "group").shift().name.suffix("_before")
+    gap = (pl.col("start") - pl.col("end_before")).dt.total_microseconds() / 1e6
+    goes_on = (pl.col("later") != pl.col("later_before")) & (gap <= 3.5 * step)
+    goes_on &= pl.col("group").eq_missing(pl.col("group_before"))
+    runs = both.sort("group", "start").with_columns(before)
+    worst = pl.col("reason").get(pl.col("peak").arg_max())
+    number = (~goes_on.fill_null(False)).cum_sum().alias("run")
+    ends = pl.first("group"), pl.min("start"), pl.max("end"), pl.sum("rows"), pl.max("peak")
+    return runs.group_by(number, maintain_order=True).agg(*ends, worst).drop("run")
+
+
+@dataclass
+class Findings:
+    survey: Survey
+    name: str | None  # of the file, without its folder, since the page gets passed on
+    rows: int = 0
+    flagged: int = 0
+    unscored: int = 0
+    fallbacks: int = 0
+    worst: list[Row] = field(default_factory=list)
+    reasons: Counter[str] = field(default_factory=Counter)  # flagged rows by their first column
+    reasons_are_exact: bool = True
+    incidents: pl.DataFrame | None = None
+    timelines: list[Timeline] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
+    _judged: list[tuple[Floats, Flags, Flags]] = field(default_factory=list)
+
+    def add(self, model: AnomalyModel, part: Part, n_jobs: int | None) -> None:
+        scored, new = part.scored, part.scored.residuals.new_group
+        self.rows += part.table.height
+        self.flagged += int(scored.flags.sum())
+        self.unscored += int(np.isnan(scored.scores).sum())
+        self.fallbacks += 0 if new is None else int(new.sum())
+        self._count_reasons(model, part, n_jobs)
+        if model.layout.clock and part.table.height:
+            self._add_incidents(model, part, n_jobs)
+        else:
+            worst = self.worst + _worst_rows(model, part, self.name, n_jobs)
+            self.worst = sorted(worst, key=lambda row: -row.score)[:MOST_LINES]
+        if part.anomalous is not None:
+            rows = part.judged
+            self._judged.append((scored.scores[rows], scored.flags[rows], part.anomalous[rows]))
+        self.notes |= dict.fromkeys(part.table.notes)
+
+    def _count_reasons(self, model: AnomalyModel, part: Part, n_jobs: int | None) -> None:
+        if len(rows := np.flatnonzero(part.scored.flags)):
+            some = np.random.default_rng(0).permutation(rows)[:_ROWS_FOR_REASONS]
+            columns = explanation(model, part.scored, part.values, some, n_jobs).by_row()[0]
+            for column, count in Counter(columns.tolist()).items():
+                self.reasons[column] += round(count * len(rows) / len(some))
+            self.reasons_are_exact &= len(some) == len(rows)
+
+    def _add_incidents(self, model: AnomalyModel, part: Part, n_jobs: int | None) -> None:
+        lines = incidents_in(model, part.table, part.scored, part.values, n_jobs)
+        drawn = [t for t in self.timelines if "peak" in t.incident] + _timelines(model, part, lines)
+        chosen = _varied(model, [timeline.incident for timeline in drawn])
+        drawn = sorted(
+            (t for t in drawn if t.incident in chosen), key=lambda t: -t.incident["peak"]
+        )
+        self.timelines = drawn or self.timelines or _calm_timeline(model, part)
+        if self.incidents is not None:
+            groups = len(model.baseline.by.effects.tally.names) if model.baseline.by else 1
+            lines = _joined(self.incidents, lines, groups / model.facts.rows_per_second)
+        self.incidents = lines
+
+    @property
+    def evaluation(self) -> dict[str, Any] | None:
+        """On this table's labelled rows."""
+        if not self._judged:
+            return None
+        scores, flags, labels = map(np.concatenate, zip(*self._judged, strict=True))
+        return evaluation(scores, flags, labels)
+
+
+def findings_in(model: AnomalyModel, source: Any, y: Any, settings: Settings) -> Findings:
+    found = None
+    for part in scored_parts(model, source, y, settings):
+        if found is None:
+            name = source if isinstance(source, str | Path) else part.table.name
+            is_file = part.table.name != Table.name
+            found = Findings(Survey.of(part), Path(name).name if is_file else None)
+        else:
+            found.survey = found.survey.merged(Survey.of(part))
+        found.add(model, part, settings.n_jobs)
+    assert found is not None
+    found.survey.checked()
+    return found

@@ -1,0 +1,65 @@
+"""What to try next, from this data, each time with the exact option to pass."""
+
+import polars as pl
+
+from likely._kernels.threads import single_threaded_blas
+from likely.anomaly.advice.columns import covariance_advice, redundancy_advice, transform_advice
+from likely.anomaly.advice.giveaways import giveaway_advice, giveaways
+from likely.anomaly.advice.mistakes import false_alarm_advice, miss_advice
+from likely.anomaly.advice.pieces import Piece
+from likely.anomaly.advice.search import feature_advice
+from likely.anomaly.advice.survey import Survey, survey_of
+from likely.anomaly.advice.trials import ENOUGH_ANOMALIES, Trials, rival_advice
+from likely.anomaly.model import AnomalyModel
+from likely.anomaly.settings import TEXTBOOK, Settings
+from likely.errors import option
+
+_ROWS_FOR_THE_SUMMARY = 2000
+
+
+def _from_labels(model: AnomalyModel, survey: Survey, settings: Settings) -> list[Piece]:
+    found = {}
+    if survey.anomalies is not None:
+        found = giveaways(model.layout, survey.normal.readings, survey.anomalies.readings)
+    pieces = giveaway_advice(model.layout, found)
+    if trials := Trials.of(model, survey, settings, list(found)):
+        pieces += feature_advice(trials) + rival_advice(trials)
+    return pieces + miss_advice(model, survey) + false_alarm_advice(model, survey)
+
+
+def pieces_for(model: AnomalyModel, survey: Survey, settings: Settings) -> list[Piece]:
+    """The most useful first."""
+    with single_threaded_blas():
+        pieces = _from_labels(model, survey, settings) if survey.labelled else []
+        usual = survey.scored(model, survey.usual)
+        return [
+            *pieces,
+            *redundancy_advice(model, usual.readings),
+            *transform_advice(model, survey.usual.readings.numbers),
+            *covariance_advice(model, usual.residuals.standard),
+        ]
+
+
+def advise(model: AnomalyModel, table: object, y: object, settings: Settings) -> pl.DataFrame:
+    """A line for each piece: topic, advice, option. `table` may be a path of any size."""
+    pieces = pieces_for(model, survey_of(model, table, y, settings), settings)
+    return pl.DataFrame(pieces, dict.fromkeys(Piece._fields, pl.String), orient="row")
+
+
+def quick_advice(model: AnomalyModel) -> list[str]:
+    """For the summary: only what the model's own sample shows to be worth doing."""
+    lines = []
+    if model.kind in TEXTBOOK:
+        readings = model.memory.cut(_ROWS_FOR_THE_SUMMARY).readings
+        pieces = transform_advice(model, readings.numbers, worst_only=True)
+        if model.kind == "independent":
+            pieces += covariance_advice(model, model.baseline.residuals(readings).standard)
+        lines += [str(piece) for piece in pieces if piece.option != option("model", model.kind)]
+    found = model.facts.evaluation
+    if found and found["average_precision"] < 0.9:
+        anomalies = found["true_positives"] + found["false_negatives"]
+        tool = "--report FILE" if option("by").startswith("--") else "advise(table, y)"
+        lines += [
+            f"`{tool}` looks into the misses, and tries new features and other models on them."
+        ] * (anomalies >= ENOUGH_ANOMALIES)
+    return lines

@@ -1,0 +1,122 @@
+"""Advice that needs no labels: transforms, redundant columns, and which Gaussian suits."""
+
+import numpy as np
+
+from likely._kernels.jit import Floats
+from likely.anomaly.advice.pieces import Piece, ignore_option
+from likely.anomaly.gaussians import redundancies
+from likely.anomaly.model import AnomalyModel
+from likely.anomaly.moments import Moments, moments_of
+from likely.anomaly.readings import Readings
+from likely.anomaly.settings import TEXTBOOK
+from likely.anomaly.transforms import (
+    Transform,
+    distance_from_bell,
+    most_bell_shaped,
+    transform_option,
+)
+from likely.errors import counted, listed, option
+
+_WIDEST = 1000  # past this, a matrix of correlations takes longer than the advice is worth
+_MOST_TRIED, _MOST_TRANSFORMS = 40, 8
+_NEAR_A_BELL, _FAR_FROM_A_BELL = 0.02, 0.05
+_ROWS_FOR_A_COLUMN = 10
+_RELATED = 0.5
+
+
+def _lopsided_first(values: Floats) -> list[int]:
+    """The columns, by how far their median lies from the middle of their range."""
+    ordered, present = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    places = (np.outer([0.02, 0.5, 0.98], present - 1)).astype(int)
+    low, middle, high = np.take_along_axis(ordered, places, 0)
+    with np.errstate(all="ignore"):
+        lean = np.nan_to_num(np.abs(high + low - 2 * middle) / (high - low))
+    return np.argsort(-lean, kind="stable").tolist()
+
+
+def _with_transforms(model: AnomalyModel, found: dict[str, Transform]) -> str:
+    wanted = model.layout.transforms | found
+    if option("by").startswith("--"):
+        return " ".join(transform_option(name, transform) for name, transform in wanted.items())
+    return option("transforms", {name: transform.choice for name, transform in wanted.items()})
+
+
+def transform_advice(model: AnomalyModel, values: Floats, worst_only: bool = False) -> list[Piece]:
+    """Only columns that have no transform are looked at."""
+    names, scales, found = model.layout.measurements, model.baseline.scales, {}
+    for j in _lopsided_first(values)[:_MOST_TRIED] if len(values) else ():
+        column = values[np.isfinite(values[:, j]), j]
+        has_one = names[j] in model.layout.transforms or (scales and scales.logged[j])
+        transform = None if has_one else most_bell_shaped(column)
+        if transform is None or distance_from_bell(transform(column)) > _FAR_FROM_A_BELL:
+            continue
+        if distance_from_bell(column) > (_FAR_FROM_A_BELL if worst_only else _NEAR_A_BELL):
+            found[names[j]] = transform
+    if not found:
+        return []
+    found = dict(list(found.items())[:_MOST_TRANSFORMS])
+    formulas = listed((transform.formula(name) for name, transform in found.items()), 99)
+    text = (
+        f"{listed(found, 99)} {'is' if len(found) == 1 else 'are'} skewed; {formulas} "
+        f"{'is' if len(found) == 1 else 'are'} close to a bell shape."
+    )
+    if model.kind not in TEXTBOOK:
+        text += " That matters to the textbook models; this one undoes skew by itself."
+    return [Piece("transform", text, _with_transforms(model, found))]
+
+
+def _full_moments(rows: Floats) -> Moments | None:
+    """Of the rows that have every cell."""
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    return moments_of(rows, full=True) if len(rows) > 2 and 1 < rows.shape[1] <= _WIDEST else None
+
+
+def redundancy_advice(model: AnomalyModel, readings: Readings) -> list[Piece]:
+    columns = model.layout.columns
+    moments = _full_moments(readings.numbers[:, : len(columns)])
+    if not moments or not (found := redundancies(moments, columns)):
+        return []
+    effect = (
+        "The same evidence counts twice."
+        if model.kind == "independent"
+        else "A row that breaks such a relation is flagged, so keep the columns if that is wanted."
+    )
+    text = f"Redundant {'column' if len(found) == 1 else 'columns'}: {listed(found.values(), 5)}."
+    return [Piece("redundant", f"{text} {effect}", ignore_option(model.layout, found))]
+
+
+def covariance_advice(model: AnomalyModel, standard: Floats) -> list[Piece]:
+    """Independent or multivariate, given the rows, the columns and their correlations."""
+    names, rows = model.layout.measurements, round(model.facts.rows)
+    if not (moments := _full_moments(standard)):
+        return []
+    deviation = np.sqrt(np.where(moments.variances > 0, moments.variances, np.inf))
+    correlations = np.triu(moments.covariance / np.outer(deviation, deviation), 1)
+    i, j = np.unravel_index(np.abs(correlations).argmax(), correlations.shape)
+    # The largest of many correlations is well above 0 by chance alone.
+    chance = (2 * np.sqrt(np.log(len(names))) + 1.5) / np.sqrt(moments.count[0])
+    size = f"{counted(rows, 'row')} for {counted(len(names), 'column')}"
+    if rows < _ROWS_FOR_A_COLUMN * len(names):
+        kind = "independent"
+        cause = f"{size} are too few to learn how the columns go together"
+    elif abs(correlations[i, j]) > max(_RELATED, chance):
+        kind = "multivariate"
+        cause = (
+            f"{names[i]} and {names[j]} go together (correlation {correlations[i, j]:.2f}), "
+            f"which independent Gaussians cannot see, and {size} are enough to learn that"
+        )
+    else:
+        kind = "independent"
+        cause = (
+            "No two columns go together strongly (the largest correlation is "
+            f"{correlations[i, j]:.2f})"
+        )
+    if model.kind not in TEXTBOOK:
+        ending = f"Should you need a textbook model, choose the {kind} one."
+    elif kind == model.kind:
+        ending = f"The {kind} model suits this data."
+    elif kind == "independent" and rows >= _ROWS_FOR_A_COLUMN * len(names):
+        kind, ending = model.kind, f"With {size}, the multivariate model loses nothing by that."
+    else:
+        ending = f"The {kind} model suits this data better."
+    return [Piece("model", f"{cause}. {ending}", option("model", kind))]

@@ -1,0 +1,170 @@
+"""Try a change for real: fit on one half of the labelled rows, and measure on the other."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from likely._kernels.jit import Flags, Floats
+from likely.anomaly.advice.pieces import Piece
+from likely.anomaly.advice.survey import Survey, as_modelled
+from likely.anomaly.gathering import without_infinities
+from likely.anomaly.history import examine
+from likely.anomaly.layout import Layout
+from likely.anomaly.learning import learn
+from likely.anomaly.metrics import average_precision
+from likely.anomaly.model import AnomalyModel
+from likely.anomaly.readings import Readings, Sample, joined, random_keys
+from likely.anomaly.settings import TEXTBOOK, Budget, Settings
+from likely.anomaly.tuning import cross_tuned
+from likely.errors import counted, option
+
+ENOUGH_ANOMALIES = 20
+_ENOUGH_NORMAL_ROWS = 100
+_LEAST_GAIN = 0.02  # in average precision
+_RESAMPLES, _RISK = 200, 0.025
+_WIDEST = 300
+
+
+def fit_readings(readings: Readings, layout: Layout, settings: Settings) -> AnomalyModel:
+    """A model of a few normal rows that have been read already."""
+    readings = without_infinities(readings)[0]
+    readings = readings.take(~readings.empty_rows())
+    sample = Sample(readings, random_keys(0, len(readings), 0), 1.0, len(readings))
+    return learn(examine(readings, layout, settings), sample, layout, settings)
+
+
+def trial_settings(settings: Settings, kind: str, share: float) -> Settings:
+    budget = Budget(float(np.clip(share, 1e-9, 0.5)))
+    return dataclasses.replace(settings, model=kind, budget=budget, log_epsilon=None)
+
+
+class Outcome(NamedTuple):
+    model: AnomalyModel
+    scores: Floats  # of the rows to check on
+    precision: float  # their average precision
+
+
+@dataclass
+class Trials:
+    layout: Layout  # without the columns that give the label away
+    settings: Settings
+    readings: Readings  # in the user's units
+    labels: Flags
+    searched: Flags  # the half that fits and searches may see
+    weight: float  # how many normal rows each stands for, beside an anomaly
+    condition: str  # what a sentence on the outcome must add
+
+    @classmethod
+    def of(
+        cls, model: AnomalyModel, survey: Survey, settings: Settings, without: list[str]
+    ) -> "Trials | None":
+        """None where there are too few rows to tell a gain from luck."""
+        layout, normal, odd = model.layout, survey.normal, survey.anomalies
+        if not odd or len(odd.keys) < ENOUGH_ANOMALIES or len(normal.keys) < _ENOUGH_NORMAL_ROWS:
+            return None
+        rows = joined([normal.readings, odd.readings])
+        labels, keys = np.arange(len(rows)) >= len(normal.keys), np.append(normal.keys, odd.keys)
+        searched = keys < np.where(labels, np.median(odd.keys), np.median(normal.keys))
+        has_values = np.isfinite(rows.numbers[searched & ~labels]).any(axis=0)
+        kept = has_values & ~np.isin(layout.measurements, without)
+        if not 0 < kept.sum() <= _WIDEST:
+            return None
+        names = {name for name, keep in zip(layout.measurements, kept, strict=True) if keep}
+        cells = {
+            c: v for c, v in zip(layout.categories, rows.labels, strict=True) if c not in without
+        }
+        layout = dataclasses.replace(
+            layout,
+            columns=[name for name in layout.columns if name in names],
+            features=[feature for feature in layout.features if feature.name in names],
+            categories=list(cells),
+        )
+        return cls(
+            layout,
+            trial_settings(settings, "auto" if model.kind == "scan" else model.kind, 0.001),
+            Readings(rows.numbers[:, kept], list(cells.values()), rows.groups, rows.times),
+            labels,
+            searched,
+            odd.rate / normal.rate,
+            ", both without the columns that give the label away" * bool(without),
+        )
+
+    def run(self, kind: str | None = None, features: Sequence[Floats] = ()) -> Outcome:
+        """With another kind of model, or with further columns."""
+        settings = dataclasses.replace(self.settings, model=kind or self.settings.model)
+        names = self.layout.measurements + [f"\0{k}" for k in range(len(features))]
+        layout = dataclasses.replace(self.layout, columns=names, features=[])
+        numbers = np.column_stack([self.readings.numbers, *features])
+        rows = as_modelled(layout, dataclasses.replace(self.readings, numbers=numbers))
+        model = fit_readings(rows.take(self.searched & ~self.labels), layout, settings)
+        if not settings.is_textbook:
+            model = cross_tuned(
+                model, rows.take(self.searched & self.labels), None, settings.n_jobs
+            )
+        scores = model.score(rows.take(~self.searched), settings.n_jobs).scores
+        scores = np.nan_to_num(scores, nan=-np.inf)
+        return Outcome(model, scores, average_precision(scores, self._checked, self.weight))
+
+    @cached_property
+    def base(self) -> Outcome:
+        return self.run()
+
+    @property
+    def _checked(self) -> Flags:
+        return self.labels[~self.searched]
+
+    def holds(self, better: Outcome, worse: Outcome) -> bool:
+        """Whether a gain is worth having, survives resampling, and leaves chance well behind."""
+        labels, rng = self._checked, np.random.default_rng(0)
+        chance = labels.sum() / (labels.sum() + self.weight * (~labels).sum())
+        luck = 3 * math.sqrt(chance * (1 - chance) / labels.sum())
+        if better.precision < max(worse.precision + _LEAST_GAIN, chance + luck):
+            return False
+        gains = [
+            average_precision(better.scores[rows], labels[rows], self.weight)
+            - average_precision(worse.scores[rows], labels[rows], self.weight)
+            for rows in rng.integers(len(labels), size=(_RESAMPLES, len(labels)))
+        ]
+        return bool(np.nanquantile(gains, _RISK) > 0)
+
+    def where_measured(self) -> str:
+        anomalies = counted(int(self._checked.sum()), "anomaly", "anomalies")
+        return f"on held-out rows with {anomalies}{self.condition}"
+
+
+def _against_the_default(trials: Trials, default: Outcome) -> list[Piece]:
+    if not trials.holds(default, trials.base):
+        return []
+    text = (
+        f"The default model does better than this Gaussian: average precision "
+        f"{default.precision:.2f} against {trials.base.precision:.2f}, {trials.where_measured()}."
+    )
+    return [Piece("model", text, option("model", "auto"))]
+
+
+def rival_advice(trials: Trials) -> list[Piece]:
+    """Supervised learning beside a density, both measured."""
+    kind = trials.settings.model
+    default = trials.base if kind == "auto" else trials.run("auto")
+    supervised = trials.base if kind == "supervised" else trials.run("supervised")
+    pieces = _against_the_default(trials, default) if kind in TEXTBOOK else []
+    figures = (
+        f"average precision {supervised.precision:.2f} against {default.precision:.2f} for the "
+        f"default model, {trials.where_measured()}"
+    )
+    if trials.holds(supervised, default):
+        text = (
+            f"There are enough labelled anomalies for supervised learning to do better: {figures}. "
+            "It learns the kinds of fault in the labels, and is weaker on new kinds."
+        )
+        return [*pieces, Piece("supervised", text, option("model", "supervised"))]
+    text = (
+        f"Supervised learning is not clearly better here: {figures}. The default model also "
+        "finds kinds of fault that have no label yet."
+    )
+    return [*pieces, Piece("supervised", text, option("model", "auto"))]

@@ -1,0 +1,146 @@
+"""A map on which items lie near those that the model takes for similar."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+
+from likely._kernels.jit import Floats, Ints
+from likely.errors import LikelyError
+from likely.plot import style
+from likely.plot.subjects import recommender_state
+from likely.recommend.predicting import POPULAR
+from likely.recommend.recommender import Recommender
+from likely.recommend.settings import whole_number
+from likely.recommend.similar import similar_items
+from likely.recommend.state import RecommenderState
+
+MOST_ITEMS = 1500
+_NEIGHBOURS, _STEPS, _MOST_NAMES = 10, 250, 14
+_COLOURS = (
+    style.BLUE,
+    style.VERMILION,
+    style.GREEN,
+    style.ORANGE,
+    style.PURPLE,
+    style.SKY,
+    style.INK,
+)
+_MARKERS = "os^Dv<P"
+
+
+@dataclass
+class ItemMap:
+    points: Floats  # the most popular item first
+    names: list[str]
+    kinds: pl.Series | None  # the attribute that colours them
+
+
+def _affinities(recommender: Recommender, items: Ints) -> Floats:
+    ranker, state = recommender._answerers()[0], recommender._fitted
+    shelf = ranker.shelf(among=state.items.values.gather(items))
+    places, links = np.zeros(len(state.items), int), np.zeros((len(items), len(items)))
+    places[items] = np.arange(len(items))
+    for place, item in enumerate(items.tolist()):
+        near, _, sources = similar_items(ranker, item, _NEIGHBOURS, shelf)
+        near = near[sources != POPULAR]
+        links[place, places[near]] = 1 / np.sqrt(1 + np.arange(len(near)))
+    return links + links.T
+
+
+def _laid_out(links: Floats) -> Floats:
+    """t-SNE on given affinities: linked items attract, and all others repel a little."""
+    wanted = (links / links.sum()).astype(np.float32)
+    points = np.random.default_rng(0).normal(0, 0.01, (len(links), 2)).astype(np.float32)
+    speed = np.zeros_like(points)
+    for step in range(_STEPS):
+        x, y = points.T
+        near = 1 / (1 + (x[:, None] - x) ** 2 + (y[:, None] - y) ** 2)
+        stress = 6 if step < _STEPS // 3 else 1.5  # at first, so that the clusters form
+        pull = (stress * wanted - near / (near.sum() - len(near))) * near
+        speed = 0.7 * speed - len(links) / 4 * (pull.sum(axis=1)[:, None] * points - pull @ points)
+        points += speed
+    return points
+
+
+def _kinds(state: RecommenderState, items: Ints, links: Floats) -> pl.Series | None:
+    """The text attribute that linked items share most often beyond chance; of a list, its first."""
+    best, best_gain = None, 0.05
+    for cells in () if state.catalogue is None else state.catalogue.frame.gather(items):
+        if cells.dtype == pl.String:
+            cells = cells.str.split("|").list.first()
+            codes = cells.rank("dense").to_numpy().astype(float)
+            same = codes[:, None] == codes
+            gain = (links * same).sum() / links.sum() - same.mean()
+            if gain > best_gain and cells.n_unique() < len(cells) / 3:
+                best, best_gain = cells, gain
+    return best
+
+
+def map_of(recommender: Recommender, count: int) -> ItemMap | None:
+    """None where the model knows too few similar items."""
+    state = recommender_state(recommender)
+    items = np.argsort(-state.counts, kind="stable")[:count]
+    links = _affinities(recommender, items)
+    if (linked := links.any(axis=1)).sum() < 5:
+        return None
+    items, links = items[linked], links[np.ix_(linked, linked)]
+    names = recommender._answerers()[1].labels.gather(items).to_list()
+    return ItemMap(_laid_out(links), names, _kinds(state, items, links))
+
+
+def _name_some(ax: Axes, points: Floats, names: list[str]) -> None:
+    """The most popular, wherever there is room. `points` run from 0 to 1."""
+    width, height = 0.9 * np.array(ax.bbox.size) * 72 / ax.figure.dpi
+    taken: list[tuple[float, float, float]] = []
+    for (x, y), name in zip(points.tolist(), names, strict=True):
+        name = style.shortened(name, 32 if width > 400 else 20, end=0)
+        half = 0.31 * (style.SMALL - 1) * sum(style.letter_widths(name)) / width
+        middle, above = min(max(x, half), 1 - half), y + 8 / height
+        if any(
+            abs(middle - a) < half + h + 0.03 and abs(above - b) < 26 / height for a, b, h in taken
+        ):
+            continue
+        taken.append((middle, above, half))
+        ax.plot(x, y, "o", mfc="none", mec=style.INK, ms=6.5, mew=0.9)
+        ax.text(
+            middle, above, name, ha="center", va="bottom", fontsize=style.SMALL - 1,
+            bbox={"facecolor": "white", "alpha": 0.8, "pad": 0.8, "lw": 0}, **style.as_text(name),
+        )  # fmt: skip
+        if len(taken) == _MOST_NAMES:
+            return
+
+
+def draw_item_map(ax: Axes, found: ItemMap) -> Axes:
+    low, high = found.points.min(axis=0), found.points.max(axis=0)
+    points, rest = (
+        (found.points - low) / np.maximum(high - low, 1e-9),
+        np.ones(len(found.names), bool),
+    )
+    handles = []
+    if found.kinds is not None:
+        counts = found.kinds.alias("kind").drop_nulls().value_counts()
+        common = counts.sort(["count", "kind"], descending=[True, False])["kind"]
+        for kind, colour, marker in zip(common, _COLOURS, _MARKERS, strict=False):
+            own = found.kinds.eq_missing(kind).to_numpy()
+            label = style.shortened(kind, 16, end=0)
+            handles += ax.plot(*points[own].T, marker, color=colour, ms=4, mew=0, label=label)
+            rest &= ~own
+    if rest.any():
+        colour = "#b9bdc4" if handles else style.SKY
+        others = ax.plot(*points[rest].T, "o", color=colour, ms=3.5, mew=0, label="other", zorder=1)
+        handles += others if handles else []
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.03, 1.1), xticks=[], yticks=[])
+    _name_some(ax, points, found.names)
+    style.finish(ax, "", "", handles).spines[:].set_visible(False)
+    return ax
+
+
+def item_map(recommender: Recommender, n: int = 300, *, ax: Axes | None = None) -> Axes:
+    """The `n` most popular items, each near its `similar_items`. The axes have no meaning."""
+    if not (found := map_of(recommender, whole_number("n", n, 5, MOST_ITEMS))):
+        raise LikelyError(
+            "This model knows too few similar items for a map. Fit model='auto' to more of them."
+        )
+    return draw_item_map(style.axes_or_new(ax, (7, 5.5)), found)
