@@ -36,7 +36,9 @@ def _contributions(
             for lane in range(lanes):
                 target = chosen[first + lane]
                 if target + 1 < len(link_starts):
-                    for n in range(np.uint64(link_starts[target]), np.uint64(link_starts[target + 1])):
+                    for n in range(
+                        np.uint64(link_starts[target]), np.uint64(link_starts[target + 1])
+                    ):
                         table[row_of[np.uint32(linked[n] + 1)], lane] = links[n]
                 for k in range(size):
                     panel[k, lane] = vectors[target, k]

@@ -108,7 +108,7 @@ class _Chain:
         values, vectors = np.linalg.eigh(covariance)
         precision = vectors / np.maximum(values, max(1e-4 * values[-1], 1e-6)) @ vectors.T
         # The sampler's own prior would read a newcomer's few ratings as a trait of theirs.
-        typical = on_traits(rows, self.traits, self.counts, self.n_jobs)
+        typical = on_traits(rows, self.traits, self.counts * 1.0, self.n_jobs)
         unseen = on_traits(rows, self.traits, 1 / self.counts, self.n_jobs)
         return Side(rows, (draws / self.noise).astype(np.float32), precision, typical, unseen)
 

@@ -134,7 +134,7 @@ def learn(
         *(model, origin, scale, all_users, all_items, History.of(pairs), data.items),
         *(np.pad(data.item_counts, more), np.pad(data.item_totals, more), catalogue, people),
         factors=factors,
-        blend=lookalikes and fit_blend(data, lookalikes),
+        blend=fit_blend(data, lookalikes) if lookalikes else None,
         lookalikes=lookalikes,
         segments=Segments.of(data) if model != "popular" and user_traits.shape[1] else None,
         costs=tuple(costs),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from likely._kernels.jit import Floats
+from likely._kernels.jit import Floats, Ints
 from likely._kernels.sparse import multiply, pair_products
 from likely._progress import progress
 from likely.recommend.factors import Factors, Side
@@ -62,7 +62,7 @@ def fit_gradient(data: Training) -> tuple[Factors, list[float]]:
         found = minimize(evened, start, jac=True, method="L-BFGS-B", callback=note, options=options)
     x, theta = np.split(found.x.reshape(-1, size) / steep, [data.items])
 
-    def side(factors: Floats, biases: Floats, counts: Floats, traits: Floats) -> Side:
+    def side(factors: Floats, biases: Floats, counts: Ints, traits: Floats) -> Side:
         rows = np.column_stack([factors, biases]).astype(np.float32)
         return Side.of(rows, penalty * np.eye(size), counts, traits, data.n_jobs)
 

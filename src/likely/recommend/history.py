@@ -89,13 +89,13 @@ class Pairs:
         return Pairs(indptr, self.items[at], self.values[at], self.strengths[at], times)
 
     def then(self, more: "Pairs") -> "Pairs":
-        both = (self.times, more.times)
+        both = [times for times in (self.times, more.times) if times is not None]
         return Pairs(
             np.concatenate([self.indptr, more.indptr[1:] + self.indptr[-1]]),
             np.concatenate([self.items, more.items]),
             np.concatenate([self.values, more.values]),
             np.concatenate([self.strengths, more.strengths]),
-            None if self.times is None else np.concatenate(both),
+            np.concatenate(both) if both else None,
         )
 
 

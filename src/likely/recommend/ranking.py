@@ -102,7 +102,7 @@ class Ranker:
             self.fill(items, history, request)
             sources[~ranked], scores[~ranked] = POPULAR, state.shares(items[~ranked])
             np.minimum.accumulate(scores, axis=1, out=scores)
-        return lists if request.n else Lists(*(part[:, :0] for part in lists))
+        return lists if request.n else Lists._make(part[:, :0] for part in lists)
 
     def fill(self, items: Ints, history: Sparse, request: Request) -> None:
         """Put the most popular of the allowed items in the empty places."""

@@ -39,7 +39,7 @@ def _candidates(ranker: Ranker, item: int) -> Iterator[tuple[Ints, Floats, int]]
     listed = described(state.catalogue, items)
     if state.catalogue is not None and listed[item]:
         if state.factors is not None and state.model == "content":
-            likeness = 1 / (1 + distances_from(state.factors.items.rows, item))
+            likeness: Floats = 1 / (1 + distances_from(state.factors.items.rows, item))
         else:
             likeness = state.catalogue.likeness(item)
         yield items[listed], likeness[listed].astype(np.float32), ATTRIBUTES

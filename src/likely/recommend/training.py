@@ -31,7 +31,7 @@ class Training:
 
     @cached_property
     def item_totals(self) -> Floats:
-        return np.bincount(self.pairs.items, self.pairs.values)
+        return np.bincount(self.pairs.items, self.pairs.values).astype(np.float64)
 
     @cached_property
     def spread(self) -> float:
