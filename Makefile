@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(VENV)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench oldest
 
 demo: $(VENV)/.runtime
 	$(BIN)/likely demo
@@ -22,6 +22,15 @@ lint: $(VENV)/.test $(VENV)/.lint
 # make bench ONLY="startup files"
 bench: $(VENV)/.test $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# The tests, on a built wheel and the oldest versions that pyproject.toml allows.
+oldest: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct --all-extras \
+		pyproject.toml > build/oldest/versions.txt
+	$(BIN)/uv pip install --quiet --python build/oldest --constraint build/oldest/versions.txt \
+		--reinstall-package likely '.[serve,spark]' --group test
+	build/oldest/bin/python -m pytest $(ONLY)
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
