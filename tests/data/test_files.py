@@ -115,6 +115,10 @@ VARIANTS = {
     "empty rows": "".join([*LINES[:4], "\n", ",,,,\n", "  \n", *LINES[4:]]),
     "repeated header": "".join([*LINES[:6], LINES[0], *LINES[6:]]),
     "totals row": PLAIN + "Total,,,13593.25,66\n",
+    "subtotals": "".join([*LINES[:6], "Subtotal,,,1,2\n", *LINES[6:], "Grand total,,,3,4\n"]),
+    "ruled lines": "".join([LINES[0], "----,--,-----,----,------\n", *LINES[1:], "=======\n"]),
+    "markdown": "".join(f"| {' | '.join(row)} |\n" for row in [HEADER, ["---"] * 5, *ROWS]),
+    "ids as formulas": written(changed("id", '="{}"'.format)),
     "closing remark": PLAIN + "\n12 rows selected\n",
     "row numbers": PANDAS.to_csv(),
     "header one name short": LINES[0] + "".join(f"{n},{x}" for n, x in enumerate(LINES[1:])),
@@ -204,6 +208,41 @@ def test_ids_stay_as_written(saved):
 def test_a_category_named_total_is_kept(saved):
     table = as_table(saved("brand,litres\nTotal,5\nShell,6\nEsso,2\nTotal,7\n"))
     assert table.height == 4
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["NA,NA,NA", *["1,2,3"] * 5],
+        ["web,err,err", *["web,2,3"] * 5],
+        [*["1,2,3"] * 5, "---,---,3", "1,2,3"],
+        [*["1,mug,3"] * 5, "2,Sum,5"],
+        [*["1,2,3"] * 5, "-,-,-", "1,2,3"],
+    ],
+)
+def test_odd_rows_of_data_are_not_taken_for_units_totals_or_rules(rows, saved):
+    assert as_table(saved("\n".join(["a,b,c", *rows]))).height == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("id,400,410,420\ns1,0.5,0.6,0.7\ns2,0.5,0.6,0.8\n", True),
+        ("0,1,2\n5,6,7\n8,9,9\n", True),
+        ("user,item\nann,mug\nbob,mug\n", True),
+        ("ann,mug\nbob,cup\ncy,mug\n", False),
+        ("1,2,4\n1,3,3.5\n2,3,2.5\n", False),
+    ],
+)
+def test_a_header_is_told_from_a_row(text, named, saved):
+    assert as_table(saved(text)).named == named
+
+
+@pytest.mark.parametrize("rows", [2, 5000])
+def test_objects_within_objects_are_columns(rows, saved):
+    line = json.dumps({"host": "a", "cpu": {"user": 1.5, "core": {"first": 2}}}) + "\n"
+    table = as_table(saved(line * rows))
+    assert table.numbers(["cpu.user", "cpu.core.first"]).tolist() == [[1.5, 2]] * rows
 
 
 def test_a_word_in_the_first_row_is_an_error_and_not_a_unit(saved):

@@ -97,7 +97,7 @@ def test_odd_values_in_records_become_text_or_numbers():
     rows = [{"a": Decimal("1.5"), "b": [1, "x"], "c": {"k": 1}, 4: 10**40, "e": np.float32(2)}]
     table = as_table(rows)
     assert table.numbers(["a", "4", "e"]).tolist() == [[1.5, 1e40, 2]]
-    assert [table.texts(name)[0] for name in "bc"] == ['[1, "x"]', '{"k": 1}']
+    assert [table.texts(name)[0] for name in ("b", "c.k")] == ['[1, "x"]', "1"]
     assert as_table([{"id": 7}, {"id": "007"}]).texts("id").to_list() == ["7", "007"]
 
 

@@ -10,10 +10,11 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from likely.data.layout import Row, Sheet, find_layout, is_value, spare_columns, tidy
+from likely.data.layout import Row, Sheet, find_layout, is_value
 from likely.data.reading import MAX_LINE_BYTES, BadLine, Reading, reading_option
 from likely.data.sources import Rows
 from likely.data.text import count_byte
+from likely.data.tidying import spare_columns, tidy
 from likely.errors import counted
 
 _SEPARATORS = ("\t", ";", "::", ",", "|", "#")
@@ -114,6 +115,8 @@ class DelimitedReader:
         first, short = first_line + skip, list[int]()
         found = None if self._padded else self._read_regular(data, offset, skip)
         frame, lines = found or self._read_irregular(_lines(data[offset:]), first, short)
+        if b'="' in data:  # ="007" is how an export keeps a spreadsheet from dropping the zeros
+            frame = frame.select(pl.all().str.replace(r'^="([^"]+)"$', "${1}"))
         sheet = tidy(frame, lines + first, self._layout, self.name, last)
         sheet.point_is_usual = self._separator != ";"
         if short and len(kept := np.intersect1d(short, sheet.lines)):

@@ -31,6 +31,8 @@ def read_json_lines(data: bytes, name: str, first_line: int = 1) -> Sheet:
     if len(data) > 2**16:
         with suppress(pl.exceptions.PolarsError):
             frame = pl.read_ndjson(data, infer_schema_length=None)
+            while nested := [name for name, dtype in frame.schema.items() if dtype == pl.Struct]:
+                frame = frame.unnest(nested, separator=".")
             if frame.height == data.count(b"\n") + (not data.endswith(b"\n")):
                 check_width(frame.width, name)
                 lines = np.arange(first_line, first_line + frame.height)

@@ -14,7 +14,7 @@ _SAMPLE = 1000
 _SPOTS = np.sort(np.arange(_SAMPLE) * 0.5**0.5 % 1)  # spread evenly, in step with no cycle
 _NEARLY_ALL = 0.9
 # Zero-padded, or with more digits than a float holds.
-_CODE = r"^(0[0-9]+|[0-9]{16,})$"
+_CODE = r"^'?(0[0-9]+|[0-9]{16,})$"
 
 
 def kind_of(cells: pl.Series, numbers_are_text: bool) -> tuple[Kind, str | None]:

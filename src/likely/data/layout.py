@@ -1,4 +1,4 @@
-"""Where the table lies in a sheet of cells: its header, its rows, and what surrounds them."""
+"""Where the table lies in a sheet of cells: what lies above it, and its header."""
 
 import re
 import unicodedata
@@ -19,7 +19,7 @@ Row = Sequence[str]
 FILE_STEP = 2**40
 _VALUE = re.compile(r"[-+(\u2212$€£ ]*[.,]?\d[\d\s.,:/'+\-eETZ]*(?:[%$€£)]|[AP]M)?")
 _BLANK = frozenset(NO_NUMBER)
-_TOTAL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt|average|mean)\b[\s:]*(\(.*\))?$"
+RULE = r"^[-=+:|\s]*[-=]{3}[-=+:|\s]*$"
 _COMMENT = ("#", "//")
 
 
@@ -90,17 +90,41 @@ def _is_header(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
         if run and (first == 0 or 1900 < first < 2100):
             return True
     if any(is_value(row[index]) for index in valued):
-        return False
+        return _is_scale(row, body, valued)
+    recurring = _recurring(row, body)
+    return not (recurring[0] or 2 * sum(recurring) >= len(row))
+
+
+def _recurring(row: Row, body: Sequence[Row]) -> list[bool]:
+    """Whether each cell stands again in its column, as data does and a name does not."""
     others = [other for other in body if other != row and len(other) == len(row)]
-    return not all(any(other[i] == cell for other in others) for i, cell in enumerate(row[:1]))
+    return [bool(cell) and any(other[i] == cell for other in others) for i, cell in enumerate(row)]
 
 
-def _are_units(row: Row, valued: list[int]) -> bool:
-    """Words where numbers belong. A single one is a typo, unless the rest of the row is blank."""
-    words = sum(_is_word(row[index]) for index in valued)
-    if any(map(is_value, row)):
+def _is_scale(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
+    """Columns named by rising numbers, such as wavelengths, above rows that look otherwise."""
+    rows = [row, *(other for other in body[:5] if len(other) == len(row))]
+    try:
+        numbers = np.array([[float(cells[index]) for index in valued] for cells in rows])
+    except ValueError:
         return False
-    return words > 1 or (words == sum(map(_is_word, row)) and _filled(row) > 0 and len(row) > 1)
+    rising, whole = (np.diff(numbers) > 0).all(axis=1), numbers % 1 == 0
+    if len(valued) < 3 or len(rows) < 3 or not rising[0]:
+        return False
+    return bool(
+        (whole[0].all() and not whole[1:].any()) or (len(valued) > 9 and not rising[1:].any())
+    )
+
+
+def _are_units(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
+    """Words where numbers belong. A single one is a typo, unless the rest of the row is blank."""
+    if any(map(is_value, row)) or len(row) < 2:
+        return False
+    if not (words := sum(_is_word(row[index]) for index in valued)):
+        return {cell.strip() for cell in row} - {""} == {"-"}
+    return (words > 1 or words == sum(map(_is_word, row))) and not any(
+        recurs and _is_word(cell) for cell, recurs in zip(row, _recurring(row, body), strict=True)
+    )
 
 
 def _names(header: Row, name: str) -> list[str]:
@@ -162,81 +186,12 @@ def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
             notes.append(f"{name} has no header, so its columns are named {listed(names, 4)}.")
         return Layout(None, names, start, notes)
     first_row = start + 1
-    if len(body) > 3 and len(rows[first_row]) == len(top) and _are_units(rows[first_row], valued):
+    below = rows[first_row] if len(body) > 3 else []
+    if (
+        len(below) == len(top)
+        and not re.match(RULE, "".join(below))
+        and _are_units(below, body, valued)
+    ):
         notes.append(f"Skipped the line of units under the header of {name}.")
         first_row += 1
     return Layout(top, _names(top, name), first_row, notes, padding)
-
-
-def _rows_to_skip(frame: pl.DataFrame, header: Row | None, last: bool) -> dict[str, Rows]:
-    """Rows that hold no data, by what they are. Only few are looked at in full."""
-    first, final = pl.nth(0), pl.nth(-1)
-    repeats = pl.lit(False)
-    if header is not None:
-        index = next((i for i, cell in enumerate(header) if cell), 0)
-        repeats = pl.nth(index) == header[index]
-    at_the_end = pl.int_range(pl.len()) >= (frame.height - 5 if last else frame.height)
-    suspect = final.is_null() | first.is_null() | first.str.starts_with(" ") | repeats | at_the_end
-    rows = frame.select(pl.arg_where(suspect)).to_series().to_numpy().astype(np.intp)
-    if not len(rows):
-        return {}
-    chosen = frame[rows]
-    if frame.width > len(
-        rows
-    ):  # an expression costs more for each column than Python for each cell
-        counts = [sum(1 for cell in row if cell and cell.strip()) for row in chosen.iter_rows()]
-        count = pl.lit(pl.Series(counts))
-    else:
-        count = pl.sum_horizontal(pl.all().str.strip_chars().fill_null("") != "")
-    alone = (count == 1) & (frame.width > 1) & first.is_not_null()
-    same = [pl.nth(i).fill_null("") == cell for i, cell in enumerate((header or [])[:20])]
-    found = chosen.select(
-        empty=count == 0,
-        header=pl.all_horizontal(same) if same else pl.repeat(False, pl.len()),
-        comment=alone & first.str.contains("^(#|//)"),
-        total=pl.any_horizontal(pl.nth(range(min(2, frame.width))).str.contains(_TOTAL)),
-        remark=alone & first.str.contains(r"\pL.*\s|\s.*\pL") & (frame.width > 2),
-    )
-    flags = {series.name: series.fill_null(False).to_numpy() for series in found}
-    # Totals and remarks count only in an unbroken run at the very end.
-    spare = np.logical_or.reduce(list(flags.values()))
-    at_end = rows == np.arange(frame.height - len(rows), frame.height)
-    ending = np.logical_and.accumulate((spare & at_end)[::-1])[::-1] & last
-    if (flags["total"] & ending).any():
-        earlier = frame.head(frame.height - int(ending.sum())).tail(1000)
-        if earlier.select(pl.any_horizontal(pl.nth(0).str.contains(_TOTAL)).any()).item():
-            flags["total"] = np.zeros_like(ending)  # here it is a category like any other
-    return {
-        "empty row": rows[flags["empty"]],
-        "repeated header": rows[flags["header"]],
-        "comment": rows[flags["comment"]],
-        "totals row": rows[flags["total"] & ending],
-        "closing remark": rows[flags["remark"] & ending & ~flags["comment"] & ~flags["total"]],
-    }
-
-
-def tidy(frame: pl.DataFrame, lines: Rows, layout: Layout, name: str, last: bool = True) -> Sheet:
-    """The rows under the header without those that hold no data. `last`: the file ends here."""
-    notes, keep = [], np.ones(frame.height, bool)
-    for what, rows in _rows_to_skip(frame, layout.header, last).items():
-        if len(rows):
-            keep[rows] = False
-            where = f"{'first: ' * (len(rows) > 1)}line {lines[rows[0]]}"
-            notes.append(f"Skipped {counted(len(rows), what)} in {name} ({where}).")
-    if not keep.all():
-        frame, lines = frame.filter(keep), lines[keep]
-    return Sheet(frame, lines, notes, named=layout.header is not None)
-
-
-def spare_columns(frame: pl.DataFrame, layout: Layout, name: str) -> tuple[list[str], list[str]]:
-    """Columns without a name that are empty or only number the rows; and a note on the latter."""
-    if layout.header is None:
-        return [frame.columns[-1]] * (frame.width > 1 and not frame[:, -1].count()), []
-    unnamed = [c for c, cell in zip(frame.columns, layout.header, strict=True) if not cell.strip()]
-    spare = [column for column in unnamed if not frame[column].count()]
-    if frame.columns[0] in set(unnamed) - set(spare) and frame.width > 1:
-        numbers = frame[:, 0].cast(pl.UInt64, strict=False)
-        if not numbers.null_count() and numbers.is_unique().all():
-            note = f"Skipped the first column of {name}: it has no name, and numbers the rows."
-            return [frame.columns[0], *spare], [note]
-    return spare, []

@@ -65,11 +65,11 @@ def without_units(cells: pl.Series, units: Sequence[str]) -> pl.Series:
 
 def _bare(cells: pl.Series) -> pl.Series:
     """Without currency and per cent signs, and with a plain minus for an accountant's."""
-    if not cells.str.contains(r"[^0-9.,+\-]").any():
+    if not cells.str.contains(r"[^0-9.,+\-]|-$").any():
         return cells
     return (
         cells.str.replace_many(_PLAIN_FORMS)
-        .str.replace(r"^\((.*)\)$", "-${1}")
+        .str.replace(r"^\((.*)\)$|^([0-9.,]+)-$", "-${1}${2}")
         .str.replace(rf"^'?([+-]?)(?:{_SIGN})?\s*(.*?)\s*(?:{_SIGN})?$", "${1}${2}")
     )
 

@@ -4,7 +4,7 @@ import json
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib.util import find_spec
@@ -243,6 +243,8 @@ class RecordSource(Source):
         columns: list[str] | None = None,
         kind: str = "polars",
     ) -> None:
+        if not columns and any(dict in map(type, record.values()) for record in records):
+            records = [dict(_flattened(record)) for record in records]
         self.columns = columns or list({key: None for record in records for key in record})
         check_width(len(self.columns), "The table")
         if not all(type(key) is str and key.isascii() for key in self.columns):
@@ -267,6 +269,15 @@ class RecordSource(Source):
                 if (whole := pl.DataFrame([dict(self.native[0])])).columns == self.columns:
                     return whole  # a fifth of the time of a call for each column
         return pl.DataFrame([self.series(column) for column in self.columns])
+
+
+def _flattened(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """`{"cpu": {"user": 1}}` has the column cpu.user."""
+    for key, value in record.items():
+        if type(value) is dict and prefix.count(".") < 10:
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _is_simple(value: Any) -> bool:

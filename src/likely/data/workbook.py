@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from likely.data.layout import Sheet, find_layout, spare_columns, tidy
+from likely.data.layout import Sheet, find_layout
 from likely.data.reading import Reading, reading_option
+from likely.data.tidying import spare_columns, tidy
 from likely.errors import LikelyError, listed
 
 
