@@ -27,7 +27,9 @@ def whole_lanes(count: int) -> int:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Floats:
-    """Zeros that start on a cache line, so that no load straddles two."""
+    """Zeros that start on a cache line, so that no load straddles two, unless they are few."""
+    if math.prod(shape) <= 8 * LANES:
+        return np.zeros(shape, dtype)
     memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + LANE_BYTES, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LANE_BYTES)
 

@@ -48,6 +48,8 @@ def shares(indptr: Ints) -> list[tuple[int, int]]:
 def over_shares(
     work: Callable[[int, int], Result], indptr: Ints, n_jobs: int | None
 ) -> list[Result]:
+    if len(indptr) == 2:
+        return [work(0, 1)]
     return in_parallel(lambda share: work(*share), shares(indptr), n_jobs)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from likely._forks import polars_threads_lost
 from likely._kernels.jit import Ints
 from likely._model.records import record, require
 from likely.data.labels import as_text
@@ -103,7 +104,8 @@ class Ids:
 
     def find(self, cells: pl.Series) -> Ints:
         """The number of each id, or -1."""
-        if len(cells) <= max(_FEW, len(self) // 20 if "_first" in vars(self) else 0):
+        few = max(_FEW, len(self) // 20 if "_first" in vars(self) else 0)
+        if len(cells) <= few or polars_threads_lost():
             return np.array([*map(self.number_of, as_text(cells).to_list())], np.int32)
         known = self.values
         if cells.dtype != known.dtype or cells.dtype.is_float():

@@ -76,7 +76,7 @@ def _bias_penalties(data: Training) -> list[float]:
         noise = (squares - between + 1) / (len(rest) - len(n) + 1)
         ratio = np.clip(noise * len(rest) / np.maximum(between - len(n) * noise, 1e-9), 0.5, 50)
         rest += (biases[side] - sums / (n + ratio))[owners[side]]
-        biases[side], penalties[side] = sums / (n + ratio), ratio / np.median(n) ** _GROWTH
+        biases[side], penalties[side] = sums / (n + ratio), float(ratio / np.median(n) ** _GROWTH)
     return penalties
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from likely._forks import require_polars_threads
 from likely._kernels.jit import Ints
 from likely.data.ids import as_ids, in_type
 from likely.data.table import Table
@@ -21,6 +22,7 @@ def asked_users(state: RecommenderState, users: Any) -> tuple[pl.Series, Ints]:
     """Each user once, in the fitted type where that can hold them; None means everyone."""
     known = state.users.values
     if users is None:
+        require_polars_threads("list items for every user")
         order = known.arg_sort()
         return known.gather(order), order.to_numpy().astype(np.int32)
     if type(users) in (str, int) and (number := state.users.number_of(str(users))) >= 0:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from likely._forks import require_polars_threads
 from likely._kernels.jit import Floats
 from likely._kernels.threads import single_threaded_blas
 from likely.data.ids import Ids
@@ -42,6 +43,7 @@ _LEARNERS: dict[str, Learner] = {
 def read_interactions(
     source: Any, given: Columns, settings: Settings
 ) -> tuple[Interactions, Origin]:
+    require_polars_threads("fit a recommender")
     events = read_events(source, lambda table: find_columns(table, given, settings.implicit))
     return prepared(events, settings)
 

@@ -93,7 +93,8 @@ class Ranker:
         ranked, scores, items = places >= 0, found.astype(np.float64), self.by_popularity[places]
         if state.blend is None and not state.scale.implicit:
             scores[active] = scores[active].clip(state.scale.lowest, state.scale.highest)
-        sources = (strangers[:, None] | ~state.has_behaviour(items)) * np.uint8(ATTRIBUTES)
+        untried = (items >= state.fitted_items) & (state.counts[items] == 0)
+        sources = (strangers[:, None] | untried) * np.uint8(ATTRIBUTES)
         lists = Lists(items, scores, sources, np.full((*items.shape, REASONS), -1, np.int32))
         if request.with_reasons:
             self._explain(lists, history, ranked & active[:, None], strangers, request.repeat)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from likely._forks import require_polars_threads
 from likely._kernels.jit import Floats, Ints
 from likely._kernels.threads import over_ranges, single_threaded_blas
 from likely._model.estimator import Estimator
@@ -120,6 +121,7 @@ class Recommender(Estimator[RecommenderState]):
         A table of attributes needs only the ids and the columns that have changed.
         """
         items, users = _attributes(items, users)
+        require_polars_threads("update a recommender")
         with _one_update, single_threaded_blas():
             state = self._fitted
             if items is not None:

@@ -52,11 +52,14 @@ def _attributes(attributes: Attributes | None, role: str, new: int) -> str:
     return text + (f" That is all that is known of {counted(new, role)}." if new else "")
 
 
-def _compared(interval: tuple[float, float], count: int) -> str:
+def compared(interval: tuple[float, float], count: int) -> str:
     if count < _FEWEST_TO_TELL:
         return "tested on too few to be told from"
     low, high = interval
     return "better than" if low > 0 else "worse than" if high < 0 else "not clearly apart from"
+
+
+_compared = compared
 
 
 def verdict(found: dict[str, Any]) -> str:
@@ -65,7 +68,7 @@ def verdict(found: dict[str, Any]) -> str:
     if found["users"]:
         low, high = gain = found["hit_rate_gain_interval"]
         lines.append(
-            f"The lists are {_compared(gain, found['users'])} the bestsellers: "
+            f"The lists are {compared(gain, found['users'])} the bestsellers: "
             f"{found['hit_rate']:.1%} of {counted(found['users'], 'user')} find a held-out like "
             f"in their top {found['n']}, against {found['popular_hit_rate']:.1%} (a gain of "
             f"{100 * low:.1f} to {100 * high:.1f} points, with 95% confidence). They show "
@@ -76,7 +79,7 @@ def verdict(found: dict[str, Any]) -> str:
     if "rmse" in found:
         low, high = gain = found["rmse_gain_interval"]
         lines.append(
-            f"The predicted ratings are {_compared(gain, found['held_out'])} each item's mean: "
+            f"The predicted ratings are {compared(gain, found['held_out'])} each item's mean: "
             f"they are off by {found['rmse']:.3f} (RMSE), against {found['item_mean_rmse']:.3f} "
             f"(a gain of {low:.3f} to {high:.3f})."
         )
