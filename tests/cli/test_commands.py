@@ -34,7 +34,8 @@ def test_the_demo_finds_the_faults_that_its_data_holds(demo):
     incidents = fleet.partition("--incidents")[2]
     assert all(host in incidents for host in ("web-07", "web-02", "db-01"))
     assert "because" in shop
-    assert {path.stem for path in demo.glob("*.likely")} == {"parts", "ops", "shop"}
+    for made in ("*.likely", "*.html"):
+        assert {path.stem for path in demo.glob(made)} == {"parts", "ops", "shop"}
 
 
 @pytest.mark.parametrize("name", ["ratings.csv", "shop.likely"])
@@ -48,7 +49,7 @@ def test_the_demo_replaces_no_file_of_the_user(name, likely_command, tmp_path):
 def test_the_demo_runs_again_in_its_own_folder_with_the_same_result(demo, likely_command, tmp_path):
     shutil.copytree(demo, tmp_path / "likely-demo")
     before = (demo / "demo.txt").read_text(encoding="utf-8")
-    assert likely_command("demo").stdout.splitlines()[:-1] == before.splitlines()[:-1]
+    assert likely_command("demo").stdout.splitlines()[:-2] == before.splitlines()[:-2]
 
 
 def test_info_describes_a_model_in_words_and_in_json(demo, likely_command):

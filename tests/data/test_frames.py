@@ -103,6 +103,10 @@ def test_odd_values_in_records_become_text_or_numbers():
 
 def test_nested_columns_read_as_text():
     frame = pl.DataFrame({"list": [["a", "b"], None], "struct": [{"k": 1}, None]})
+    deep = pl.DataFrame({"lists": [[[1], []], None]})
+    assert as_table(deep).texts("lists").to_list() == ["[[1],[]]", None]
+    maps = pa.table({"map": pa.array([[("k", 1)], None], pa.map_(pa.string(), pa.int64()))})
+    assert '"k"' in as_table(maps).texts("map")[0]
     assert as_table(frame).labels("list").to_list() == ["a|b", None]
     assert as_table(frame).texts("struct").to_list() == ['{"k":1}', None]
 
@@ -131,7 +135,7 @@ def test_rows_that_are_taken_keep_their_place():
         (np.zeros(3), "reshape"),
         (None, "Expected a table"),
         (np.zeros((2, 2), complex), "Complex"),
-        (scipy.sparse.eye_array(2), "toarray"),
+        (scipy.sparse.dok_array((2, 2)), "toarray"),
         ({"a": [1], "b": [1, 2]}, "differ in length"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "more than one column named a"),
     ],

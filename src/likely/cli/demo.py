@@ -1,7 +1,6 @@
 """`likely demo`: three jobs from start to end, on made-up data."""
 
 import shlex
-import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
@@ -17,7 +16,11 @@ if TYPE_CHECKING:
     import polars as pl
 
 # What the demo writes besides its tables, and the table that shows an earlier demo wrote it.
-_RESULTS = {"parts.likely": "parts.csv", "ops.likely": "history.csv", "shop.likely": "ratings.csv"}
+_RESULTS = {
+    f"{job}.{ending}": table
+    for job, table in [("parts", "parts.csv"), ("ops", "history.csv"), ("shop", "ratings.csv")]
+    for ending in ("likely", "html")
+}
 
 
 def _write_tables(folder: Path) -> None:
@@ -64,6 +67,7 @@ def _factory() -> None:
         "anomaly score parts.likely new_parts.csv --only-flagged",
         flagged.select("serial", "line", "anomaly_score", "reason"),
     )
+    likely.report(detector, "parts.csv", "parts.html")
 
 
 def _fleet() -> None:
@@ -73,6 +77,7 @@ def _fleet() -> None:
     options = "--by host --time timestamp --false-alarms 1/week"
     _show(f"anomaly fit history.csv -o ops.likely {options}", detector.summary())
     _show("anomaly score ops.likely today.csv --incidents", detector.incidents("today.csv"))
+    likely.report(detector, "today.csv", "ops.html")
 
 
 def _shop() -> None:
@@ -85,17 +90,18 @@ def _shop() -> None:
         "recommend top shop.likely --user 007 -n 5 --where in_stock",
         top.select("rank", "item", "title", "because"),
     )
+    likely.report(recommender, None, "shop.html")
 
 
 def demo(
     folder: Annotated[Path, Argument(help="Where its data and models go.")] = Path("likely-demo"),
 ) -> None:
-    """Make small data, fit and save a model of each kind, and show what they find."""
+    """Make small data, fit a model for each of three jobs, and show and report what they find."""
     folder = folder.expanduser()
     _write_tables(folder)
     with chdir(folder):
         _factory()
         _fleet()
         _shop()
-    print(f"\n\nTo try these commands yourself: cd {shlex.quote(str(folder))}")
-    sys.stdout.flush()
+    print(f"\n\nOpen the reports in a browser: parts.html, ops.html and shop.html in {folder}.")
+    print(f"To try these commands yourself: cd {shlex.quote(str(folder))}", flush=True)

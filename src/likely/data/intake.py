@@ -25,6 +25,9 @@ def source_of(data: Any, known_columns: str = "") -> Source:
         return _array_source(data, data)
     if isinstance(data, list | tuple) and all(isinstance(row, dict | Mapping) for row in data):
         return RecordSource(data)
+    library = type(data).__module__.partition(".")[0]
+    if library == "scipy":
+        raise LikelyError("A sparse matrix is not supported here. Make it dense with .toarray().")
     if isinstance(data, dict | Mapping):
         if not all(map(_is_column, data.values())):
             return RecordSource([data])
@@ -41,7 +44,7 @@ def source_of(data: Any, known_columns: str = "") -> Source:
         return PolarsSource(data)
     if isinstance(data, pl.LazyFrame | pl.Series):
         return PolarsSource(data.collect() if isinstance(data, pl.LazyFrame) else data.to_frame())
-    pandas, library = sys.modules.get("pandas"), type(data).__module__.partition(".")[0]
+    pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
         return PandasSource(data)
     if pandas and isinstance(data, pandas.Series | pandas.Index):
@@ -59,8 +62,6 @@ def source_of(data: Any, known_columns: str = "") -> Source:
         )
     if hasattr(data, "__arrow_c_stream__"):
         return PolarsSource(pl.DataFrame(data), "arrow" if library == "pyarrow" else "polars")
-    if library == "scipy":
-        raise LikelyError("A sparse matrix is not supported here. Make it dense with .toarray().")
     return _array_source(np.asarray(data, None if hasattr(data, "__array__") else object), data)
 
 

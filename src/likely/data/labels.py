@@ -36,16 +36,12 @@ def as_text(cells: pl.Series) -> pl.Series:
         whole = pl.when(value == value.round()).then(value.cast(pl.Int64, strict=False))
         text = pl.coalesce(whole.cast(pl.String), value.cast(pl.String))
         return cells.to_frame().select(text).to_series()
-    if isinstance(dtype, pl.List | pl.Array):
-        if not dtype.inner.is_nested():
-            return cells.cast(pl.List(pl.String), strict=False).list.join("|")
-        return pl.Series(
-            cells.name, [v and str(v) for v in cells.to_list()], pl.String, strict=False
-        )
-    if dtype == pl.Struct:
-        return cells.struct.json_encode().zip_with(
-            cells.is_not_null(), cells.clear(1).cast(pl.Null)
-        )
+    if isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested():
+        return cells.cast(pl.List(pl.String), strict=False).list.join("|")
+    if dtype.is_nested():
+        value = pl.struct(value=pl.first()).struct.json_encode().str.strip_prefix('{"value":')
+        text = pl.when(pl.first().is_not_null()).then(value.str.strip_suffix("}"))
+        return cells.to_frame().select(text.alias(cells.name)).to_series()
     if dtype == pl.Duration:
         return cells.dt.to_string("polars")
     if dtype == pl.Binary:

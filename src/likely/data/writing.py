@@ -45,8 +45,9 @@ def output_format(path: Destination, format: str | None = None) -> str:
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
-    other = cs.nested() | cs.binary() | cs.duration() | cs.object() | cs.categorical() | cs.enum()
-    return frame.with_columns(as_text(frame[name]) for name in cs.expand_selector(frame, other))
+    others = (pl.Binary, pl.Duration, pl.Object, pl.Categorical, pl.Enum)
+    names = [name for name, dtype in frame.schema.items() if dtype.is_nested() or dtype in others]
+    return frame.with_columns(as_text(frame[name]) for name in names)
 
 
 def _defused(cells: pl.Series) -> tuple[pl.Series, int]:
