@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import httpx
 import numpy as np
 import psutil
 
@@ -146,14 +147,25 @@ def per_second(port: int, requests: Sequence[bytes], clients: int = 8) -> float:
     return len(requests) / (time.perf_counter() - start)
 
 
-def latency_rows(port: int, kinds: dict[str, list[bytes]]) -> list[list[str]]:
+def send_with_httpx(port: int, requests: Sequence[bytes]) -> np.ndarray:
+    """The same requests as an application would send them."""
+    seconds = []
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
+        for text in requests:
+            (method, path, _), body = text.split(b" ", 2), text.partition(b"\r\n\r\n")[2]
+            start = time.perf_counter()
+            client.request(method.decode(), path.decode(), content=body).raise_for_status()
+            seconds.append(time.perf_counter() - start)
+    return np.array(seconds)
+
+
+def latency_rows(port: int, kinds: dict[str, list[bytes]]) -> Iterator[list[str]]:
     """The kinds take turns, so that a noisy moment costs each the same."""
-    rounds = [[send(port, requests[:500]) for requests in kinds.values()] for _ in range(8)]
-    p50, p99 = np.quantile(np.hstack(rounds[1:]), [0.5, 0.99], axis=1)
-    return [
-        [name, duration(usual), duration(worst), f"{usual / p50[0]:.2f}x"]
-        for name, usual, worst in zip(kinds, p50, p99, strict=True)
-    ]
+    for client, sender in {"bare socket": send, "httpx": send_with_httpx}.items():
+        rounds = [[sender(port, requests[:300]) for requests in kinds.values()] for _ in range(8)]
+        p50, p99 = np.quantile(np.hstack(rounds[1:]), [0.5, 0.99], axis=1)
+        for name, usual, worst in zip(kinds, p50, p99, strict=True):
+            yield [client, name, duration(usual), duration(worst), f"{usual / p50[0]:.2f}x"]
 
 
 def beside_a_large_request(port: int, small: list[bytes], large: bytes) -> list[str]:
@@ -228,7 +240,7 @@ def main() -> None:
             kinds = {"/health": [request("/health")] * 500, "one row": scores, "one list": lists}
             print_table(
                 "One client",
-                ["request", "p50", "p99", "against /health (target: at most 2x)"],
+                ["client", "request", "p50", "p99", "against /health (target: at most 2x)"],
                 latency_rows(server.port, kinds),
             )
             large = request("/models/ops/score", {"rows": rows * 60})

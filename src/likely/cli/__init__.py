@@ -1,5 +1,7 @@
 """The command line. Nothing here loads a numeric library until a command needs it."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -62,6 +64,9 @@ def main() -> None:
     """Exit with 0; 1 for alarms under --fail-on-alarm; 2 for bad input."""
     spell_options_as_flags()
     _say_warnings()
+    # Collecting garbage while Numba loads, and again at exit, takes a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # Unwind as for Ctrl-C, so that no draft of an output is left behind.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
