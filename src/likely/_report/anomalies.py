@@ -97,8 +97,9 @@ def _what_it_means(
         )
     if findings.incidents is not None and findings.incidents.height:
         line = findings.incidents.sort("peak").row(-1, named=True)
-        where = " ".join(filter(None, [line["group"], f"at {_span(line['start'], line['start'])}"]))
-        reason = line["reason"]
+        who = line["group"] and f"on {' / '.join(model.layout.by)} {line['group']}"
+        when = line["start"] and f"at {_span(line['start'], line['start'])}"
+        where, reason = " ".join(filter(None, [who, when])) or "without a time", line["reason"]
     elif findings.worst:
         where, reason = findings.worst[0].name, findings.worst[0].reason
     else:

@@ -24,8 +24,7 @@ from likely.recommend.recommender import Recommender
 from likely.recommend.rows import among, pair_keys
 from likely.recommend.similar import SIMILAR_SOURCES, similar_items
 from likely.recommend.state import RecommenderState
-from likely.recommend.summary import _compared as compared
-from likely.recommend.summary import verdict
+from likely.recommend.summary import compared, verdict
 
 _HISTORY, _LIST, _SIMILAR = 8, 5, 5
 _ROWS_FOR_A_GLANCE, _USERS_FOR_COVERAGE, _ITEMS_ON_THE_MAP = 2000, 500, 300
@@ -96,9 +95,9 @@ def _verdict(state: RecommenderState, found: dict[str, Any] | None) -> list[str]
     return [
         f"The lists are {compared(found['hit_rate_gain_interval'], found['users'])} the "
         "bestsellers.",
-        f"{found['hit_rate']:.1%} of {counted(found['users'], 'user')} found something that they "
-        f"really liked in their top {found['n']}, against {found['popular_hit_rate']:.1%} with "
-        "bestsellers.",
+        f"In a test, {found['hit_rate']:.1%} of {counted(found['users'], 'user')} had something "
+        f"that they really liked in their top {found['n']}, against "
+        f"{found['popular_hit_rate']:.1%} with bestsellers.",
     ]
 
 
