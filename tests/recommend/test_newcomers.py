@@ -3,6 +3,7 @@
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -58,6 +59,16 @@ def test_a_visitors_mistakes_are_named(camps):
     with pytest.warns(LikelyWarning, match="does not know: zz"):
         assert_frame_equal(model.recommend_for(["a1", "zz"]), model.recommend_for({"a1": 5}))
     assert set(model.recommend_for({})["source"]) == {"popular"}
+
+
+def test_a_visitor_may_come_as_pairs_or_as_a_series_that_shows_what_it_holds(ratings):
+    model, rated = Recommender("als").fit(ratings), {3: 5, 4: 2}
+    for given in (list(rated.items()), pd.Series(rated).rename_axis("item")):
+        assert_frame_equal(model.recommend_for(given), model.recommend_for(rated))
+    for given in (pd.Series([3, 4]), pd.Index([3, 4]), pl.Series([3, 4]), np.array([3, 4])):
+        assert_frame_equal(model.recommend_for(given), model.recommend_for({3: 5, 4: 5}))
+    with pytest.raises(LikelyError, match="items or their ratings"):
+        model.recommend_for(pd.Series({30: 5, 4: 2, 9: 1}))
 
 
 def test_what_was_just_bought_leaves_the_list(model, job):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from likely._kernels.jit import Floats, Ints, ordered_kernel
-from likely._kernels.lane_math import LANES, aligned_zeros, padded, total
+from likely._kernels.lane_math import LANES, aligned_zeros, padded, prefetch, total
 from likely._kernels.lanes import load, store, zeros
 from likely._kernels.least_squares import Solution
-from likely._kernels.sparse import Rows, arrays_of, over_shares
+from likely._kernels.sparse import AHEAD, Rows, arrays_of, over_shares
 from likely._kernels.threads import over_ranges
 
 _PRODUCT_ROWS = 2048
@@ -18,7 +18,7 @@ def _refine(
     solutions: Floats, errors: Floats, steps: int, work: Floats,
 ) -> None:  # fmt: skip
     """Conjugate-gradient steps on rows whose base is the identity."""
-    width = design.shape[1]
+    width, final = design.shape[1], np.uint64(len(indices) - 1)
     residual, direction, image = 0, width, 2 * width  # the rows of `work`
     for row in range(len(solutions)):
         first, last, x = np.uint64(indptr[row]), np.uint64(indptr[row + 1]), row * width
@@ -31,6 +31,10 @@ def _refine(
             for entry in range(first, last, np.uint64(2)):
                 other = min(entry + np.uint64(1), last - np.uint64(1))
                 a, b = indices[entry] * width, indices[other] * width
+                for ahead in range(0 if step else 2):
+                    coming = indices[min(entry + AHEAD + np.uint64(ahead), final)] * width
+                    for k in range(0, width, LANES):
+                        prefetch(design, coming + k)
                 dot_a = dot_b = zeros(design)
                 for k in range(0, width, LANES):
                     along = load(work, direction + k)

@@ -133,3 +133,17 @@ def first_lane(typing: Any, bits: Any) -> Any:
         return builder.cttz(values[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to bring a cell's cache line in. It reads nothing, so any offset is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        place = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [place, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
+
+    return types.void(array, types.intp), emit

@@ -15,10 +15,11 @@ import numpy as np
 
 from likely._kernels.cholesky import back_substitute, empty_systems, factorise, row_start
 from likely._kernels.jit import Floats, Ints, ordered_kernel
-from likely._kernels.lane_math import aligned_zeros, lane_count, padded, total
+from likely._kernels.lane_math import aligned_zeros, lane_count, padded, prefetch, total
 from likely._kernels.lanes import load, spread, store, zeros
 from likely._kernels.sparse import Rows, arrays_of, over_shares
 
+_FAR_AHEAD = np.uint64(32)  # entries, whose design rows are fetched from memory meanwhile
 _GATHERED = 64  # design rows held at a time, so that they stay in the first-level cache
 
 
@@ -58,6 +59,7 @@ def _solve(
     """Builds each row's system in a lane of its own, then solves all lanes at once."""
     size, width, step = len(base), design.shape[1], lane_count(design)
     side = width * width  # the last row of `gram` collects the right-hand side
+    last = np.uint64(len(indices) - 1)
     for group in range(0, len(means), step):
         lanes = min(step, len(means) - group)
         for lane in range(lanes):
@@ -71,6 +73,10 @@ def _solve(
                     for n in range(count):
                         entry = np.uint64(first + n)
                         partner, value = np.uint32(indices[entry]), values[entry]
+                        coming = np.uint32(indices[min(entry + _FAR_AHEAD, last)])
+                        prefetch(design, coming * width + k)
+                        prefetch(weights, coming)
+                        prefetch(offsets, coming)
                         d = load(design, partner * width + k)
                         if confidence:
                             weighted = d * value

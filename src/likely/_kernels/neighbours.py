@@ -9,7 +9,7 @@ import numpy as np
 from likely._kernels.cholesky import back_substitute, empty_systems, factorise, row_start
 from likely._kernels.heap import EMPTY, best_first, offer
 from likely._kernels.jit import Floats, Ints, ordered_kernel
-from likely._kernels.lane_math import LANES, first_lane, reaching, whole_lanes
+from likely._kernels.lane_math import LANES, first_lane, prefetch, reaching, whole_lanes
 from likely._kernels.lanes import load, store, zeros
 from likely._kernels.sparse import Rows, arrays_of
 
@@ -27,6 +27,11 @@ def _nearest(
         item, work, least = first + row, 0, _TINY
         for entry in range(item_starts[item], item_starts[item + 1]):
             user, value = users[entry], item_values[entry]
+            prefetch(user_starts, users[min(entry + 8, len(users) - 1)])
+            coming = users[min(entry + 3, len(users) - 1)]
+            for line in range(user_starts[coming], user_starts[coming + 1] + LANES - 1, LANES):
+                prefetch(items, line)
+                prefetch(user_values, line)
             work += user_starts[user + 1] - user_starts[user]
             for other in range(np.uint64(user_starts[user]), np.uint64(user_starts[user + 1])):
                 sums[np.uint32(items[other])] += value * user_values[other]
@@ -84,6 +89,9 @@ def _regress(
                 places[0] = most  # the last column of `known` collects the non-neighbours
                 for a in range(size):
                     other, floor = near[item, a], floors[a]
+                    for line in range(0, most, LANES):
+                        prefetch(near, near[item, min(a + 3, size - 1)] * most + line)
+                        prefetch(gram, near[item, min(a + 3, size - 1)] * most + line)
                     for b in range(size):  # a pair in neither list gets its upper bound
                         known[a, b] = floor if floor < floors[b] else floors[b]
                     if other >= 0:

@@ -7,12 +7,13 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from likely._kernels.jit import Floats, Ints, ordered_kernel
-from likely._kernels.lane_math import aligned_zeros, lane_count, padded, total
+from likely._kernels.lane_math import aligned_zeros, lane_count, padded, prefetch, total
 from likely._kernels.lanes import load, store, zeros
 from likely._kernels.threads import in_parallel, over_ranges
 
 Result = TypeVar("Result")
 
+AHEAD = np.uint64(12)  # entries; rows of a large matrix come from memory, and take this long
 _ROW_COST = 30  # in entries
 _SMALLEST_SHARE = 30_000
 _USUAL_SHARE = 200_000
@@ -55,11 +56,13 @@ def over_shares(
 
 @ordered_kernel
 def _multiply(indptr: Ints, indices: Ints, data: Floats, dense: Floats, out: Floats) -> None:
-    width = dense.shape[1]
+    width, last = dense.shape[1], np.uint64(len(indices) - 1)
     for row in range(len(out)):
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             source, value = indices[entry] * width, data[entry]
+            coming = indices[min(entry + AHEAD, last)] * width
             for k in range(0, width, lane_count(out)):
+                prefetch(dense, coming + k)
                 at = row * width + k
                 store(out, at, load(out, at) + value * load(dense, source + k))
 

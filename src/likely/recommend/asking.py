@@ -49,10 +49,25 @@ def _amount(state: RecommenderState, item: Any, value: Any) -> float:
     raise LikelyError(f'"{value}" for item {item} is not {wanted}. Correct it.')
 
 
+def _from_pandas(state: RecommenderState, series: Any) -> Any:
+    """A series holds either the items, or their values under an index of items."""
+    names = ("item", state.origin.columns[1])
+    if series.index.name in names or series.index.dtype.kind == "O":
+        return series.to_dict()
+    if series.name in names or type(series.index).__name__ == "RangeIndex":
+        return series
+    raise LikelyError(
+        "Cannot tell whether the series holds items or their ratings. Give series.tolist() for "
+        "items, or series.to_dict() for ratings by item."
+    )
+
+
 def visitor(state: RecommenderState, rated: Any) -> Pairs:
     """From a mapping of items to values, or from items alone, each a purchase or a top rating."""
-    if type(rated).__module__.startswith("pandas") and rated.index.dtype.kind == "O":
-        rated = rated.to_dict()
+    if type(rated).__name__ == "Series" and hasattr(rated, "index"):
+        rated = _from_pandas(state, rated)
+    elif isinstance(rated, list) and rated and all(type(e) is tuple and len(e) == 2 for e in rated):
+        rated = dict(rated)
     ids = as_ids(list(rated) if isinstance(rated, Mapping) else [] if rated is None else rated)
     values = rated.values() if isinstance(rated, Mapping) else [None] * len(ids)
     numbers, amounts = state.items.find(ids), dict[int, float]()

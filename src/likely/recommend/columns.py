@@ -30,10 +30,12 @@ _COUNT_WORDS = _set(
     unit listen duration times frequency"""
 )
 _TIME_WORDS = _set("time timestamp date datetime ts day at")
+_OTHER_TIMES = _set("release released published birth born signup registered joined expiry")
 ID_WORDS = _set("id code no nr number key ref uuid")
 _NOT_A_VALUE = ID_WORDS | _set(
     "price cost total revenue discount tax age year month week zip postcode index unnamed row"
 )
+_MOST_UNNAMED = 5
 
 
 class Columns(NamedTuple):
@@ -99,6 +101,12 @@ def _meaning(name: str) -> bool | None:
 
 def _by_position(table: Table, given: Columns) -> Columns:
     free = [name for name in table.columns if name not in given]
+    if len(free) > _MOST_UNNAMED and not (given.user and given.item):
+        raise LikelyError(
+            f"Cannot tell the users and items among the {len(free):,} unnamed columns of "
+            f"{table.name}. Name them, as in {option('user', free[0])}. If it is a matrix of "
+            "users x items, give scipy.sparse.csr_array(matrix)."
+        )
     user, item = (name or (free.pop(0) if free else "") for name in given[:2])
     if not user or not item:
         raise _ask(table, "item", [])
@@ -142,9 +150,9 @@ def find_columns(table: Table, given: Columns, implicit: bool | None = None) -> 
             raise _ask(table, "rating", named)
         rating = "".join(named) or None
     if time is None:
-        kinds = table.kinds(free())
-        named = [n for n in free() if {*words_of(n)} & _TIME_WORDS and _meaning(n) is None]
-        dated = [name for name in free() if kinds[name] == "time"]
+        kinds = table.kinds(n for n in free() if not {*words_of(n)} & _OTHER_TIMES)
+        named = [n for n in kinds if {*words_of(n)} & _TIME_WORDS and _meaning(n) is None]
+        dated = [name for name in kinds if kinds[name] == "time"]
         counted = [name for name in named if kinds[name] == "number"]
         likely = [n for n in dated if n in named] or counted or dated
         time = "".join(likely[:1])
