@@ -4,6 +4,7 @@ import os
 from importlib import import_module
 from typing import Any
 
+from likely._forks import require_polars_threads
 from likely._model.file import ModelFile
 
 _ESTIMATORS = {
@@ -14,6 +15,7 @@ _ESTIMATORS = {
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The `AnomalyDetector` or `Recommender` saved at `path`. No code in the file is run."""
+    require_polars_threads("load a model")
     file = ModelFile(path)
     with file.reporting_damage():
         module, name = _ESTIMATORS[file.kind]

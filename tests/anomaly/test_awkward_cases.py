@@ -247,8 +247,10 @@ def test_a_few_past_faults_are_counted_and_flagged_again(tables):
 def test_a_group_apart_is_described_listed_and_can_be_left_out(tables):
     history = with_cell(tables[0], "x2", range(0, 2000, 50), lambda x: x + 8)
     detector = AnomalyDetector().fit(history)
-    assert "40 rows with x2 from" in detector.summary() and "leave_out=1" in detector.summary()
-    assert detector.rows_apart(history).drop("group_apart").equals(history[::50])
+    listed = detector.rows_apart(history).drop("group_apart")
+    assert listed.equals(history.filter(col("x2") > 5)) and len(listed) >= 39
+    assert f"{len(listed)} rows with x2 from" in detector.summary()
+    assert "counts as normal" in detector.summary() and "leave_out=1" in detector.summary()
     assert_works(AnomalyDetector(leave_out=1).fit(history), tables[1])
 
 

@@ -20,13 +20,8 @@ class Unlabelled(AnomalyDetector):
         return super().fit(table)
 
 
-def not_applicable(detector):
-    return {}
-
-
 @parametrize_with_checks(
     [Unlabelled(false_alarms=0.1), Unlabelled("multivariate", false_alarms=0.1)],
-    expected_failed_checks=not_applicable,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -84,7 +84,7 @@ def test_merged_moments_equal_the_moments_of_all_rows_at_a_huge_offset(width):
     small = np.round(clustered(3, 1000, width), 3)
     rows = small + 1e9
     merged = moments_of(rows[:137], full=True).merged(moments_of(rows[137:], full=True))
-    np.testing.assert_allclose(merged.mean, rows.mean(axis=0), rtol=1e-15)
+    np.testing.assert_allclose(merged.mean, 1e9 + (rows - 1e9).mean(axis=0), rtol=1e-15)
     np.testing.assert_allclose(merged.covariance, np.cov((rows - 1e9).T, bias=True), atol=1e-5)
 
 

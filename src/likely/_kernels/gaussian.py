@@ -18,22 +18,25 @@ _NEGLIGIBLE = np.float32(32)  # a component this many nats behind the best adds 
 
 
 @ordered_kernel
-def bend_rows(rows: Floats, knots: Floats, lines: Floats, limit: float, out: Floats) -> None:
+def _bend(
+    rows: Floats, knots: Floats, lines: Floats, tiled: Floats, limit: float, out: Floats
+) -> None:
     """Put each cell through its column's broken line, and compress what lies beyond `limit`.
 
-    `lines[:, piece, column]` is an origin, a slope and a height. Blanks stay NaN.
+    `lines[:, piece, column]` is an origin, a slope and a height. Where every column has a single
+    piece, `tiled` holds those for a block of rows. Blanks stay NaN.
     """
     count, width = rows.shape
     pieces = lines.shape[1]
+    if count * width <= tiled.shape[1]:  # one long loop vectorises where short rows do not
+        cells, bent, far = rows.reshape(-1), out.reshape(-1), 0
+        for k in range(count * width):
+            z = (cells[k] - tiled[0, k]) * tiled[1, k] + tiled[2, k]
+            far += abs(z) > limit
+            bent[k] = z
+        if not far:
+            return
     for row in range(count):
-        far = 0
-        if pieces == 1:
-            for j in range(width):
-                z = (rows[row, j] - lines[0, 0, j]) * lines[1, 0, j] + lines[2, 0, j]
-                far += abs(z) > limit
-                out[row, j] = z
-            if not far:
-                continue
         for j in range(width):
             x, piece = rows[row, j], 0
             for k in range(pieces - 1):
@@ -44,6 +47,14 @@ def bend_rows(rows: Floats, knots: Floats, lines: Floats, limit: float, out: Flo
             if abs(z) > limit:  # a logarithm keeps the order, and squares stay finite
                 z = math.copysign(limit * (1 + math.log(min(abs(z), 1e308) / limit)), z)
             out[row, j] = z
+
+
+@ordered_kernel
+def bend_rows(
+    rows: Floats, knots: Floats, lines: Floats, tiled: Floats, limit: float, out: Floats
+) -> None:
+    for first in range(0, len(rows), BLOCK):
+        _bend(rows[first : first + BLOCK], knots, lines, tiled, limit, out[first : first + BLOCK])
 
 
 @ordered_kernel
@@ -132,35 +143,38 @@ def score_rows(
     rows: Floats,
     knots: Floats,
     lines: Floats,
+    tiled: Floats,
     limit: float,
     tiles: Floats,
     spans: Ints,
     costs: Floats,
     tails: float,
+    constant: float,
     out: Floats,
-) -> None:
-    """The negative log density of each row, less a constant; NaN for a row with a blank."""
+) -> int:
+    """The negative log density of each row; NaN for a row with a blank. Returns how many those are."""
     width, lanes = rows.shape[1], tiles.shape[2]
     z = np.zeros((BLOCK, width), tiles.dtype)
     distances = np.empty((BLOCK, tiles.shape[0] * lanes), tiles.dtype)
-    scratch = np.empty(len(costs), np.float32)
+    scratch, blanks = np.empty(len(costs), np.float32), 0
     for first in range(0, len(rows), BLOCK):
         count = min(BLOCK, len(rows) - first)
-        bend_rows(rows[first : first + count], knots, lines, limit, z)
+        _bend(rows[first : first + count], knots, lines, tiled, limit, z)
         _block_distances(z, count, tiles, spans, distances)
         for row in range(count):
+            score = 0.0
             if len(costs) == 1:
-                total = 0.0
                 for lane in range(lanes):
-                    total += distances[row, lane]
-                if not tails:
-                    out[first + row] = costs[0] + 0.5 * total
-                    continue
-                distances[row, 0] = total
-            blank = distances[row, 0] != distances[row, 0]
-            out[first + row] = (
-                np.nan if blank else mix(distances[row], costs, tails, width, scratch)
-            )
+                    score += distances[row, lane]
+                distances[row, 0] = score
+            if distances[row, 0] != distances[row, 0]:
+                score, blanks = np.nan, blanks + 1
+            elif len(costs) == 1 and not tails:
+                score *= 0.5
+            else:
+                score = mix(distances[row], costs, tails, width, scratch)
+            out[first + row] = score + constant
+    return blanks
 
 
 @ordered_kernel

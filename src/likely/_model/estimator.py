@@ -3,8 +3,10 @@
 import html
 import inspect
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from likely._model.file import write_model
@@ -12,6 +14,16 @@ from likely._model.records import require
 from likely.errors import LikelyError, NotFittedError, listed
 
 State = TypeVar("State")
+
+
+@cache
+def _not_fitted(for_sklearn: bool) -> type[NotFittedError]:
+    """Code that uses scikit-learn catches its class of the error."""
+    if not for_sklearn:
+        return NotFittedError
+    from sklearn import exceptions
+
+    return type("NotFittedError", (NotFittedError, exceptions.NotFittedError), {})
 
 
 def _plain(value: Any) -> Any:
@@ -40,7 +52,7 @@ class Estimator(ABC, Generic[State]):
             return self._state
         except AttributeError:
             message = f"This {type(self).__name__} is not fitted. Call fit first, or likely.load."
-            raise NotFittedError(message) from None
+            raise _not_fitted("sklearn" in sys.modules)(message) from None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")

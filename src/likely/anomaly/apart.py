@@ -9,7 +9,7 @@ from likely.anomaly.fences import column_quantiles
 
 _MOST_GROUPS = 3
 _LARGEST_SHARE = 0.1
-_ROWS = 20_000
+_LEAST_ROWS = 100
 # In robust deviations from the median: even steps at first, then growing ones.
 _EDGES = np.concatenate([np.arange(2.25, 6, 0.75), 6 * 1.25 ** np.arange(40)])
 
@@ -69,7 +69,8 @@ def _widest_gap(values: Floats, near: float) -> float:
 
 def find_apart(rows: Floats, width: int) -> list[Apart]:
     """Look along each of the first `width` columns, alone and given the others."""
-    rows = rows[:_ROWS]
+    if len(rows) < _LEAST_ROWS or not width:
+        return []
     centre, deviation = column_quantiles(rows, [0.5])[0], _deviations(rows)
     z = ((rows - centre) / deviation)[:, :width]
     core = z[(np.abs(z) < 3).all(axis=1)]

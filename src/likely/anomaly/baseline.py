@@ -81,7 +81,7 @@ def _text_columns(readings: Readings) -> list[pl.Series]:
 
 
 def _likeliest_levels(norms: Norms, z: Floats) -> Ints:
-    centre, deviation = (part[: len(norms.effects.tally.names)] for part in norms.effects.norms)
+    centre, deviation = (part[: len(norms.effects.tally.names)] for part in norms.effects.norms[:2])
     costs = [
         np.nansum(((z - c) / d) ** 2 / 2 + np.log(d), axis=1)
         for c, d in zip(centre, deviation, strict=True)
@@ -182,16 +182,16 @@ def _move(found: Residuals, expected: Expected, columns: Flags) -> None:
 
 
 def _fit_effects(
-    values: Floats, readings: Readings, counted: Flags
+    values: Floats, readings: Readings, counted: Flags, n_jobs: int | None
 ) -> tuple[Norms | None, dict[int, Norms], Residuals]:
     by, effects, found = None, {}, _unmoved(values.copy())
     if readings.groups is not None or readings.times is not None:
-        by, expected = fit_norms(values, _keys(readings), _clock(readings), counted)
+        by, expected = fit_norms(values, _keys(readings), _clock(readings), counted, n_jobs)
         found = _about(values, expected, counted)
     for index, cells in enumerate(readings.labels):
         (levels, codes), rest = numbered(cells), found.standard[:, ~counted]
         if moves_measurements(rest, codes, len(levels)):
-            effects[index], expected = fit_norms(rest, cells, None, counted[~counted])
+            effects[index], expected = fit_norms(rest, cells, None, counted[~counted], n_jobs)
             _move(found, expected, ~counted)
     return by, effects, found
 
@@ -206,7 +206,7 @@ def _few_groups(readings: Readings) -> Readings:
     return readings.take(random_keys(0, len(readings), 0) < _ROWS_FOR_SCALES / len(readings))
 
 
-def _choose_scales(readings: Readings, has_groups: bool) -> Scales:
+def _choose_scales(readings: Readings, has_groups: bool, n_jobs: int | None) -> Scales:
     """A logarithm where the rows are likelier under it, levels and cycles included."""
     counted = low_counts(readings.numbers) & has_groups
     plain = plain_scales(readings.numbers, counted)
@@ -216,7 +216,7 @@ def _choose_scales(readings: Readings, has_groups: bool) -> Scales:
     few, tried = _few_groups(readings), logs.logged
     logged = logs(few.numbers)[:, tried]
     both = np.hstack([plain(few.numbers)[:, tried], logged])
-    found = _fit_effects(both, few, np.zeros(both.shape[1], bool))[2]
+    found = _fit_effects(both, few, np.zeros(both.shape[1], bool), n_jobs)[2]
     assert found.deviation is not None
     # Heavy tails, so that past incidents do not decide.
     own, other = np.hsplit(np.log(found.deviation) + 10.5 * np.log1p(found.standard**2 / 20), 2)
@@ -248,7 +248,7 @@ def _fit_categories(baseline: Baseline, readings: Readings, standard: Floats) ->
 
 
 def fit_baseline(
-    readings: Readings, textbook: bool, scales: Scales | None = None
+    readings: Readings, textbook: bool, scales: Scales | None, n_jobs: int | None
 ) -> tuple[Baseline, Residuals]:
     """And the residuals that the rows would have had as new ones. No cell may be infinite."""
     numbers, has_groups = (
@@ -260,8 +260,8 @@ def fit_baseline(
     if has_groups or any(moves_measurements(numbers, c, len(names)) for names, c in coded):
         if scales is None and textbook:
             scales = plain_scales(numbers, np.zeros(numbers.shape[1], bool))
-        scales = scales or _choose_scales(readings, has_groups)
-        by, effects, found = _fit_effects(scales(numbers), readings, scales.counted)
+        scales = scales or _choose_scales(readings, has_groups, n_jobs)
+        by, effects, found = _fit_effects(scales(numbers), readings, scales.counted, n_jobs)
         baseline = Baseline(scales, by, effects)
     if not textbook and _text_columns(readings):
         baseline = _fit_categories(baseline, readings, found.standard)

@@ -9,6 +9,7 @@ from likely._model.records import record, require, require_array
 
 _TRUSTED_RANK = 10  # counts above the tenth highest score say too little
 _KNOTS = 400
+_MOST_OUTLIERS = 0.15
 _LN10 = math.log(10)
 
 
@@ -44,27 +45,39 @@ def calibrate(held_out: Floats, least_tail: float = 0.5) -> Calibration:
     return Calibration(scores, rarities, max(excess, least_tail))
 
 
-def usual_reach(scores: Floats, most: float, heavy_tails: bool = True) -> float:
-    """The score that no normal row should pass, where up to `most` of them may be faults.
+def _reach(ordered: Floats, rest: float, heavy: bool) -> float:
+    """Carry the tail on for `rest` powers of e past the last hundredth of the scores.
 
-    It carries on the tail of the other rows, as an exponential or, with `heavy_tails`, as one
-    that goes on getting heavier. A share counts as faults only if, once it is set aside,
-    that tail falls short of nearly all of it.
+    It is exponential or, if `heavy` allows, goes on getting heavier as it has begun to.
     """
-    ordered, count = np.sort(scores), len(scores)
+    tenth, thirtieth, hundredth = ordered[(np.array([0.9, 0.97, 0.99]) * len(ordered)).astype(int)]
+    inner = max((thirtieth - tenth) / math.log(10 / 3), 0.5)
+    outer = max((hundredth - thirtieth) / math.log(3), inner)
+    growth = max(math.log(outer / inner) / 1.15 * heavy, 1e-6)
+    return float(hundredth + outer * math.expm1(min(growth * rest, 50)) / growth)
 
-    def reach(faults: int) -> float:
-        tenth, thirtieth, hundredth = np.quantile(ordered[: count - faults], [0.9, 0.97, 0.99])
-        inner = max((thirtieth - tenth) / math.log(10 / 3), 0.5)
-        outer = max((hundredth - thirtieth) / math.log(3), inner)
-        growth = max(math.log(outer / inner) / 1.15 * heavy_tails, 1e-6)
-        rest = math.log(max(count / 10, 100))
-        return float(hundredth + outer * math.expm1(min(growth * rest, 50)) / growth)
 
-    if count < 50:
-        return math.inf
-    for faults in np.unique(np.geomspace(1, most * count + 1, 16).astype(int))[::-1]:
-        beyond = count - int(ordered.searchsorted(reach(faults), "right"))
+def _steady_reach(ordered: Floats, least: float, most: float, rest: float, heavy: bool) -> float:
+    """Some rows count as faults only if, without them, the tail falls short of nearly all."""
+    count = len(ordered)
+    for faults in np.geomspace(most * count + 1, least * count + 1, 16).astype(int):
+        reach = _reach(ordered[: count - faults], rest, heavy)
+        beyond = count - int(ordered.searchsorted(reach, "right"))
         if 0.8 * faults <= beyond <= most * count + 1:
-            return reach(min(faults, beyond))
+            return _reach(ordered[: count - min(faults, beyond)], rest, heavy)
     return math.inf
+
+
+def usual_reach(scores: Floats, most: float) -> float:
+    """The score that no normal row should pass, where a share of up to `most` may be faults."""
+    rest = math.log(max(len(scores) / 10, 100))
+    return _steady_reach(np.sort(scores), 0, most, rest, True) if len(scores) >= 50 else math.inf
+
+
+def outlier_reach(scores: Floats) -> float:
+    """For a scan: also a nearer score, if many times more rows pass it than the tail explains."""
+    if len(scores) < 50:
+        return math.inf
+    least = 0.005 + 3 / len(scores)
+    near = _steady_reach(np.sort(scores), least, _MOST_OUTLIERS, math.log(20), False)
+    return min(near, usual_reach(scores, _MOST_OUTLIERS))

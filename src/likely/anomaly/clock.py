@@ -14,7 +14,7 @@ HOUR, DAY, WEEK = 3600, 86_400, 604_800
 
 
 def _seconds(times: pl.Series) -> Floats:
-    return times.to_physical().to_numpy() / 1e6
+    return times.cast(pl.Int64).to_numpy() / 1e6
 
 
 @record

@@ -1,10 +1,12 @@
 """Daily and weekly cycles, kept only where they foretell days that they have not seen."""
 
+import math
 from functools import cache, cached_property
 
 import numpy as np
 
 from likely._kernels.jit import Flags, Floats, Ints
+from likely._kernels.threads import in_parallel
 from likely._model.records import record, require, require_array
 from likely.anomaly.clock import DAY, HOUR
 from likely.anomaly.groups import WHOLE
@@ -96,36 +98,42 @@ def _fit_curves(sums: Floats, counts: Floats, squares: Floats) -> tuple[Floats, 
 
 
 def _curves_by_owner(
-    values: Floats, owner: Ints, owners: int, day: Ints, slot: Ints, slots: int, pooled: bool
+    values: Floats,
+    owner: Ints,
+    owners: int,
+    when: tuple[Ints, Ints, int],
+    pooled: bool,
+    n_jobs: int | None,
 ) -> tuple[Floats, Floats, Flags]:
     """Owners x 7 x slots x columns, and each row's value as other days foretell it.
 
-    With `pooled`, the owner WHOLE takes every row. Days four weeks apart count as one.
+    `when` is the rows' days and slots, and the number of slots. Days four weeks apart count as
+    one. With `pooled`, the owner WHOLE takes every row.
     """
+    day, slot, slots = when
     days = 7 * int(np.clip(np.ptp(day) // 7 + 1, 1, 4))
-    cell = (owner.astype(np.int64) * days + day % days) * slots + slot
-    weeks = np.zeros((owners, 7, slots, values.shape[1]), np.float32)
-    foretold, found = np.zeros(values.shape, order="F"), np.zeros(2, bool)
-    for j, column in enumerate(values.T):
+    merged = 3 if slots % 144 == 0 and owners * days * slots > _CELLS_AT_ONCE else 1
+    shape = owners, days, slots // merged
+    cell = (owner.astype(np.int64) * days + day % days) * shape[2] + slot // merged
+
+    def fit_column(column: Floats) -> tuple[Floats, Floats, Flags]:
         present = ~np.isnan(column)
         column = np.where(present, column, 0)
-        sums, counts = (
-            np.bincount(cell, part, owners * days * slots)
-            .astype(np.float32)
-            .reshape(owners, days, -1)
-            for part in (column, present)
-        )
+        totals = (np.bincount(cell, part, math.prod(shape)) for part in (column, present))
+        sums, counts = (total.astype(np.float32).reshape(shape) for total in totals)
         squares = np.bincount(owner, column**2, owners)
         for part in (sums, counts, squares) if pooled else ():
             part[WHOLE] = part.sum(axis=0)
-        guesses, step = np.empty_like(sums), max(1, _CELLS_AT_ONCE // (days * slots))
-        for some in (slice(first, first + step) for first in range(0, owners, step)):
-            weeks[some, ..., j], guesses[some], seen = _fit_curves(
-                sums[some], counts[some], squares[some]
-            )
-            found |= seen
-        foretold[:, j] = guesses.reshape(-1)[cell]
-    return weeks, foretold, found
+        step = max(1, _CELLS_AT_ONCE // 8 // (days * shape[2]))
+        parts = (slice(first, first + step) for first in range(0, owners, step))
+        weeks, guesses, found = zip(
+            *(_fit_curves(sums[p], counts[p], squares[p]) for p in parts), strict=True
+        )
+        week = np.concatenate(weeks).repeat(merged, axis=2)
+        return week, np.concatenate(guesses).reshape(-1)[cell], np.any(found, axis=0)
+
+    weeks, foretold, found = zip(*in_parallel(fit_column, list(values.T), n_jobs), strict=True)
+    return np.stack(weeks, axis=3), np.column_stack(foretold).astype(float), np.any(found, axis=0)
 
 
 @record
@@ -166,7 +174,13 @@ class Cycle:
 
 
 def fit_cycle(
-    values: Floats, clock: Floats, names: Ids, codes: Ints, family: Ints, families: int
+    values: Floats,
+    clock: Floats,
+    names: Ids,
+    codes: Ints,
+    family: Ints,
+    families: int,
+    n_jobs: int | None,
 ) -> tuple[Cycle, Floats] | None:
     """The cycle of values about their group's level, and each row's as other days foretell it.
 
@@ -175,7 +189,7 @@ def fit_cycle(
     slots, groups = slots_in_a_day(clock), len(names)
     day, slot = _days_and_slots(clock, slots)
     timed = np.isfinite(clock) & (codes >= 0)
-    if not timed.any():
+    if not timed.any() or not values.size:
         return None
     day[~timed], values = day[timed][0], np.where(timed[:, None], values, np.nan)
     rows = np.bincount(codes[timed], minlength=groups)
@@ -188,7 +202,7 @@ def fit_cycle(
     owner_of[large] = np.arange(len(large))
     owner, kin = owner_of[codes], padded(family)[codes]
 
-    present, known = ~np.isnan(values), np.nan_to_num(values)
+    present, known = ~np.isnan(values), np.where(np.isnan(values), 0, values)
     squares, cells = sums_by(codes, groups, known**2), sums_by(codes, groups, present)
     pooled = [sums_by(family, families, part) for part in (squares, cells)]
     for part in pooled:
@@ -198,7 +212,7 @@ def fit_cycle(
     sizes[sizes == 0] = 1
     place = np.where(owner < 0, len(large) + kin, owner)
     shared, foretold, found = _curves_by_owner(
-        values / sizes[place], kin, families, day, slot, slots, pooled=True
+        values / sizes[place], kin, families, (day, slot, slots), pooled=True, n_jobs=n_jobs
     )
     along = sums_by(owner, len(large), foretold * known)
     size = sums_by(owner, len(large), foretold**2 * present)
@@ -210,7 +224,12 @@ def fit_cycle(
         theirs = np.flatnonzero(owner >= 0)
         rest = (values - foretold)[theirs] / sizes[owner[theirs]]
         own, added, seen = _curves_by_owner(
-            rest, owner[theirs], len(large), day[theirs], slot[theirs], slots, pooled=False
+            rest,
+            owner[theirs],
+            len(large),
+            (day[theirs], slot[theirs], slots),
+            pooled=False,
+            n_jobs=n_jobs,
         )
         foretold[theirs] += added * sizes[owner[theirs]]
         has_own, found = own.any(axis=(1, 2, 3)), found | seen

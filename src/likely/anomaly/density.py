@@ -28,7 +28,7 @@ ONE_GAUSSIAN = np.eye(len(MEMBERS))[GAUSSIAN]
 _CORE_SHARE = 0.96
 _FINE_TAILS = 50
 _ROWS_FOR_A_SHAPE = 200
-_CELLS_IN_A_PART = 1 << 16
+_WORK_IN_A_PART, _CELLS_IN_A_PART = 1 << 25, 1 << 18
 
 
 @record
@@ -52,22 +52,36 @@ class Density:
 
     def scores(self, rows: Floats, surprise: Floats | None, n_jobs: int | None) -> Floats:
         """Higher is stranger. `surprise` is what each row's counts and categories add."""
-        total = np.zeros(len(rows)) if surprise is None else surprise.copy()
+        total = np.empty(len(rows))
 
         def score_part(start: int, stop: int) -> None:
             part, out = read_only(rows[start:stop], np.float64), total[start:stop]
+            extra = 0.0 if surprise is None else surprise[start:stop]
             if self.stack:
-                members = self.member_scores(part) + out[:, None]
+                members = (self.member_scores(part).T + extra).T
                 out[:] = self.stack.log_odds(members, self.members[BELL].view(part))
                 return
-            for weight, member in self._in_use:
+            (weight, member), *others = self._in_use
+            member.scores(part, out)
+            if weight != 1:
+                out *= weight
+            for weight, member in others:
                 out += weight * member.scores(part)
+            if surprise is not None:
+                out += extra
 
-        over_ranges(score_part, len(rows), max(64, _CELLS_IN_A_PART // rows.shape[1]), n_jobs)
+        over_ranges(score_part, len(rows), self._rows_in_a_part, n_jobs)
         return total
+
+    @cached_property
+    def _rows_in_a_part(self) -> int:
+        """Enough work to be worth waking a thread for, in cells that stay in the cache."""
+        work = sum(member.whitening.size for _, member in self._in_use)
+        return max(128, min(_WORK_IN_A_PART // work, _CELLS_IN_A_PART // self.members[0].width))
 
     def check(self) -> None:
         require_array(self.weights, np.float64, len(self.members))
+        require(self.weights.any(), "the weights")
         require(len({member.width for member in self.members}) == 1, "a member's width")
 
 

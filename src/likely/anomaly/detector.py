@@ -147,7 +147,8 @@ class AnomalyDetector(Estimator[AnomalyModel]):
 
     def score_samples(self, table: Any) -> Floats:
         """log p(x); for the default model, a mean of log densities. NaN for a row with no cell."""
-        return -self._scored(table).scores
+        scores = self._scored(table).scores
+        return np.negative(scores, out=scores)
 
     def decision_function(self, table: Any) -> Floats:
         """Negative for an anomaly."""

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from likely._kernels.jit import Floats, Ints
+from likely._kernels.jit import Floats, Ints, read_only
+from likely._kernels.levels import borrowed_norms
 from likely._model.records import record, require, require_array
 from likely.anomaly.layout import KEY_SEPARATOR
 from likely.anomaly.tally import Tally, numbered, padded, sums_by
@@ -49,30 +50,29 @@ class Prior:
     rows_a_day: float
     tightness: Floats  # how much less a column varies once the others are known
 
-    def posterior(
-        self, count: Floats, mean: Floats, scatter: Floats, family: Ints
-    ) -> tuple[Floats, Floats]:
-        """The centre of a group's next row, and its deviation about that."""
-        centre, between, within = self.centre[family], self.between[family], self.within[family]
-        worth = 1 / (1 + self.persistence * np.clip(count - 1, 0, self.rows_a_day))
-        rows, freedom = count * worth, np.maximum(count - 1, 0) * worth
-        own = scatter / np.maximum(count - 1, 1e-9)
-        # A group that plainly differs from the rest borrows less than the rest suggest.
-        oddness = np.log(np.clip(own / within, 1e-6, 1e30)) ** 2 / 4 - 8 / (freedom + 1e-9)
-        borrowed = np.maximum(2, 2 / np.maximum(self.unevenness, oddness)) / (1 + freedom / 30) ** 2
-        variance = (borrowed * within + freedom * own) / (borrowed + freedom)
-        variance *= 1 + 3 / (borrowed + freedom)
-        variance = np.maximum(variance, 1e-12 * (between + within))
-        offset = np.where(count > 0, mean - centre, 0)
-        between = np.maximum(np.maximum(between, offset**2 / 4), variance / 20)
-        doubt = between * variance / (variance + rows * between)
-        doubt = np.where(count > 0, doubt, doubt * self.tightness)
-        trust = rows * between / (variance + rows * between)
-        return centre + trust * offset, np.sqrt(variance + doubt)
+    def norms(self, tally: Tally, codes: Ints, family: Ints, own: Floats) -> Floats:
+        """For each row and column: the centre, the deviation and the count of its group.
+
+        The tally is taken without the row's `own` cell, unless that is NaN.
+        """
+        out = np.empty((3, *own.shape))
+        borrowed_norms(
+            read_only(codes, np.int64),
+            read_only(family, np.int64),
+            read_only(own, np.float64),
+            np.stack([tally.count, tally.mean, tally.scatter]),
+            np.stack([self.centre, self.between, self.within]),
+            np.stack([self.unevenness, self.persistence, self.tightness]),
+            float(self.rows_a_day),
+            out,
+        )
+        return out
 
     def check(self) -> None:
-        for matrix in (self.between, self.within):
+        for matrix in (self.centre, self.between, self.within):
             require_array(matrix, np.float64, *self.centre.shape)
+        for trait in (self.unevenness, self.persistence, self.tightness):
+            require_array(trait, np.float64, self.centre.shape[1])
 
 
 def _by_family(family: Ints, families: int, values: Floats) -> Floats:
@@ -127,15 +127,12 @@ class Effects:
         return padded(families_of(self.families, self.tally.names.values))
 
     @cached_property
-    def norms(self) -> tuple[Floats, Floats]:
-        """The centre and deviation of each group; then of a new one in each family."""
-        tally, families = self.tally, np.arange(len(self.prior.centre))
-        nothing = np.zeros_like(self.prior.centre)
-        parts = (
-            np.concatenate([part, nothing]) for part in (tally.count, tally.mean, tally.scatter)
-        )
-        count, mean, scatter = parts
-        return self.prior.posterior(count, mean, scatter, np.append(self.family[:-1], families))
+    def norms(self) -> Floats:
+        """The centre, deviation and count of each group; then of a new one in each family."""
+        families, width = self.prior.centre.shape
+        codes = np.append(np.arange(len(self.tally.names)), np.full(families, -1))
+        family = np.append(self.family[:-1], np.arange(families))
+        return self.prior.norms(self.tally, codes, family, np.full((len(codes), width), np.nan))
 
     def places(self, cells: pl.Series) -> tuple[Ints, Ints, Ints]:
         """Each row's group (-1 if it is new), its family, and its row in `norms`."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from likely._kernels.jit import Flags, Floats, Ints
+from likely.anomaly.apart import find_apart
 from likely.anomaly.baseline import Baseline, Residuals, fit_baseline
 from likely.anomaly.blanks import fill_blanks
 from likely.anomaly.calibration import usual_reach
@@ -48,6 +49,16 @@ def _pilot_scores(filled: Floats, z: Floats, among: Flags) -> tuple[Mixture, Flo
     return gaussian, gaussian.scores(z)
 
 
+def _lying_apart(rows: Floats, among: Flags, width: int) -> Flags:
+    """To a scan, a group apart is outliers, unless it is only the rarer side of a switch."""
+    apart = np.zeros(len(rows), bool)
+    for group in find_apart(rows[np.flatnonzero(among)[:ROWS_FOR_A_PILOT]], width):
+        members = group.holds(rows)
+        if len(np.unique(rows[members, group.column])) > 3:
+            apart |= members
+    return apart
+
+
 def examine(
     readings: Readings, layout: Layout, settings: Settings, scales: Scales | None = None
 ) -> History:
@@ -60,7 +71,7 @@ def examine(
         order = settled_order(readings, np.array(by_name, int))
     place = np.random.default_rng(settings.seed).permutation(len(readings))
     readings = readings.take(order[place])
-    baseline, residuals = fit_baseline(readings, settings.is_textbook, scales)
+    baseline, residuals = fit_baseline(readings, settings.is_textbook, scales, settings.n_jobs)
     z, surprise = residuals.z, residuals.surprise
     wild, misplaced = wild_rows(z)
     filled = fill_blanks(z if not wild.any() else np.where(wild[:, None], np.nan, z))
@@ -74,6 +85,9 @@ def examine(
     fences = fit_fences(z if kept.all() else z[kept], gaussian, scores[kept])
     usual = kept & ~fences.crossed(z) if fences else kept
     learnable, incidents = ~wild & ~past, int(past.sum())
+    if settings.model == "scan":
+        apart = _lying_apart(filled, usual & learnable, len(names) - len(baseline.counted))
+        learnable, usual = learnable & ~apart, usual & ~apart
     return History(
         readings,
         place,

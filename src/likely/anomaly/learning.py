@@ -10,7 +10,7 @@ from likely._kernels.jit import Flags, Floats
 from likely._kernels.threads import in_parallel
 from likely._progress import progress
 from likely.anomaly.apart import find_apart
-from likely.anomaly.calibration import calibrate, usual_reach
+from likely.anomaly.calibration import calibrate, outlier_reach
 from likely.anomaly.clock import rows_per_second
 from likely.anomaly.density import BELL, Density, fit_density, fit_majority, weights_for
 from likely.anomaly.folds import (
@@ -27,7 +27,6 @@ from likely.anomaly.readings import Sample
 from likely.anomaly.settings import Settings
 from likely.anomaly.tally import numbered
 
-_MOST_OUTLIERS = 0.15
 _ROWS_FOR_THE_DENSITY = 200_000
 
 
@@ -97,8 +96,6 @@ def _weights(history: History, held_out: HeldOut) -> Floats:
 def _clusters(history: History, layout: Layout, scale: float) -> list[Cluster]:
     columns = np.delete(np.arange(len(layout.measurements)), history.baseline.counted)
     rows = np.flatnonzero(history.usual & history.learnable)
-    if len(rows) < 100 or not len(columns):
-        return []
     clusters = []
     for rule in find_apart(history.filled[rows[:ROWS_FOR_A_PILOT]], len(columns)):
         j, members = columns[rule.column], rule.holds(history.residuals.z)
@@ -151,7 +148,7 @@ def learn_with_trials(
         density = Density(density.members, _weights(history, held_out))
     scores = held_out.members[held_out.usual] @ density.weights
     if settings.model == "scan":
-        scores = scores[scores <= usual_reach(scores, _MOST_OUTLIERS, heavy_tails=False)]
+        scores = scores[scores <= outlier_reach(scores)]
     calibration = calibrate(scores)
     threshold, source = calibration.score_at(-math.log10(share)), "budget"
     if settings.log_epsilon is not None:

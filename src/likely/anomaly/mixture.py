@@ -103,17 +103,17 @@ class Mixture:
     def _arguments(self) -> tuple:
         lone = len(self.means) == 1
         tiles = _lone_tiles(self.means[0], self.whitening[0]) if lone else self._component_tiles
-        return *self.view.arguments(self.whitening.dtype), *tiles, self._costs[0], float(self.tails)
+        costs, constant = self._costs
+        view = self.view.arguments(self.whitening.dtype)
+        return *view, *tiles, costs, float(self.tails), float(constant)
 
-    def scores(self, rows: Floats) -> Floats:
+    def scores(self, rows: Floats, out: Floats | None = None) -> Floats:
         """The negative log density of each row, on the cells that it has."""
-        rows, scores = read_only(rows, np.float64), np.empty(len(rows))
-        require(rows.shape[1] == self.width, "the width of the rows")
-        score_rows(rows, *self._arguments, scores)
-        if np.isnan(scores.sum()):
+        rows, scores = read_only(rows, np.float64), np.empty(len(rows)) if out is None else out
+        require(rows.shape == (len(scores), self.width), "the shape of the rows")
+        if score_rows(rows, *self._arguments, scores):
             blank = np.isnan(scores)
-            scores[blank] = self._marginals(rows[blank], *_NOTHING_ASKED)
-        scores += self._costs[1]
+            scores[blank] = self._marginals(rows[blank], *_NOTHING_ASKED) + self._costs[1]
         return scores
 
     def _marginals(self, rows: Floats, asked: Ints, details: Floats) -> Floats:

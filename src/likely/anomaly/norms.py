@@ -16,6 +16,7 @@ from likely.anomaly.groups import Effects, families_of, find_families, fit_prior
 from likely.anomaly.scales import surprise_of_counts
 from likely.anomaly.tally import Tally, numbered, padded, sums_by, tally_of
 
+_FLAT = np.zeros((1, 1))
 _FAR = 5.0  # a cell this many deviations out says nothing of its group's level
 _LEAST_SPREAD = 0.25
 _MEAN_SIZE = 0.8  # of a standard normal value
@@ -57,31 +58,22 @@ class Norms:
     spread_cycle: Cycle | None  # of the size of standard scores
 
     @cached_property
-    def _owners(self) -> list[Ints | None]:
-        names = self.effects.tally.names.values
-        return [c and padded(c.owners.find(names), -1) for c in (self.cycle, self.spread_cycle)]
-
-    @cached_property
-    def _rows(self) -> Floats:
-        return padded(self.effects.tally.count)
+    def _cycles(self) -> list[tuple[Cycle, Ints]]:
+        """Each with the groups' places among its owners."""
+        names, cycles = self.effects.tally.names.values, (self.cycle, self.spread_cycle)
+        return [(cycle, padded(cycle.owners.find(names), -1)) for cycle in cycles if cycle]
 
     def expected(self, cells: pl.Series, clock: Floats | None) -> tuple[Expected, Ints]:
         """And each row's group; -1 for one that is new."""
         codes, family, place = self.effects.places(cells)
-        level, spread = (part[place] for part in self.effects.norms)
+        level, spread, rows = self.effects.norms.take(place, axis=1)
         if self.cycle is None or clock is None:
-            swing = sway = np.zeros((1, 1))
-        else:
-            swing, sway = (
-                np.zeros((1, 1))
-                if cycle is None or owner is None
-                else cycle.at(clock, owner[codes], family)
-                for cycle, owner in zip((self.cycle, self.spread_cycle), self._owners, strict=True)
-            )
-            if (untimed := clock != clock).any():
-                swings = self.cycle.shared.var(axis=(1, 2)) * self.cycle.usual_loading**2
-                spread[untimed] = np.sqrt(spread[untimed] ** 2 + 2 * swings[family[untimed]])
-        return _expected(level, spread, self._rows[codes], swing, sway), codes
+            return Expected(level, spread, level, spread, rows), codes
+        if (untimed := clock != clock).any():
+            swings = self.cycle.shared.var(axis=(1, 2)) * self.cycle.usual_loading**2
+            spread[untimed] = np.sqrt(spread[untimed] ** 2 + 2 * swings[family[untimed]])
+        swing, *sway = (cycle.at(clock, owner[codes], family) for cycle, owner in self._cycles)
+        return _expected(level, spread, rows, swing, sway[0] if sway else _FLAT), codes
 
     def tally(
         self, values: Floats, cells: pl.Series, clock: Floats | None, counted: Flags
@@ -89,7 +81,7 @@ class Norms:
         """Of more rows, less their cycle. Groups that are new keep every row."""
         expected, known = self.expected(cells, clock)
         near = expected.near(values, counted) | ((known < 0)[:, None] & np.isfinite(values))
-        return tally_of(*numbered(cells), values - expected.centre + expected.level, near * 1.0)
+        return tally_of(*numbered(cells), values - expected.centre + expected.level, near)
 
     def with_tally(self, tally: Tally) -> "Norms":
         return dataclasses.replace(self, effects=self.effects.with_tally(tally))
@@ -125,7 +117,7 @@ def _tightness(z: Floats, near: Flags) -> Floats:
 
 
 def fit_norms(
-    values: Floats, cells: pl.Series, clock: Floats | None, counted: Flags
+    values: Floats, cells: pl.Series, clock: Floats | None, counted: Flags, n_jobs: int | None
 ) -> tuple[Norms, Expected]:
     """And what each row would have been expected to hold without it, or without its day."""
     names, codes = numbered(cells)
@@ -133,22 +125,22 @@ def fit_norms(
     family = families_of(families, names.values)
     kin, finite = padded(family)[codes], np.isfinite(values)
     near = _without_bursts(values, codes, len(names), counted)
-    swing = sway = np.zeros((1, 1))
+    swing = sway = _FLAT
     cycle = spread_cycle = None
     refined: dict[str, Floats | float] = {}
 
     def fit_levels() -> tuple[Effects, Expected]:
-        tally = tally_of(names, codes, values - swing, near * 1.0)
+        steady = values - swing
+        tally = tally_of(names, codes, steady, near)
         prior = dataclasses.replace(fit_prior(tally, family, len(families) + 1), **refined)  # type: ignore[arg-type]
-        others = tally.without_own(codes, values - swing, near)
-        level, spread = prior.posterior(others[0], others[1], others[2], kin)
-        return Effects(tally, families, prior), _expected(level, spread, others[0], swing, sway)
+        level, spread, rows = prior.norms(tally, codes, kin, np.where(near, steady, np.nan))
+        return Effects(tally, families, prior), _expected(level, spread, rows, swing, sway)
 
     def fit_one_cycle(offsets: Floats) -> tuple[Cycle | None, Floats]:
         found = clock is not None and fit_cycle(
-            offsets, clock, names, codes, family, len(families) + 1
+            offsets, clock, names, codes, family, len(families) + 1, n_jobs
         )
-        return found or (None, np.zeros((1, 1)))
+        return found or (None, _FLAT)
 
     effects, expected = fit_levels()
     if clock is not None:
@@ -169,7 +161,7 @@ def fit_norms(
     z = (values - expected.centre) / expected.spread
     if cycle is not None:
         sizes = np.where(finite & ~counted, np.minimum(np.abs(z), 2 * _FAR), np.nan)
-        usual = tally_of(names, codes, sizes, ~np.isnan(sizes) * 1.0).mean
+        usual = tally_of(names, codes, sizes, ~np.isnan(sizes)).mean
         spread_cycle, sway = fit_one_cycle(sizes - padded(usual)[codes])
         expected = _expected(expected.level, expected.spread, expected.rows, swing, sway)
     near = expected.near(values, counted)

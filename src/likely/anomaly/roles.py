@@ -135,6 +135,9 @@ def find_layout(
     That table may be a random `share` of all rows.
     """
     table = next(tables)
+    if not table.columns:  # in the words that scikit-learn's users know
+        shape = f"(shape=({table.height}, 0))"
+        raise LikelyError(f"Found 0 feature(s) {shape} while a minimum of 1 is required. Add one.")
     if len(table.columns) > MOST_COLUMNS:
         raise LikelyError(
             f"The table has {len(table.columns):,} columns, and the limit is {MOST_COLUMNS:,}. "

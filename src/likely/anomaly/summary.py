@@ -155,7 +155,7 @@ def _history(model: AnomalyModel) -> Iterator[str]:
     if facts.past_incidents:
         looks = "row that looks like a past incident", "rows that look like past incidents"
         yield f"Left out {counted(facts.past_incidents, *looks)}."
-    if facts.past_faults > 0:
+    if facts.past_faults > 0 and model.kind != "scan":
         faults = counted(facts.past_faults, "row")
         yield f"Found {faults} far from all others: likely past faults, not counted as normal."
     for cluster in facts.left_out:

@@ -1,9 +1,10 @@
-"""For each group and column a count, a mean and a scatter. They merge, and can leave a row out."""
+"""For each group and column a count, a mean and a scatter. They merge."""
 
 import numpy as np
 import polars as pl
 
-from likely._kernels.jit import Floats, Ints
+from likely._kernels.jit import Flags, Floats, Ints, read_only
+from likely._kernels.levels import add_by_group, tally_by_group
 from likely._model.records import record, require_array
 from likely.data.ids import Ids
 
@@ -15,11 +16,10 @@ def numbered(cells: pl.Series) -> tuple[Ids, Ints]:
     return names, names.find(cells)
 
 
-def sums_by(codes: Ints, groups: int, values: Floats) -> Floats:
+def sums_by(codes: Ints, groups: int, values: Floats | Flags) -> Floats:
     """Groups x columns. Rows with the code -1 count for nothing."""
-    shifted, sums = codes.astype(np.intp) + 1, np.empty((groups, values.shape[1]))
-    for j, column in enumerate(values.T):
-        sums[:, j] = np.bincount(shifted, column, groups + 1)[1:]
+    sums = np.zeros((groups, values.shape[1]))
+    add_by_group(read_only(codes, np.int64), read_only(values, np.float64), sums)
     return sums
 
 
@@ -48,24 +48,14 @@ class Tally:
     def faded(self, weight: float) -> "Tally":
         return Tally(self.names, self.count * weight, self.mean, self.scatter * weight)
 
-    def without_own(self, codes: Ints, values: Floats, counted: Floats) -> tuple[Floats, ...]:
-        """For each cell, the count, mean and scatter of the other rows of its group."""
-        count, mean = padded(self.count)[codes], padded(self.mean)[codes]
-        counted = counted * (count > 0)
-        offsets = np.where(counted > 0, values - mean, 0)
-        steps = offsets / np.maximum(count - counted, 1)
-        scatter = np.maximum(padded(self.scatter)[codes] - offsets * steps * count, 0)
-        return count - counted, mean - steps, scatter
-
     def check(self) -> None:
         for array in (self.count, self.mean, self.scatter):
             require_array(array, np.float64, len(self.names), self.count.shape[1])
 
 
-def tally_of(names: Ids, codes: Ints, values: Floats, weights: Floats) -> Tally:
+def tally_of(names: Ids, codes: Ints, values: Floats, weights: Floats | Flags) -> Tally:
     """A cell with no weight may hold anything."""
-    values = np.where(weights > 0, values, 0)
-    count = sums_by(codes, len(names), weights)
-    mean = sums_by(codes, len(names), weights * values) / np.maximum(count, 1e-300)
-    scatter = sums_by(codes, len(names), weights * (values - padded(mean)[codes]) ** 2)
-    return Tally(names, count, mean, scatter)
+    out = np.zeros((3, len(names), values.shape[1]))
+    cells = read_only(values, np.float64), read_only(weights, np.float64)
+    tally_by_group(read_only(codes, np.int64), *cells, out)
+    return Tally(names, *out)

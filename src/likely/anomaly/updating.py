@@ -33,6 +33,7 @@ from likely.data.table import Table
 from likely.errors import LikelyError, counted, option
 
 _FAR_BEYOND = 3  # a lone row a thousand times rarer than the threshold is no normal tail
+_DRIFTING_SHARE = 0.3
 _ROWS_FOR_REASONS = 300
 _UNITS = {"h": HOUR, "d": DAY, "w": WEEK}
 
@@ -57,8 +58,8 @@ class News:
         )
 
 
-def _not_normal(model: AnomalyModel, scored: Scored) -> Flags:
-    """Rows of incidents. A lone, mild flag stays: without those the tail would shrink each time."""
+def _not_normal(model: AnomalyModel, scored: Scored, follows_drift: bool) -> Flags:
+    """Rows of incidents. Lone, mild flags stay, or the tail would shrink each time."""
     flags = scored.flags
     if is_far_over_budget(model, int(flags.sum()), len(flags)):
         skipped = flags.copy()
@@ -66,7 +67,10 @@ def _not_normal(model: AnomalyModel, scored: Scored) -> Flags:
         skipped = model.calibration.rarity(scored.scores) > model.threshold_rarity + _FAR_BEYOND
     if model.layout.clock:
         runs = find_runs(model, scored)
-        skipped[runs.rows[np.bincount(runs.incident)[runs.incident] > 1]] = True
+        rows = runs.rows[np.bincount(runs.incident)[runs.incident] > 1]
+        # A mild shift of a great part of the rows is the drift that a half-life is there to follow.
+        is_drift = follows_drift and len(rows) > _DRIFTING_SHARE * len(flags)
+        skipped[rows[flags[rows]] if is_drift else rows] = True
     new = scored.residuals.new_group
     if new is not None:  # a fallback cannot tell what is normal for a new group
         skipped &= ~new
@@ -75,10 +79,12 @@ def _not_normal(model: AnomalyModel, scored: Scored) -> Flags:
     return skipped
 
 
-def _news_in(model: AnomalyModel, table: Table, first: int, settings: Settings) -> News:
+def _news_in(
+    model: AnomalyModel, table: Table, first: int, settings: Settings, fades: bool
+) -> News:
     layout, meaning = model.layout, model.meaning
     scored = model.score(layout.read(table), settings.n_jobs)
-    skipped = _not_normal(model, scored)
+    skipped = _not_normal(model, scored, fades)
     if meaning and meaning.column and table.find(meaning.column):
         skipped |= meaning.flags(*labels_of(table, meaning.column))
     flagged = np.flatnonzero(scored.flags)
@@ -170,7 +176,9 @@ def updated(
 ) -> AnomalyModel:
     fading = parse_half_life(half_life, model.layout.clock is not None)
     with single_threaded_blas():
-        news = parts.fold(lambda table, first: _news_in(model, table, first, settings), News.merged)
+        news = parts.fold(
+            lambda table, first: _news_in(model, table, first, settings, bool(fading)), News.merged
+        )
         new = news.gathered.samples[BLANK]
         weight = _weight_of_the_past(model, new, fading) if new.total else 1.0
         fresh = _relearned(model, news, new, weight, settings) if new.total else model

@@ -1,10 +1,11 @@
 """Views: a rising broken line for each column, from its own units to a common scale."""
 
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 
-from likely._kernels.gaussian import bend_rows
+from likely._kernels.gaussian import BLOCK, bend_rows
 from likely._kernels.jit import Floats, Ints, read_only
 from likely._model.records import record, require, require_array
 from likely.anomaly.moments import moments_of
@@ -19,10 +20,15 @@ class View:
     knots: Floats  # columns x (pieces - 1): where each piece ends; infinite for unused pieces
     lines: Floats  # 3 x pieces x columns: each piece's origin, slope and height
 
-    def arguments(self, dtype: np.dtype) -> tuple[Floats, Floats, float]:
-        return self.knots, self.lines, _LIMITS[dtype]
+    def arguments(self, dtype: np.dtype) -> tuple[Floats, Floats, Floats, float]:
+        return self.knots, self.lines, self._tiled, _LIMITS[dtype]
+
+    @cached_property
+    def _tiled(self) -> Floats:
+        return np.tile(self.lines[:, 0], BLOCK if self.lines.shape[1] == 1 else 0)
 
     def __call__(self, rows: Floats, dtype: type = np.float32) -> Floats:
+        require(rows.shape[1] == len(self.knots), "the width of the rows")
         z: Floats = np.empty(rows.shape, dtype)
         bend_rows(read_only(rows, np.float64), *self.arguments(z.dtype), z)
         return z
