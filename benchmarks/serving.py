@@ -34,7 +34,7 @@ from pyod.models.iforest import IForest
 forest = IForest(random_state=0).fit(pl.read_csv(sys.argv[1]).select({METRICS}).to_numpy())
 app = FastAPI()
 
-@app.post("/models/ops/score")
+@app.post("/models/plain/score")
 async def score(request: Request):
     rows = (await request.json())["rows"]
     scores = forest.decision_function(np.array([[row[name] for name in {METRICS}] for row in rows]))
@@ -228,16 +228,35 @@ def main() -> None:
         rows = json.loads(tables["today.csv"].write_json())
         scores = [request("/models/ops/score", {"rows": [row]}) for row in rows]
         lists = [request(f"/models/shop/recommend?user={n:03}") for n in range(1, 501)]
-        with _started("-c", _PEER, history) as peer:
-            theirs = per_second(peer.port, scores)
-        with serving(ops, shop) as server:
-            ours = per_second(server.port, scores * 20)
-            print_table(
-                "One-row scoring, by host and time: requests a second from 8 clients",
-                ["likely", "PyOD's IForest", "ratio", "target"],
-                [[f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}x", "10x"]],
+        likely.AnomalyDetector().fit(tables["history.csv"][METRICS]).save(folder / "plain.likely")
+        plain = [
+            request("/models/plain/score", {"rows": [{name: row[name] for name in METRICS}]})
+            for row in rows
+        ]
+        with (
+            _started("-c", _PEER, history) as peer,
+            serving(ops, shop, folder / "plain.likely") as server,
+        ):
+            loads = [(peer.port, plain[:200]), (server.port, plain * 3), (server.port, scores * 3)]
+            theirs, *ours = np.max(
+                [[per_second(*load) for load in loads] for _ in range(5)], axis=0
             )
-            kinds = {"/health": [request("/health")] * 500, "one row": scores, "one list": lists}
+            print_table(
+                f"One-row requests a second from 8 clients; PyOD's IForest answers {theirs:,.0f}",
+                ["model", "likely", "ratio (target: 10x)"],
+                [
+                    [model, f"{rate:,.0f}", f"{rate / theirs:.1f}x"]
+                    for model, rate in zip(
+                        ["the same columns", "by host and time"], ours, strict=True
+                    )
+                ],
+            )
+            kinds = {
+                "/health": [request("/health")] * 500,
+                "one row": plain,
+                "one row, by host and time": scores,
+                "one list": lists,
+            }
             print_table(
                 "One client",
                 ["client", "request", "p50", "p99", "against /health (target: at most 2x)"],

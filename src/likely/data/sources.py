@@ -56,6 +56,8 @@ def _plain(value: Any) -> Any:
 
 def series_of(name: str, values: list[Any]) -> pl.Series:
     """Python values in their own type if they share one, else as text."""
+    if len(values) == 1 and type(values[0]) is str and values[0].isascii():
+        return pl.Series(name, values)
     types = set(map(type, values)) - {type(None)}
     if types != {str} and types != {int}:
         values = list(map(_plain, values))

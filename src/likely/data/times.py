@@ -7,7 +7,6 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from likely._forks import polars_threads_lost, require_polars_threads
@@ -206,11 +205,9 @@ def _from_few(cells: pl.Series) -> Times | None:
         local.append(stamp)
         instants.append(stamp - east)
 
-    def series(stamps: list[int]) -> pl.Series:
-        return pl.Series(cells.name, np.array(stamps, np.int64)).cast(MICROSECONDS)
-
-    clock = series(local)
-    return Times(clock if instants == local else series(instants), clock, zone)
+    clock = pl.Series(cells.name, local).cast(MICROSECONDS)
+    utc = clock if instants == local else pl.Series(cells.name, instants).cast(MICROSECONDS)
+    return Times(utc, clock, zone)
 
 
 def parse_times(cells: pl.Series, given: bool | None, elsewhere: Elsewhere) -> Times:

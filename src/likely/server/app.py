@@ -135,14 +135,16 @@ def create_app(settings: Settings) -> FastAPI:
 
     desk = _Desk(models, metrics)
     for method, name, kind, route in _ROUTES:
-        path = f"/models/{{name}}/{name}"
-        app.add_api_route(path, desk.endpoint(kind, route), methods=[method], name=name)
+        endpoint = desk.endpoint(kind, route)
+        endpoint.__name__ = name
+        # They parse their own requests, and so skip FastAPI's search for dependencies.
+        app.add_route(f"/models/{{name}}/{name}", endpoint, [method])
 
-    @app.get("/models", name="models")
+    @app.get("/models")
     def list_models() -> Response:
         return _json({"rows": [describe(served) for served in models.served.values()]})
 
-    @app.get("/metrics", name="metrics")
+    @app.get("/metrics")
     def show_metrics() -> Response:
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 

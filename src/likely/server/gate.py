@@ -73,6 +73,6 @@ class Gate:
             place = "".join(traceback.format_tb(error.__traceback__))
             log.error("%s while answering a request:\n%s", type(error).__name__, place)
             await _error(500, "The server failed. See its log.")(scope, receive, send_noting_status)
-        route = getattr(scope.get("route"), "name", "other")
+        route = getattr(scope.get("endpoint"), "__name__", "other")
         model = scope.get("path_params", {}).get("name", "")
         return self._metrics.answered(route, model, status, time.perf_counter() - start)
