@@ -28,20 +28,27 @@ def fit_file(path: Path, model: str, small: Path) -> tuple[float, float]:
     return time.perf_counter() - start, int(peak[1]) / 1e6
 
 
-def fits(folder: Path, sizes: list[tuple[int, int, str, str]]) -> None:
-    rows, path, small = [], folder / "rows.csv", folder / "small.csv"
-    for kind in ("purchases", "ratings"):
+def fits(kind: str, count: int, items: int, *models: str) -> list[tuple[float, float]]:
+    """Each model's seconds and peak, in a process of its own, on a CSV file of this size."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, small = Path(folder, "rows.csv"), Path(folder, "small.csv")
         made_up(20_000, 500, ratings=kind == "ratings").write_csv(small)
-        first = {}
-        for count, items, model, target in sizes:
-            made_up(count, items, ratings=kind == "ratings").write_csv(path)
-            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-                seconds, peak = fresh.submit(fit_file, path, model, small).result()
-            growth = f"{seconds / first.setdefault(model, seconds):.1f}x"
-            size = f"{count // MILLION} million {kind}", f"{items:,}"
-            rows.append([*size, model, duration(seconds), growth, f"{peak:.2f} GB", target])
-    header = ["rows", "items", "model", "fit", "times the first", "peak memory", "target"]
-    print_table("The whole fit, from a CSV file", header, rows)
+        made_up(count, items, ratings=kind == "ratings").write_csv(path)
+        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+            return [fresh.submit(fit_file, path, model, small).result() for model in models]
+
+
+def growth() -> None:
+    rows = []
+    for kind in ("purchases", "ratings"):
+        [(small, _)] = fits(kind, MILLION, 10_000, "auto")
+        [(large, peak)] = fits(kind, 10 * MILLION, 100_000, "auto")
+        rows.append(
+            [kind, duration(small), duration(large), f"{large / small:.1f}x", f"{peak:.2f} GB"]
+        )
+    sizes = ["1 million, 10,000 items", "10 million, 100,000 items"]
+    header = ["rows", *sizes, "ratio (target: 12x at most)", "peak memory (target: 4 GB)"]
+    print_table("The default model's whole fit, from a CSV file", header, rows)
 
 
 def calls_on(count: int, items: int, folder: Path) -> dict[str, Callable[[], object]]:
@@ -84,15 +91,9 @@ def calls(folder: Path) -> None:
 
 def main() -> None:
     warnings.simplefilter("ignore", likely.LikelyWarning)
-    sizes = [
-        (MILLION, 10_000, "auto", ""),
-        (10 * MILLION, 100_000, "auto", "12x, 4 GB"),
-        (MILLION, 10_000, "als", ""),
-        (50 * MILLION, 200_000, "als", "8 GB"),
-    ]
     with tempfile.TemporaryDirectory() as folder:
         calls(Path(folder))
-        fits(Path(folder), sizes)
+    growth()
 
 
 if __name__ == "__main__":

@@ -35,9 +35,9 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Floa
 
 
 def padded(rows: Floats, dtype: DTypeLike | None = None) -> Floats:
-    """`rows`, widened with zeros to whole lanes if need be."""
+    """`rows` in whole lanes. Many are also aligned, or each would take two cache lines."""
     dtype = dtype or rows.dtype
-    if rows.shape[1] % LANES == 0:
+    if rows.shape[1] % LANES == 0 and (rows.size < 2**20 or rows.ctypes.data % LANE_BYTES == 0):
         return np.ascontiguousarray(rows, dtype)
     wide = aligned_zeros((len(rows), whole_lanes(rows.shape[1])), dtype)
     wide[:, : rows.shape[1]] = rows

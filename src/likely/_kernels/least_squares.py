@@ -130,7 +130,9 @@ def _solve(
             error = 0.0
             for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
                 partner, value, product = np.uint32(indices[entry]), values[entry], zeros(design)
+                coming = np.uint32(indices[min(entry + _FAR_AHEAD, last)])
                 for k in range(0, width, step):
+                    prefetch(design, coming * width + k)
                     product += load(draws, row * width + k) * load(design, partner * width + k)
                 fit = total(product)
                 if confidence:

@@ -7,6 +7,7 @@ import numpy as np
 
 from likely._kernels.conjugate_gradient import refine_rows
 from likely._kernels.jit import Floats
+from likely._kernels.lane_math import aligned_zeros, whole_lanes
 from likely._kernels.least_squares import Problem, Solution, solve_rows
 from likely._progress import progress
 from likely.recommend.dense import cross
@@ -21,8 +22,10 @@ _RATINGS_PENALTY, _COUNTS_PENALTY, _LEAST_PENALTY = 1.4, 30.0, 1e-3
 
 def problem_of(partners: Floats, base: Floats, weights: Floats | None = None) -> Problem:
     """Solving for factors and a bias, given partners' rows that end in their own bias."""
-    design = partners.copy()
-    design[:, -1] = 1
+    size = partners.shape[1] - 1
+    design = aligned_zeros((len(partners), whole_lanes(size + 1)), partners.dtype)
+    design[:, : size + 1] = partners
+    design[:, size] = 1
     return Problem(design, base, weights, partners[:, -1])
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from likely._kernels.jit import Floats
+from likely._kernels.lane_math import aligned_zeros
 from likely._kernels.sparse import multiply
 from likely._kernels.threads import over_ranges
 from likely.recommend.rows import Sparse
@@ -23,7 +24,7 @@ def cross(left: Floats, right: Floats, n_jobs: int | None, *, exact: bool = Fals
 
 def product(tall: Floats, small: Floats, n_jobs: int | None) -> Floats:
     """`tall @ small`, in the type of `tall`."""
-    out, small = np.empty((len(tall), small.shape[1]), tall.dtype), small.astype(tall.dtype)
+    out, small = aligned_zeros((len(tall), small.shape[1]), tall.dtype), small.astype(tall.dtype)
     over_ranges(lambda a, b: np.matmul(tall[a:b], small, out=out[a:b]), len(tall), _ROWS, n_jobs)
     return out
 

@@ -59,9 +59,6 @@ def compared(interval: tuple[float, float], count: int) -> str:
     return "better than" if low > 0 else "worse than" if high < 0 else "not clearly apart from"
 
 
-_compared = compared
-
-
 def verdict(found: dict[str, Any]) -> str:
     """What the figures of `evaluate` come to."""
     lines = [f"Tested on {counted(found['held_out'], 'held-out interaction')}."]
