@@ -136,6 +136,22 @@ def test_a_catalogue_is_joined_by_its_ids_whatever_they_are_called(camps):
     assert found["because"][0].count("!") == 3
 
 
+def test_ids_may_be_an_index_or_row_numbers_but_never_a_feature(ratings):
+    features = np.random.default_rng(0).integers(2, size=(240, 3))
+    indexed = pd.DataFrame(features, columns=["a", "b", "c"], index=np.arange(240))[::-1]
+    by_row, by_index = (Recommender("content").fit(ratings, items) for items in (features, indexed))
+    np.testing.assert_allclose(by_row.predict(0, range(240)), by_index.predict(0, range(240)))
+    with pytest.raises(LikelyError, match="Cannot find the ids"):
+        by_index.update(items={"a": [0, 1, 1, 0]})
+
+
+def test_a_catalogue_of_ids_alone_serves_rules_and_can_gain_titles(camps):
+    model = Recommender("als").fit(camps, {"item": camps["item"].unique()}).update([])
+    assert model.recommend("u0", where="item like 'b%'")["item"].to_list() == ["b0"]
+    model.update(items=[{"item": "a1", "title": "Apples"}])
+    assert model.recommend_for({"a1": 5})["because"][0] == "Apples"
+
+
 def test_a_catalogue_that_does_not_match_is_refused_and_gaps_are_said(camps):
     with pytest.raises(LikelyError, match="No item of the interactions"):
         Recommender().fit(camps, {"item": [1, 2], "price": [3, 4]})

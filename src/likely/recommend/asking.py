@@ -85,6 +85,8 @@ def visitor(state: RecommenderState, rated: Any) -> Pairs:
 def later_columns(state: RecommenderState, table: Table, with_values: bool) -> Columns:
     """The fitted columns where the table has them, and otherwise found as at fit."""
     fitted = Columns(*state.origin.columns)
+    if table.records and not table.height:  # an empty list shows no columns
+        return fitted
     user, item, value, time = (table.find(name) if name else None for name in fitted)
     if not with_values:
         return find_columns(table, Columns(user, item, "", ""))

@@ -9,9 +9,9 @@ import polars as pl
 
 from likely._kernels.jit import Flags, Floats, Ints
 from likely._model.records import record, require, require_array
-from likely.data.ids import Ids, ids_in
+from likely.data.ids import Ids, as_ids, ids_in
 from likely.data.labels import as_text
-from likely.data.table import Table, as_table
+from likely.data.table import Table, as_table, frame_kind
 from likely.errors import LikelyError, counted, listed, option
 from likely.recommend.columns import ID_WORDS, ITEM_WORDS, USER_WORDS, has_header, words_of
 from likely.recommend.features import Encoder
@@ -31,21 +31,40 @@ class Listing(NamedTuple):
     notes: list[str]
 
 
-def _key(table: Table, role: str, names: list[str], known: Ids) -> str:
-    """The column named like the interactions', else the one that holds most of the known ids."""
+def _key(table: Table, role: str, names: list[str], known: Ids) -> str | None:
+    """The column named like the interactions', else the one that holds the known ids."""
     if has_header(table):
         for name in names:
             if found := table.find(name):
                 return found
     words = ID_WORDS | (ITEM_WORDS if role == "item" else USER_WORDS)
     named = [name for name in table.columns if words.issuperset(words_of(name) or ["x"])]
-    for candidates in (named, table.columns[:20]):
+    # Any column of small numbers holds a few ids by chance, so an unnamed one must hold many.
+    many = min(table.height, len(known)) / 2
+    for candidates, least in ((named, 0), (table.columns[:20], many)):
         shared = {n: (known.find(ids_in(table, n).unique()) >= 0).sum() for n in candidates}
-        if any(shared.values()):
+        if max(shared.values(), default=0) > least:
             return max(shared, key=shared.__getitem__)
-    if not table.columns:
-        raise LikelyError(f"The table of {role}s is empty. Give one with a row for each {role}.")
-    return (named or table.columns)[0]
+    if not has_header(table) and table.from_text:
+        return table.columns[0]
+    return named[0] if named else None
+
+
+def _keyed(
+    source: Any, table: Table, role: str, names: list[str], known: Ids
+) -> tuple[str, pl.Series]:
+    """An array without ids is numbered by row, and a pandas frame may have them in its index."""
+    if (key := _key(table, role, names, known)) is not None:
+        return key, ids_in(table, key)
+    if isinstance(source, np.ndarray):
+        return names[0], pl.int_range(table.height, eager=True)
+    if frame_kind(table) == "pandas" and type(getattr(source, "index", None)).__name__ == "Index":
+        return names[0], as_ids(source.index)
+    raise LikelyError(
+        f"Cannot find the ids in the table of {role}s, whose columns are "
+        f"{listed(table.columns, 12) or 'none'}. Give it a column {names[0]}, with ids such as "
+        f"{known.values[0]}."
+    )
 
 
 def _title(table: Table, frame: pl.DataFrame) -> str | None:
@@ -72,8 +91,7 @@ def read_listing(
     schema = old.frame.schema if old else pl.Schema()
     texts = {table.find(name) for name, dtype in schema.items() if dtype == pl.String}
     names = [old.key, column] if old else [column]
-    key, notes = _key(table, role, names, known), list(table.notes)
-    ids = ids_in(table, key)
+    (key, ids), notes = _keyed(source, table, role, names, known), list(table.notes)
     frame = pl.DataFrame(
         [_typed(table, name, name in texts) for name in table.columns if name != key]
     )
@@ -147,8 +165,9 @@ class Attributes:
         is_listed = grown.listed.copy()
         is_listed[numbers] = True
         spellings = dict(listing.spellings) | self.spellings
+        title = self.title or (listing.title and (own.find(listing.title) or listing.title))
         return dataclasses.replace(
-            self, frame=pl.DataFrame(columns), listed=is_listed, spellings=spellings
+            self, frame=pl.DataFrame(columns), listed=is_listed, title=title, spellings=spellings
         )
 
     def traits(self, rows: Ints | None = None) -> Floats:

@@ -65,7 +65,7 @@ def _of_matrix(matrix: Any) -> Events:
         return order, order.arg_sort().to_numpy().astype(np.int32)[places]
 
     (user_ids, users), (item_ids, items) = map(numbered, matrix.shape, cells.coords)
-    columns = Columns("row", "column", "value", "")
+    columns = Columns("user", "item", "value", "")
     return Events(user_ids, item_ids, users, items, cells.data.astype(np.float32), None, columns)
 
 

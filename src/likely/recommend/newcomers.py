@@ -15,6 +15,7 @@ from likely.recommend.scoring import Scorer
 from likely.recommend.training import Training
 
 _LEAST_EVIDENCE = 1e-7
+_UNTRIED_DEMAND = 0.5  # most items sell less than the mean
 _SEGMENT_RIDGE = 30.0
 
 
@@ -24,7 +25,7 @@ class Lookalikes:
 
     directions: Floats  # each item's traits, at unit length
     gain: float
-    demand: Floats  # of each fitted item, relative to the mean; a new item is taken to be average
+    demand: Floats  # of each fitted item, relative to the mean
     later: Links  # into the items after those, from the events of updates
 
     def check(self) -> None:
@@ -55,6 +56,7 @@ class Lookalikes:
     def scorer(self) -> Scorer:
         vectors = self.directions * np.float32(self.gain)
         vectors[: len(self.demand)] *= self.demand[:, None]
+        vectors[len(self.demand) :] *= _UNTRIED_DEMAND
         return Scorer(self.later, self.directions, vectors, _LEAST_EVIDENCE)
 
 

@@ -77,8 +77,9 @@ def items_where(state: RecommenderState, where: str) -> Flags:
             f"{option('where')} is a condition on the items' attributes, and this model has none. "
             f"Give a table of them with {option('items')}."
         )
-    frame = state.catalogue.frame
-    frame = frame.with_columns(state.items.values.alias(state.catalogue.key))
+    frame = pl.DataFrame(
+        state.catalogue.frame.to_dict() | {state.catalogue.key: state.items.values}
+    )
     met = evaluate(where, frame, "a condition")
     if met.dtype.is_numeric() and ((met == 0) | (met == 1)).all():
         met = met.cast(pl.Boolean)
