@@ -15,6 +15,7 @@ from likely.anomaly.detector import AnomalyDetector
 from likely.anomaly.drift import drift_notice
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import TEXTBOOK, Settings
+from likely.anomaly.summary import summarise
 from likely.errors import counted, listed
 from likely.plot.distributions import MOST_COLUMNS, column_values, draw_histogram, shown_transform
 from likely.plot.planes import draw_contours, plane_of
@@ -214,5 +215,5 @@ def anomaly_page(detector: AnomalyDetector, table: Any, y: Any) -> str:
         evaluations=measured,
         advice=[piece for piece in pieces if piece.topic not in aside],
         textbook_advice=[piece for piece in pieces if piece.topic in aside],
-        summary=detector.summary().splitlines()[:_MOST_NOTES],
+        summary=summarise(model).splitlines()[:_MOST_NOTES],
     )

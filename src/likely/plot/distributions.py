@@ -21,7 +21,7 @@ from likely.plot.subjects import places_of, surveyed, telling_columns
 
 MOST_COLUMNS = 12
 _STANDARD = np.linspace(-8, 8, 1601)
-_BINS, _ROWS_FOR_A_CURVE, _MOST_MARKS = 40, 300, 150
+_BINS, _ROWS_FOR_A_CURVE, _MOST_MARKS = 40, 800, 150
 
 Shares = Callable[[Floats], Floats]  # of the rows that lie below each value
 

@@ -97,7 +97,8 @@ def _name_some(ax: Axes, points: Floats, names: list[str]) -> None:
     for (x, y), name in zip(points.tolist(), names, strict=True):
         name = style.shortened(name, 32 if width > 400 else 20, end=0)
         half = 0.31 * (style.SMALL - 1) * sum(style.letter_widths(name)) / width
-        middle, above = min(max(x, half), 1 - half), y + 8 / height
+        side = "left" if x < half else "right" if x > 1 - half else "center"
+        middle, above = x + half * {"left": 1, "center": 0, "right": -1}[side], y + 6 / height
         if any(
             abs(middle - a) < half + h + 0.03 and abs(above - b) < 26 / height for a, b, h in taken
         ):
@@ -105,7 +106,7 @@ def _name_some(ax: Axes, points: Floats, names: list[str]) -> None:
         taken.append((middle, above, half))
         ax.plot(x, y, "o", mfc="none", mec=style.INK, ms=6.5, mew=0.9)
         ax.text(
-            middle, above, name, ha="center", va="bottom", fontsize=style.SMALL - 1,
+            x, above, name, ha=side, va="bottom", fontsize=style.SMALL - 1,
             bbox={"facecolor": "white", "alpha": 0.8, "pad": 0.8, "lw": 0}, **style.as_text(name),
         )  # fmt: skip
         if len(taken) == _MOST_NAMES:

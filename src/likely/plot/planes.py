@@ -70,13 +70,21 @@ class Plane:
         span = np.where(span > 0, span, 1)
         # As far as a Gaussian's boundary would lie, since the span is 5.5 of its deviations.
         reach = np.sqrt(-2 * np.log(np.clip(self.model.facts.share, 1e-9, 0.01)))
-        margin = span * (reach / 5.5 - 0.45)
+        margin = span * (reach / 5.5 - (0.3 if self.model.kind in TEXTBOOK else 0.45))
         rows = np.vstack([self.quiet, self.flagged, self.missed, low - margin, high + margin])
         low, high = (
             np.maximum(rows.min(0), low - 1.5 * span),
             np.minimum(rows.max(0), high + 1.5 * span),
         )
         return np.array([low - (high - low) / 25, high + (high - low) / 25])
+
+    def rows(self, judge: AnomalyModel | None) -> list[Floats]:
+        """The quiet, flagged and missed rows, within the limits. `judge` flags them afresh."""
+        kinds = [self.quiet, self.flagged, self.missed]
+        if judge and len(rows := np.vstack(kinds)):
+            flags = self.scores(judge, rows) > judge.threshold
+            kinds = [rows[~flags], rows[flags], rows[:0]]
+        return [np.clip(rows, *self.limits) for rows in kinds]
 
     def grid(self, density: AnomalyModel, steps: int) -> tuple[Floats, Floats, Floats]:
         """x, y and -log p(x)."""
@@ -138,11 +146,7 @@ def draw_contours(ax: Axes, plane: Plane, kind: str | None = None) -> Axes:
     """With `kind`, the crosses are the rows that such a model of the two columns would flag."""
     density = plane.density(kind)
     x, y, scores = plane.grid(density, _STEPS)
-    quiet, flagged, missed = plane.quiet, plane.flagged, plane.missed
-    if kind and len(rows := np.vstack([quiet, flagged, missed])):
-        flags = plane.scores(density, rows) > density.threshold
-        quiet, flagged, missed = rows[~flags], rows[flags], rows[:0]
-    quiet, flagged, missed = (np.clip(rows, *plane.limits) for rows in (quiet, flagged, missed))
+    quiet, flagged, missed = plane.rows(density if kind else None)
     crowded = len(quiet) > 500
     dots: dict[str, Any] = {
         "ms": 2.5 if crowded else 4,
@@ -216,7 +220,7 @@ def surface(
     detector: AnomalyDetector, table: Any, columns: Iterable[str] | None = None, *,
     model: str | None = None, ax: Any = None,
 ) -> Axes:  # fmt: skip
-    """What `contours` shows, with p(x) as the height. `ax` needs projection="3d"."""
+    """p(x) as a height, over the rows and the boundary. `ax` needs projection="3d"."""
     if model is not None:
         check_choice("model", model, TEXTBOOK)
     if ax is not None and ax.name != "3d":
@@ -225,17 +229,22 @@ def surface(
     ax = ax or style.new_axes(1, (5.5, 4.6), projection="3d")[0]
     density = plane.density(model)
     x, y, scores = plane.grid(density, _STEPS)
+    heights = np.exp(-scores)
+    floor = -1.1 * heights.max()  # far enough under the surface to be seen
+    quiet, flagged, _ = plane.rows(density if model else None)
     ax.computed_zorder = False
-    ax.plot_surface(x, y, np.exp(-scores), cmap="viridis", rcount=_STEPS, ccount=_STEPS, alpha=0.75)
+    ax.plot(*quiet.T, floor, "o", color=style.BLUE, ms=1.5, mew=0, alpha=0.4, zorder=1)
+    ax.plot(*flagged.T, floor, "x", color=style.VERMILION, ms=4, zorder=1)
     if scores.min() < density.threshold < scores.max():
-        look: dict[str, Any] = {"colors": "white", "linewidths": 1, "linestyles": "--", "offset": 0}
-        ax.contour(x, y, scores, [density.threshold], **look)
-    rows = np.vstack([plane.quiet, plane.flagged, plane.missed])
-    flagged = rows[plane.scores(density, rows) > density.threshold] if model else plane.flagged
-    ax.plot(*np.clip(flagged, *plane.limits).T, 0, "x", color=style.ORANGE, mew=1.4, zorder=5)
+        look: dict[str, Any] = {"colors": style.INK, "linewidths": 1, "linestyles": "--"}
+        ax.contour(x, y, scores, [density.threshold], offset=floor, **look)
+    ax.plot_surface(x, y, heights, cmap="viridis", rcount=_STEPS, ccount=_STEPS, zorder=3)
+    ax.set_zlim(floor, heights.max())
     for axis, name in zip((ax.xaxis, ax.yaxis, ax.zaxis), [*plane.names(28), "p(x)"], strict=True):
         axis.set_label_text(name, fontsize=style.SMALL, **style.as_text(name))
         style.plain_numbers(axis, 4)
+    ax.set_zticks([tick for tick in ax.get_zticks() if 0 <= tick <= heights.max()])
+    ax.view_init(elev=20)
     ax.tick_params(labelsize=style.SMALL)
-    ax.set_box_aspect(None, zoom=0.88)
+    ax.set_box_aspect((4, 4, 3.8), zoom=0.92)
     return ax

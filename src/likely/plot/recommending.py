@@ -50,7 +50,9 @@ def ratings(recommender: Recommender, *, ax: Axes | None = None) -> Axes:
         style.plain_numbers(ax.xaxis, 8, whole=True)
     else:
         in_logs = implicit and distinct[-1] > 10 * distinct[0]
-        edges = (np.geomspace if in_logs else np.linspace)(distinct[0], distinct[-1], _MOST_BARS)
+        edges = np.linspace(distinct[0], distinct[-1], _MOST_BARS)
+        if in_logs:  # bins that double, since a narrower one could fall between two whole numbers
+            edges = distinct[0] * 2.0 ** np.arange(-0.5, np.log2(distinct[-1] / distinct[0]) + 1)
         heights = 100 * np.histogram(values, edges)[0] / len(values)
         ax.stairs(heights, edges, fill=True, color=style.BLUE)
         if in_logs:

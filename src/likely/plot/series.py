@@ -95,7 +95,7 @@ def series_of(model: AnomalyModel, part: Part, rows: Ints, column: int, marked: 
     """`marked` numbers the incident of each of `rows`, or is -1."""
     changes = np.flatnonzero(np.diff(marked, prepend=-1, append=-1))
     firsts, lasts = changes[:-1], changes[1:] - 1
-    ends = (times_of(part, rows[places[marked[firsts] >= 0]]) for places in (firsts, lasts))
+    ends = [times_of(part, rows[places[marked[firsts] >= 0]]) for places in (firsts, lasts)]
     rows = rows[_thinned(part.values[rows, column], part.scored.flags[rows])]
     values = part.values[rows, column]
     return Series(
@@ -121,7 +121,7 @@ def draw_timeline(ax: Axes, series: Series) -> Axes:
         )  # fmt: skip
     ax.margins(x=0.015)
     if when.dtype.kind == "M":
-        locator = dates.AutoDateLocator(minticks=3, maxticks=6)
+        locator = dates.AutoDateLocator(minticks=2, maxticks=6)
         turns = ["", "%Y", "%b", "%d %b", "%H:%M", "%H:%M"]
         ticks = dates.ConciseDateFormatter(locator, zero_formats=turns, show_offset=False)
         ax.xaxis.set(major_locator=locator, major_formatter=ticks)

@@ -54,11 +54,12 @@ def transform_advice(model: AnomalyModel, values: Floats, worst_only: bool = Fal
             found[names[j]] = transform
     if not found:
         return []
-    found = dict(list(found.items())[:_MOST_TRANSFORMS])
+    found = {name: found[name] for name in sorted([*found][:_MOST_TRANSFORMS], key=names.index)}
     formulas = listed((transform.formula(name) for name, transform in found.items()), 99)
     text = (
-        f"{listed(found, 99)} {'is' if len(found) == 1 else 'are'} skewed; {formulas} "
-        f"{'is' if len(found) == 1 else 'are'} close to a bell shape."
+        f"{next(iter(found))} is skewed, but {formulas} is close to a bell shape."
+        if len(found) == 1
+        else f"Some columns are skewed, but {formulas} are close to a bell shape."
     )
     if model.kind not in TEXTBOOK:
         text += " That matters to the textbook models; this one undoes skew by itself."

@@ -16,6 +16,7 @@ _LIKELIER = 500  # how many times more often an anomaly has such a value than a 
 _RARE = 0.01
 _ROWS_LOOKED_AT = 20_000
 _FEWEST_FOR_A_CLEAN_CUT = 30
+_MOST_FLAGS, _MOST_CLEAN_CUTS = 50, 2
 
 FLAG, BESIDE_A_FLAG, CLEAN_CUT = "flag", "beside a flag", "clean cut"
 
@@ -61,6 +62,10 @@ def giveaways(layout: Layout, normal: Readings, anomalies: Readings) -> dict[str
     }
     for name, usual, odd in zip(layout.categories, normal.labels, anomalies.labels, strict=True):
         found[name] = _of_labels(usual, odd)
+    # Many such columns are the nature of the table, as with word counts, or anomalies far away.
+    for alike, most in ((FLAG, ""), _MOST_FLAGS), ((CLEAN_CUT,), _MOST_CLEAN_CUTS):
+        if sum(kind in alike for kind in found.values()) > most:
+            found = {name: kind for name, kind in found.items() if kind not in alike}
     kinds = [found.get(name) for name in layout.inputs]
     # One flag for each cause of failure stands in a row, and some cause may be mostly harmless.
     for place, kind in enumerate(kinds):

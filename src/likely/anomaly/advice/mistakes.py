@@ -81,7 +81,7 @@ def _cheapest_cut(odd: Floats, normal_rows: float, costs: Costs) -> float:
 
 
 def _moved(model: AnomalyModel, odd: Floats, rows: float, goal: float) -> tuple[float, str] | None:
-    """A threshold that reaches `goal`, and its option. Each of `odd` has `rows` normal rows."""
+    """A threshold that reaches `goal`, and its option. `rows` are normal for each anomaly."""
     if model.facts.threshold_from != "labels":
         return _budget_option(model, goal)
     lower = goal < model.threshold_rarity
@@ -116,15 +116,14 @@ def miss_advice(model: AnomalyModel, survey: Survey) -> list[Piece]:
         text += f" {who} no higher than many normal rows: that takes a new column, not a threshold."
     if not len(near):
         return [Piece("misses", text)]
-    goals = near[[len(near) // 2, -1]] - 0.03
-    if not (moved := next(filter(None, (_moved(model, rarities, rows, g) for g in goals)), None)):
-        text += f" To catch even one more would take over {_COSTS[-1]} false alarms."
-        return [Piece("misses", text)]
+    moves = (_moved(model, rarities, rows, goal) for goal in near[[len(near) // 2, -1]] - 0.03)
+    if not (moved := next((m for m in moves if m and m[0] > _LOOKS_NORMAL - 0.1), None)):
+        return [Piece("misses", f"{text} A lower threshold would add too many false alarms.")]
     more = round((missed > moved[0]).sum() * weight)
     alarms = round(survey.normal.total * (10 ** -moved[0] - model.facts.share))
     text += (
         f" Flagging from an anomaly score of {moved[0]:.1f} would catch {more:,} more, for about "
-        f"{counted(max(alarms, 1), 'more false alarm')}."
+        f"{counted(max(alarms, 1), 'more false alarm')} in as many new rows."
     )
     return [Piece("misses", text, moved[1])]
 

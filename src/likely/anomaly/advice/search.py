@@ -99,9 +99,10 @@ class _Screen:
             names, codes = self._groups
             sums = sums_by(codes, len(names), np.column_stack([np.where(usual, values, 0), usual]))
             values = values - padded(sums[:, 0] / np.maximum(sums[:, 1], 1), np.nan)[codes]
-        order = np.argsort(np.where(present, values, np.inf))
-        below = np.empty(len(values))
-        below[order] = np.cumsum(usual[order]) - usual[order]
+        # The rank of a tie must not depend on the order of the rows, which tells their labels.
+        distinct, places = np.unique(np.where(present, values, np.inf), return_inverse=True)
+        counts = np.bincount(places, usual, len(distinct))
+        below = (counts.cumsum() - counts / 2)[places] - usual / 2
         beyond = np.minimum(below, usual.sum() - usual - below)
         return np.where(present, np.log10(usual.sum() / (2 * beyond + 1)), 0)
 

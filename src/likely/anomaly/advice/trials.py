@@ -144,7 +144,7 @@ def _against_the_default(trials: Trials, default: Outcome) -> list[Piece]:
         f"The default model does better than this Gaussian: average precision "
         f"{default.precision:.2f} against {trials.base.precision:.2f}, {trials.where_measured()}."
     )
-    return [Piece("model", text, option("model", "auto"))]
+    return [Piece("default model", text, option("model", "auto"))]
 
 
 def rival_advice(trials: Trials) -> list[Piece]:
