@@ -108,12 +108,12 @@ def main() -> None:
         folder = Path(name)
         print_table(
             "A CSV file to numbers, categories and times (the peers are told its form)",
-            ["file", "likely", "pandas", "Polars alone", "against pandas (goal 2x)"],
+            ["file", "likely", "pandas", "Polars alone", "against pandas (goal: 2x)"],
             reading_rows(folder),
         )
         print_table(
             "Writing 200,000 rows",
-            ["format", "likely", "pandas", "against pandas (goal 2x)"],
+            ["format", "likely", "pandas", "against pandas (goal: 2x)"],
             writing_rows(folder),
         )
         if sys.platform == "linux":

@@ -25,6 +25,7 @@ FRAME = pl.DataFrame(
     [
         ("a / b", [0.5, 2]),
         ('power(A, 2) / "net mbps"', [2, 2]),
+        ("net_mbps * 2", [1, 16]),
         ("log(a) > 1", [False, True]),
         ("in_stock and a < 50", [True, False]),
         ("not in_stock or brand == 'Acme'", [True, True]),

@@ -10,6 +10,7 @@ from itertools import pairwise
 import polars as pl
 
 from likely._forks import require_polars_threads
+from likely.data.names import by_folded_name, folded
 from likely.errors import LikelyError, listed
 
 MAX_LENGTH = 4000
@@ -55,11 +56,6 @@ _SYMBOLS = frozenset("+ - * / % ( ) , < > = <= >= <> != ==".split())
 def _refusal(text: str, what: str, cause: str) -> LikelyError:
     shown = text if len(text) <= 80 else text[:77] + "..."
     return LikelyError(f'Cannot use "{shown}" as {what}: {cause}')
-
-
-def _column(name: str, columns: Sequence[str]) -> str | None:
-    matches = [column for column in columns if column.casefold() == name.casefold()]
-    return name if name in matches else matches[0] if len(matches) == 1 else None
 
 
 @dataclass
@@ -112,12 +108,14 @@ def _steps(words: Sequence[str]) -> int:
 def _checked_sql(text: str, columns: Sequence[str], times: Sequence[str]) -> str:
     """The expression rebuilt from allowed words alone, so Polars never sees a subquery."""
     tokens = [(str(m.lastgroup), m[str(m.lastgroup)]) for m in _TOKEN.finditer(text)]
+    loosely = by_folded_name(columns)
     words, depth, operators, after_time = [""], 0, 0, False
     for (kind, token), (next_kind, following) in zip(tokens, [*tokens[1:], ("", "")], strict=True):
         lower = token.lower()
         is_call = kind == "word" and following == "(" and lower not in _KEYWORDS
         name = token[1:-1].replace('""', '"') if kind == "quoted" else token
-        column = _column(name, columns) if kind in ("word", "quoted") else None
+        column = name if name in columns else loosely.get(folded(name))
+        column = column if kind in ("word", "quoted") else None
         if kind == "word" and lower in _KEYWORDS:  # as in `as date`, `date '..'` and `year from`
             keyword = (
                 words[-1].lower() == "as" or next_kind == "text" or following.lower() == "from"
