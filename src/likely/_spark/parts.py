@@ -30,6 +30,7 @@ Result = TypeVar("Result")
 PARTITION_STEP = 2**40  # between the positions of the first rows of two partitions
 _FAN_IN = 4  # results that one process holds at a time
 _SAMPLE_CELLS, _SAMPLE_ROWS = 1_000_000, (1000, 100_000)
+_HEAD_ROWS = 10_000
 _FAILED = -(2**62)  # added to the number of a parcel that holds an error
 _SAMPLE_NAME = f"a sample of {NAME}"
 
@@ -52,7 +53,7 @@ class SparkParts:
         low, high = _SAMPLE_ROWS
         return max(low, min(high, _SAMPLE_CELLS // max(len(self.frame.columns), 1)))
 
-    @property
+    @cached_property
     def share(self) -> float:
         """Of the rows that are in `sample`."""
         return min(1.0, self._most_rows / max(self.height, 1))
@@ -63,6 +64,10 @@ class SparkParts:
             return self._maker.table(self.frame.toArrow())
         rows = self.frame.sample(fraction=self.share, seed=self._seed % 2**63)
         return self._maker.table(rows.toArrow(), _SAMPLE_NAME)
+
+    def head(self) -> Table:
+        """The first rows, which cost no pass over the frame."""
+        return self._maker.table(self.frame.limit(_HEAD_ROWS).toArrow())
 
     def tables(self) -> Iterator[Table]:
         """A sample of the whole frame, then rows for each column that is blank all through it."""

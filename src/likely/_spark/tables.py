@@ -77,7 +77,7 @@ class TableMaker:
     def tables(
         self, batches: Batches, columns: list[int] | None = None
     ) -> Iterator[tuple[pa.Table, Table, int]]:
-        """A partition's runs of rows, each with a table of these columns and its first row's place."""
+        """A partition's runs of rows, each with a table of these columns and its first place."""
         first, name = 0, f"partition {partition_number()} of {NAME}"
         for rows in runs_of(batches):
             yield rows, self.table(rows.select(columns) if columns else rows, name, first), first

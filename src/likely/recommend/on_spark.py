@@ -48,15 +48,13 @@ def fit(
     frame: DataFrame, given: Columns, items: Any, users: Any, settings: Settings, evaluate: bool
 ) -> RecommenderState:
     source = SparkEvents(frame, lambda table: find_columns(table, given, settings.implicit))
-    sample, implicit, guessed = source.sample, settings.implicit, False
-    if implicit is None and len(sample.values):
-        implicit, guessed = counts_or_ratings(sample.columns.rating or "", sample.values)
-    events, repeats = source.gathered(add_up=bool(implicit))
-    pairs, origin = fitting.prepared(events, settings._replace(implicit=implicit))
+    # Where only the values tell counts from ratings, they must come as they are.
+    counts, guessed = counts_or_ratings(source.sample.columns.rating or "", np.ones(1))
+    add_up = counts and not guessed if settings.implicit is None else settings.implicit
+    events, repeats = source.gathered(add_up)
+    pairs, origin = fitting.prepared(events, settings)
     del events
-    origin = dataclasses.replace(
-        origin, guessed=guessed or origin.guessed, repeats=repeats + origin.repeats
-    )
+    origin = dataclasses.replace(origin, repeats=repeats + origin.repeats)
     learner = partial(fit_als_on_spark, frame.sparkSession) if settings.model == "als" else None
     return fitting.fit(pairs, origin, items, users, settings, evaluate, learner)
 

@@ -12,7 +12,7 @@ from likely._spark.parts import SparkParts
 from likely._spark.tables import NAME, column
 from likely.data.ids import IdColumn
 from likely.data.table import Table
-from likely.errors import LikelyError, counted, listed
+from likely.errors import LikelyError, counted, listed, option
 from likely.recommend.columns import Columns
 from likely.recommend.events import Events, read_events
 from likely.recommend.interactions import merge_repeats
@@ -28,7 +28,12 @@ class SparkEvents:
         learned: Mapping[str, str] | None = None,
     ) -> None:
         self._parts = SparkParts(frame, learned)
-        self.sample = read_events(self._parts.sample, choose)
+        table = self._parts.head()
+        columns = choose(table)
+        if any(table.cells(name).dtype == pl.String for name in columns[2:] if name):
+            table = self._parts.sample  # the first dates may not show if the day comes first
+        self.sample = read_events(table, lambda _: columns)
+        self._learned = {**table.learned, **table.spellings}
 
     def gathered(self, add_up: bool) -> tuple[Events, int]:
         """And how many repeats of a pair the executors have added up, if they were to."""
@@ -44,8 +49,7 @@ class SparkEvents:
             read = len(events.values)
             return compact, table.height - read, read - len(compact.values)
 
-        learned = {**self._parts.sample.learned, **self.sample.spellings}
-        results = list(SparkParts(frame, learned).each(work)) or [(self.sample, 0, 0)]
+        results = list(SparkParts(frame, self._learned).each(work)) or [(self.sample, 0, 0)]
         runs, blanks, repeats = zip(*results, strict=True)
         notes = []
         if blank := sum(blanks):
@@ -58,7 +62,7 @@ class SparkEvents:
             np.concatenate([run.times for run in runs]) if columns.time else None,
             columns,
             name=NAME,
-            spellings=learned,
+            spellings=self._learned,
             notes=notes,
             unused=self.sample.unused,
         )
@@ -72,10 +76,11 @@ def _with_repeats_together(
     pair = [column(name) for name in names]
     pairs = frame.select(*pair).distinct().count() if add_up else height
     if pairs > MOST_PAIRS:
+        what = "pairs of a user and an item" if add_up else "rows"
         raise LikelyError(
-            f"The Spark frame has {pairs:,} pairs of a user and an item, and the limit is "
-            f"{MOST_PAIRS:,}, since a model holds who has what. Keep the recent events, or a "
-            "sample of the users."
+            f"The Spark frame has {pairs:,} {what}, and the limit is {MOST_PAIRS:,}, since a "
+            "model holds who has what. Keep the recent events, or a sample of the users."
+            + ("" if add_up else f" In a fit with {option('implicit', True)}, repeats count once.")
         )
     return frame.repartition(pair[0]).sortWithinPartitions(*pair)
 

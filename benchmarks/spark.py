@@ -1,0 +1,109 @@
+"""ALS against MLlib's on a cluster of two executors, and the detector against one machine."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pyspark.ml.recommendation import ALS
+from pyspark.sql import SparkSession
+
+import likely
+from benchmarks.cluster import local_cluster
+from benchmarks.large_files import made_up_metrics
+from benchmarks.measure import duration, print_table
+
+RATINGS, RANK, SWEEPS = 4_000_000, 15, 10
+# Penalty and blocks: MLlib's defaults, and a tuned pair. Its better time and RMSE count.
+_MLLIB_SETTINGS = ((0.1, 10), (0.05, 2))
+
+
+def made_up_ratings(rows: int, users: int = 60_000, items: int = 12_000) -> pl.DataFrame:
+    """Stars from biases and 12 tastes of falling weight, with uneven activity and popularity."""
+    rng = np.random.default_rng(0)
+    user, item = (
+        rng.choice(
+            count, int(rows * 1.15), p=(weights := rng.lognormal(0, spread, count)) / weights.sum()
+        )
+        for count, spread in ((users, 0.9), (items, 1.5))
+    )
+    stars = 3.5 + rng.normal(0, 0.4, users)[user] + rng.normal(0, 0.45, items)[item]
+    for weight in 0.35 / np.sqrt(np.arange(1, 13)):
+        stars += weight * rng.normal(size=users)[user] * rng.normal(size=items)[item]
+    stars = (stars + rng.normal(0, 0.7, len(user))).round().clip(1, 5)
+    frame = pl.DataFrame({"user": user, "item": item, "rating": stars})
+    frame = frame.unique(["user", "item"], maintain_order=True).head(rows)
+    return frame.cast({"user": pl.Int32, "item": pl.Int32, "rating": pl.Float32})
+
+
+def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return work(*arguments), time.perf_counter() - start
+
+
+def on_disk(frame: pl.DataFrame, path: Path) -> str:
+    frame.write_parquet(path, row_group_size=100_000)
+    return str(path)
+
+
+def als_lines(spark: SparkSession, folder: Path) -> Iterator[list[str]]:
+    rows = made_up_ratings(RATINGS + 100_000)
+    train, test = rows[:RATINGS], rows[RATINGS:]
+    test = test.join(train, on="user", how="semi").join(train, on="item", how="semi")
+    ratings = spark.read.parquet(on_disk(train, folder / "train.parquet"))
+    pairs = spark.read.parquet(on_disk(test, folder / "test.parquet"))
+
+    def rmse(predicted: Any, name: str) -> float:
+        error = f"sqrt(avg(pow(least(greatest({name}, 1), 5) - rating, 2)))"
+        return float(predicted.selectExpr(error).collect()[0][0])
+
+    def mllib(penalty: float, blocks: int, sweeps: int = SWEEPS) -> ALS:
+        als = ALS(rank=RANK, maxIter=sweeps, regParam=penalty, seed=0)
+        return als.setNumBlocks(blocks)
+
+    def ours(sweeps: int = SWEEPS) -> likely.Recommender:
+        return likely.Recommender("als", factors=RANK, iterations=sweeps)
+
+    for estimator in (mllib(0.1, 2, 2), ours(2)):
+        estimator.fit(pairs)  # starts the workers, and lets both compilers do their work
+    theirs, mine = [], []
+    for penalty, blocks in _MLLIB_SETTINGS:
+        model, seconds = timed(mllib(penalty, blocks).fit, ratings)
+        theirs.append((rmse(model.transform(pairs), "prediction"), seconds))
+        recommender, seconds = timed(ours().fit, ratings)
+        mine.append((rmse(recommender.annotate(pairs), "predicted"), seconds))
+    (their_rmse, their_time), (my_rmse, my_time) = np.min(theirs, axis=0), np.min(mine, axis=0)
+    yield [
+        *("fit", duration(my_time), duration(their_time), f"{their_time / my_time:.1f}x"),
+        *(f"{my_rmse:.4f}", f"{their_rmse:.4f}"),
+    ]
+
+
+def exhaust(frame: Any) -> None:
+    frame.write.format("noop").mode("overwrite").save()
+
+
+def detector_lines(spark: SparkSession, folder: Path) -> Iterator[list[str]]:
+    path = on_disk(made_up_metrics(RATINGS), folder / "metrics.parquet")
+    detector, frame = likely.AnomalyDetector(by="host", time="timestamp"), spark.read.parquet(path)
+    exhaust(detector.fit(frame.limit(20_000)).annotate(frame.limit(20_000).repartition(2)))
+    yield ["fit", *(duration(timed(detector.fit, table)[1]) for table in (frame, path))]
+    on_spark = timed(lambda: exhaust(detector.annotate(frame)))[1]
+    yield ["annotate", duration(on_spark), duration(timed(detector.annotate, path)[1])]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder, local_cluster(2048) as spark:
+        print_table(
+            f"ALS on {RATINGS:,} made-up ratings, rank {RANK}, {SWEEPS} sweeps, two executors",
+            ["step", "likely", "MLlib", "speed (target: 2x)", "RMSE", "MLlib's best RMSE"],
+            als_lines(spark, Path(folder)),
+        )
+        print_table(
+            f"The default detector with by and time, on {RATINGS:,} rows of Parquet",
+            ["step", "two executors", "one process on the same cores"],
+            detector_lines(spark, Path(folder)),
+        )

@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+pytest.importorskip("pyspark")
+
+from likely._spark.parts import SparkParts
+
+
+def test_likely_does_not_load_pyspark_for_other_tables():
+    script = """
+import sys, likely
+likely.AnomalyDetector("independent").fit([{"x": n % 7 + 0.5} for n in range(30)])
+likely.Recommender("popular").fit({"user": [1, 2], "item": [1, 2]}).recommend()
+sys.exit("pyspark" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_many_partitions_merge_in_order_and_mostly_on_the_executors(spark):
+    rows = spark.range(0, 2000, numPartitions=20).where("id < 300 or id >= 500")
+    driver = os.getpid()
+
+    def work(table, first):
+        return table.cells("id").to_list(), [first], 0
+
+    def merge(a, b):
+        return a[0] + b[0], a[1] + b[1], a[2] + b[2] + (os.getpid() == driver)
+
+    ids, positions, merges_on_the_driver = SparkParts(rows).fold(work, merge)
+    assert ids == [*range(300), *range(500, 2000)]
+    assert len(positions) == 18 and np.diff(positions).min() >= 100
+    assert merges_on_the_driver <= 3
+
+
+def test_the_first_look_is_a_bounded_sample_and_finds_a_rare_column(spark):
+    rows = spark.range(3_000_000).selectExpr("id", "if(id = 2345678, 1.5d, null) as rare")
+    sample, *others = SparkParts(rows).tables()
+    ids = sample.cells("id")
+    assert 95_000 < len(ids) < 105_000
+    assert abs(ids.mean() - 1_500_000) < 20_000
+    assert sample.cells("rare").count() == 0
+    assert [table.cells("rare").to_list() for table in others] == [[1.5]]
+
+
+def test_times_are_in_the_sessions_zone_in_the_sample_and_on_the_executors(spark):
+    spark.conf.set("spark.sql.session.timeZone", "Asia/Kolkata")
+    try:
+        parts = SparkParts(spark.sql("select timestamp'2025-03-01 09:00:00' as at"))
+        seen = parts.fold(lambda table, _: table.times("at", local=True), pl.Series.append)
+        assert seen.equals(parts.sample.times("at", local=True))
+        assert seen.dt.hour().to_list() == [9]
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", "UTC")
