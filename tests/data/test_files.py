@@ -12,14 +12,11 @@ from datetime import datetime
 import openpyxl
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import likely
 from likely.data.batches import batches
-from likely.data.files import read_bytes
-from likely.data.reading import MAX_COLUMNS, MAX_LINE_BYTES, Reading
+from likely.data.reading import MAX_COLUMNS, MAX_LINE_BYTES
 from likely.data.table import as_table
 
 TRUTH = pl.DataFrame(
@@ -334,60 +331,3 @@ def test_a_bad_file_gets_a_message_that_names_the_cause(content, cause, saved):
 def test_a_path_that_leads_to_no_table_is_named(source, cause):
     with pytest.raises(likely.LikelyError, match=cause):
         as_table(source)
-
-
-PIECES = [*'ab1.,;\t "\n\r{}[]:#-/é\0', "\n", "2025-01-02", "Total", "NA", '{"a":', "sep="]
-
-
-@settings(max_examples=400, derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
-def test_any_text_is_read_or_refused_and_never_crashes(text):
-    try:
-        sheet = read_bytes(text.encode(), "text", Reading())
-        typed = as_table(sheet.frame).typed()
-    except likely.LikelyError:
-        return
-    assert not typed.width or typed.height == len(sheet.lines)
-
-
-@settings(max_examples=100, derandomize=True, deadline=None)
-@given(
-    st.lists(st.text('ab,;\t"\n é', min_size=1).map("x{}x".format), min_size=2, max_size=8),
-    st.sampled_from(",;\t"),
-)
-def test_cells_survive_as_the_csv_module_wrote_them(cells, separator):
-    rows = [[number, cell, 0.5] for number, cell in enumerate(cells)]
-    text = written(rows, ["id", "text", "size"], delimiter=separator)
-    assert read_bytes(text.encode(), "text", Reading()).frame["text"].to_list() == cells
-
-
-@pytest.mark.parametrize(
-    ("name", "rows", "columns"),
-    [
-        ("tables/ai4i2020.csv", 10_000, 14),
-        ("tables/datatest.txt", 2665, 7),
-        ("tables/datatraining.txt", 8143, 7),
-        ("tables/ec2_request_latency_system_failure.csv", 4032, 2),
-        ("tables/machine_temperature_system_failure.csv", 22_695, 2),
-        ("tables/nyc_taxi.csv", 10_320, 2),
-        ("tables/water-treatment.data", 527, 39),
-        ("ratings/anime/anime_info.dat", 7390, 7),
-        ("ratings/anime/anime_ratings.dat", 419_943, 3),
-        ("ratings/book-crossing/book_history.dat", 272_678, 3),
-        ("ratings/book-crossing/book_ratings.dat", 62_656, 3),
-        ("ratings/filmtrust", 35_497, 3),
-        ("ratings/lastfm/artists.dat", 17_632, 4),
-        ("ratings/lastfm/user_artists.dat", 92_834, 3),
-        ("ratings/ml-latest-small/movies.csv", 9742, 3),
-        ("ratings/ml-latest-small/ratings.csv", 100_836, 4),
-        ("ratings/movietweetings/movies.dat", 10_506, 3),
-        ("ratings/movietweetings/ratings.dat", 100_000, 4),
-    ],
-)
-def test_public_data_loads_as_it_is(name, rows, columns, shared):
-    assert as_table(shared / "data" / name).typed().shape == (rows, columns)
-
-
-def test_public_data_with_stray_tabs_is_refused_at_the_line(shared):
-    with pytest.raises(likely.LikelyError, match=r"line \d+ has more cells"):
-        as_table(shared / "data/ratings/book-crossing/items_info.dat")

@@ -108,11 +108,11 @@ def _is_scale(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
         numbers = np.array([[float(cells[index]) for index in valued] for cells in rows])
     except ValueError:
         return False
-    rising, whole = (np.diff(numbers) > 0).all(axis=1), numbers % 1 == 0
+    rising, whole = [(np.diff(cells) > 0).all() for cells in numbers], numbers % 1 == 0
     if len(valued) < 3 or len(rows) < 3 or not rising[0]:
         return False
     return bool(
-        (whole[0].all() and not whole[1:].any()) or (len(valued) > 9 and not rising[1:].any())
+        (whole[0].all() and not whole[1:].any()) or (len(valued) > 9 and not any(rising[1:]))
     )
 
 
