@@ -83,7 +83,9 @@ def fleet():
         detector = likely.AnomalyDetector(by="host", time="timestamp")
 
         def a_forest_for_each_host() -> None:
-            for rows in pl.read_csv(paths[1]).drop("timestamp").partition_by("host", include_key=False):
+            for rows in (
+                pl.read_csv(paths[1]).drop("timestamp").partition_by("host", include_key=False)
+            ):
                 IsolationForest(random_state=0).fit(rows.fill_null(strategy="mean").to_numpy())
 
         fits = (lambda path=path: detector.fit(path) for path in paths)

@@ -58,7 +58,8 @@ def test_scan_reads_standard_input(normal_table, likely_command):
         ("fit gone.csv -o old.likely", "gone.csv"),
         (
             "fit typo.csv -o old.likely",
-            'line 8: "1.2O" in column x2 is not a number. Correct it, or leave the column out with --ignore x2.',
+            'line 8: "1.2O" in column x2 is not a number. '
+            "Correct it, or leave the column out with --ignore x2.",
         ),
         ("fit good.csv -o old.likely --model forest", "--model forest is unknown"),
         ("fit good.csv -o old.likely --feature x1/x2", "has no name"),

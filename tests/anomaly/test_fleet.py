@@ -249,3 +249,9 @@ def test_update_keeps_what_labels_chose(normal_table):
     fresh = normal_table(2).with_columns(col("x1") + 5 * odd)
     before = detector.is_anomaly(fresh)
     assert (detector.update(normal_table(1)).is_anomaly(fresh) != before).sum() <= 4
+
+
+def test_example_is_a_normal_row_and_none_of_the_history(detector, fleet):
+    example = detector.example()
+    assert list(example) == fleet(0).columns and example["cpu"] not in fleet(0)["cpu"]
+    assert detector.anomaly_score([example])[0] < 0.5

@@ -152,7 +152,7 @@ def score_rows(
     constant: float,
     out: Floats,
 ) -> int:
-    """The negative log density of each row; NaN for a row with a blank. Returns how many those are."""
+    """Each row's negative log density, or NaN if it has a blank. Returns the number of those."""
     width, lanes = rows.shape[1], tiles.shape[2]
     z = np.zeros((BLOCK, width), tiles.dtype)
     distances = np.empty((BLOCK, tiles.shape[0] * lanes), tiles.dtype)

@@ -71,9 +71,10 @@ def flatten(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, pl.DataFrame):
         value.write_parquet(buffer := io.BytesIO(), compression="lz4", statistics=False)
         return {"frame": stored(np.frombuffer(buffer.getvalue(), np.uint8))}
-    if _RECORDS.get(type(value).__name__) is not type(value):
+    kind: Any = type(value)
+    if kind not in _RECORDS.values():
         raise TypeError(f"a model file cannot hold a {type(value).__name__}")
-    fields = {f.name: flatten(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
+    fields = {f.name: flatten(getattr(value, f.name), arrays) for f in dataclasses.fields(kind)}
     return {"record": type(value).__name__, "fields": fields}
 
 
@@ -87,7 +88,7 @@ def rebuild(tree: Any, arrays: Arrays) -> Any:
         case {"dict": pairs}:
             return dict(rebuild(pairs, arrays))
         case {"array": key}:
-            return np.require(arrays[key], requirements="CAW")
+            return np.require(arrays[key], requirements=["C", "A", "W"])
         case {"series": frame}:
             return rebuild(frame, arrays).to_series()
         case {"frame": key}:

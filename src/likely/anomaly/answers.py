@@ -16,9 +16,9 @@ def scored_table(model: AnomalyModel, table: Table, n_jobs: int | None) -> tuple
 
 
 def _on_some_rows(name: str, height: int, rows: Ints, words: Texts) -> pl.Series:
-    cells = pl.Series(name, [*words.tolist(), None], pl.String)
     if height == 1:
-        return cells if not len(rows) else cells[:1]
+        return pl.Series(name, words.tolist() or [None], pl.String)
+    cells = pl.Series(name, [*words.tolist(), None], pl.String)
     places = np.full(height, len(rows), np.uint32)
     places[rows] = np.arange(len(rows))
     return cells.gather(places)

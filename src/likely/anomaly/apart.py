@@ -29,11 +29,6 @@ class Apart:
         with np.errstate(invalid="ignore", over="ignore"):
             return np.where(np.isnan(offsets), 0, offsets) @ self.direction[used] > self.cut
 
-    @property
-    def is_relative(self) -> bool:
-        """Whether the column lies apart only for what the other columns hold."""
-        return np.count_nonzero(self.direction) > 1
-
     def check(self) -> None:
         require(0 <= self.column < len(self.centre) == len(self.direction), "a group's column")
 

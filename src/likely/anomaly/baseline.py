@@ -10,6 +10,7 @@ import polars as pl
 from likely._kernels.jit import Flags, Floats, Ints
 from likely._model.records import record, require
 from likely.anomaly.categories import Category, blank_cells, fit_category, moves_measurements
+from likely.anomaly.fences import column_quantiles
 from likely.anomaly.norms import Expected, Norms, fit_norms
 from likely.anomaly.readings import Readings, random_keys
 from likely.anomaly.scales import (
@@ -102,6 +103,7 @@ class Baseline:
     def counted(self) -> Ints:
         return np.flatnonzero(self.scales.counted) if self.scales else np.zeros(0, np.int64)
 
+    @np.errstate(over="ignore")
     def residuals(self, readings: Readings) -> Residuals:
         if self.scales is None:
             plain = Residuals(readings.numbers, readings.numbers)
@@ -219,7 +221,9 @@ def _choose_scales(readings: Readings, has_groups: bool, n_jobs: int | None) -> 
     found = _fit_effects(both, few, np.zeros(both.shape[1], bool), n_jobs)[2]
     assert found.deviation is not None
     # Heavy tails, so that past incidents do not decide.
-    own, other = np.hsplit(np.log(found.deviation) + 10.5 * np.log1p(found.standard**2 / 20), 2)
+    own, other = np.hsplit(
+        np.log(found.deviation) + 21 * np.log(np.hypot(found.standard, 20**0.5)), 2
+    )
     gains = np.nan_to_num(own - other - logged - np.log(logs.floor[tried]))
     better = np.zeros_like(tried)
     better[tried] = np.clip(gains, -10, 10).mean(axis=0) > 0.01
@@ -236,8 +240,8 @@ def _fit_categories(baseline: Baseline, readings: Readings, standard: Floats) ->
         for k in range(first, len(found))
     ]
     if baseline.scales is None and standard.size:
-        spread = np.nanstd(standard, axis=0)
-        standard = (standard - np.nanmean(standard, axis=0)) / np.where(spread > 0, spread, 1)
+        low, middle, high = column_quantiles(standard, [0.16, 0.5, 0.84])
+        standard = (standard - middle) / np.where(high > low, (high - low) / 2, np.inf)
     dense = np.delete(standard, baseline.counted, axis=1)
     kinds = [shape_kinds(dense, column, len(names)) for names, column in found]
     shapes = [Shape(k, found[k][0], kind) for k, kind in enumerate(kinds) if kind is not None]

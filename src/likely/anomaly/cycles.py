@@ -121,7 +121,7 @@ def _curves_by_owner(
         column = np.where(present, column, 0)
         totals = (np.bincount(cell, part, math.prod(shape)) for part in (column, present))
         sums, counts = (total.astype(np.float32).reshape(shape) for total in totals)
-        squares = np.bincount(owner, column**2, owners)
+        squares = np.bincount(owner, column**2, owners).astype(float)
         for part in (sums, counts, squares) if pooled else ():
             part[WHOLE] = part.sum(axis=0)
         step = max(1, _CELLS_AT_ONCE // 8 // (days * shape[2]))

@@ -1,5 +1,6 @@
 """The default density: a weighted mean of the negative log densities of a few mixtures."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
@@ -102,7 +103,7 @@ def fit_density(rows: Floats, trusted: Flags, n_jobs: int | None) -> Density:
         core = _lowest(rows, np.einsum("ij,ij->i", z, z), _CORE_SHARE)
         return fit_mixture(core, normal_scores(core), 32, 1e-2, tails=20)
 
-    jobs = [
+    jobs: list[Callable[[], Mixture]] = [
         partial(fit_mixture, rows, plain, components, 1e-4, _FINE_TAILS),
         partial(fit_mixture, rows, bell, components, 1e-4, _FINE_TAILS),
         fit_core,

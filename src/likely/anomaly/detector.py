@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -12,9 +13,11 @@ from likely._kernels.jit import Flags, Floats, Ints
 from likely._model.estimator import Estimator
 from likely._spark import is_spark
 from likely.anomaly.answers import annotations, fault_lines
-from likely.anomaly.fitting import NO_ANOMALIES, fit_model
+from likely.anomaly.example import typical_row
+from likely.anomaly.fitting import NO_ANOMALIES, fit_model, giveaway_warnings
 from likely.anomaly.incidents import incident_lines
-from likely.anomaly.inputs import history_parts, labelled_rows, new_parts, typical_row, wide_table
+from likely.anomaly.inputs import history_parts, labelled_rows, new_parts, wide_table
+from likely.anomaly.large_incidents import incidents_of_files
 from likely.anomaly.learning import with_facts, with_flagged_share
 from likely.anomaly.metrics import evaluation
 from likely.anomaly.model import AnomalyModel, Scored
@@ -132,9 +135,11 @@ class AnomalyDetector(Estimator[AnomalyModel]):
             return self
         if labels.all():
             raise LikelyError(f"{meaning} That leaves no normal row to tune on. Add some.")
+        leaks = giveaway_warnings(model.layout, readings.take(~labels), readings.take(labels))
+        notes = list(dict.fromkeys(notes + leaks))
         model = with_facts(tuned_on(model, readings, labels, costs, self.n_jobs), notes=notes)
         self._state = with_flagged_share(dataclasses.replace(model, meaning=meaning), self.n_jobs)
-        _say(table.notes)
+        _say(table.notes + leaks)
         return self
 
     def update(self, table: Any, *, half_life: Any = None) -> Self:
@@ -188,6 +193,11 @@ class AnomalyDetector(Estimator[AnomalyModel]):
 
     def incidents(self, table: Any) -> Any:
         """Runs of flagged rows, and shifts that last: group, start, end, rows, peak, reason."""
+        layout = self._fitted.layout
+        if layout.by and not layout.metric and isinstance(table, str | os.PathLike):
+            lines, notes = incidents_of_files(self._fitted, table, self.n_jobs)
+            _say(notes)
+            return lines
         table = self._table(table)
         lines = incident_lines(self._fitted, table, self.n_jobs)
         _say(table.notes)
@@ -216,7 +226,18 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         return float(self.evaluate(table, y)["average_precision"])
 
     def summary(self) -> str:
-        return summarise(self._fitted)
+        from likely.anomaly.advice import quick_advice
+
+        return "\n".join([summarise(self._fitted), *quick_advice(self._fitted)])
+
+    def advise(self, table: Any, y: Any = None) -> Any:
+        """What to try next, each piece with the option to pass: topic, advice, option."""
+        from likely.anomaly.advice import advise
+
+        if isinstance(table, str | os.PathLike):
+            return advise(self._fitted, table, y, self._settings())
+        table = self._table(table)
+        return table.like(advise(self._fitted, table, y, self._settings()))
 
     def example(self) -> dict[str, Any]:
         """A typical row, with the columns that scoring needs."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from likely._kernels.jit import Floats, Ints
 from likely._kernels.threads import over_ranges
+from likely.anomaly.categories import blank_cells
 from likely.anomaly.density import BELL, CORE, FINE, GAUSSIAN, MEMBERS
 from likely.anomaly.mixture import Mixture
 from likely.anomaly.model import AnomalyModel, Scored
@@ -71,6 +72,10 @@ def _blame(model: AnomalyModel, scored: Scored, rows: Ints) -> tuple[Ints, Float
     found, width = scored.residuals, len(dense_columns(model))
     z = found.z[rows]
     surprises = np.zeros((len(rows), 0)) if found.surprises is None else found.surprises[rows]
+    present = np.hstack(
+        [~np.isnan(scored.readings.numbers[rows][:, model.baseline.counted])]
+        + [~blank_cells(cells.gather(rows))[:, None] for cells in scored.readings.labels]
+    )
     urgency = np.zeros((len(rows), width + surprises.shape[1]))
     if found.unseen is not None:
         urgency[:, -found.unseen.shape[1] :] = _UNSEEN * found.unseen[rows]
@@ -87,7 +92,7 @@ def _blame(model: AnomalyModel, scored: Scored, rows: Ints) -> tuple[Ints, Float
         active, surprise, scores = active[going_on], surprise[going_on], scores[going_on]
         if not len(active):
             break
-        own = np.where(surprises[active] > 0, surprises[active], -np.inf)
+        own = np.where(present[active], surprises[active], -np.inf)
         reliefs = np.hstack([_reliefs(model, z[active], surprise, scores, width), own])
         reliefs = np.where(urgency[active] > 0, urgency[active], reliefs)
         worth_it = (reliefs.max(axis=1) > _LEAST_RELIEF) | (rank == 0)

@@ -9,6 +9,7 @@ import numpy as np
 from likely._kernels.jit import Flags
 from likely._kernels.threads import single_threaded_blas
 from likely.anomaly.density import Density
+from likely.anomaly.every_row import moments_of_every_row
 from likely.anomaly.gathering import (
     Gathered,
     gather,
@@ -32,7 +33,7 @@ from likely.anomaly.metrics import Costs
 from likely.anomaly.model import AnomalyModel, Cluster
 from likely.anomaly.moments import Moments
 from likely.anomaly.parts import Parts
-from likely.anomaly.readings import Readings
+from likely.anomaly.readings import Readings, Sample
 from likely.anomaly.roles import find_layout
 from likely.anomaly.settings import Settings
 from likely.anomaly.tally import Tally
@@ -90,28 +91,30 @@ def exact_statistics(model: AnomalyModel, readings: Readings, n_jobs: int | None
     return textbook_moments(z, model.kind == "multivariate", n_jobs, model.moments)
 
 
-def merged_moments(first: Moments | None, second: Moments | None) -> Moments | None:
-    return first.merged(second) if first and second else first or second
-
-
 def with_moments(model: AnomalyModel, moments: Moments) -> AnomalyModel:
     density = Density([fit_gaussian(moments)], np.ones(1))
     return dataclasses.replace(model, moments=moments, density=density)
 
 
 def _from_every_row(
-    model: AnomalyModel, parts: Parts, normal_rows: Callable[[Table], Readings], n_jobs: int | None
+    model: AnomalyModel,
+    sample: Sample,
+    parts: Parts,
+    normal_rows: Callable[[Table], Readings],
+    n_jobs: int | None,
 ) -> AnomalyModel:
     """The levels of groups, and a textbook Gaussian, do not rest on the sample."""
-    if model.layout.by:
+    if model.layout.by and not sample.is_whole:
         baseline = model.baseline
         tally = parts.fold(lambda table, _: baseline.tally(normal_rows(table)), Tally.merged)
         model = dataclasses.replace(model, baseline=baseline.with_tally(tally))
-    if model.moments is None:
+    full, rows = model.kind == "multivariate", round(sample.total)
+    if not model.moments or (
+        sample.is_whole and not (full and np.isnan(sample.readings.numbers).any())
+    ):
         return model
-    moments = parts.fold(
-        lambda t, _: exact_statistics(model, normal_rows(t), n_jobs), merged_moments
-    )
+    residuals = model.baseline.residuals
+    moments = moments_of_every_row(parts, lambda t: residuals(normal_rows(t)).z, rows, full, n_jobs)
     return with_moments(model, moments) if moments else model
 
 
@@ -132,6 +135,12 @@ def _warnings(model: AnomalyModel, gathered: Gathered) -> list[str]:
     if model.moments is not None:
         notes += singular_causes(model.moments, layout.measurements)
     return notes
+
+
+def giveaway_warnings(layout: Layout, normal: Readings, anomalies: Readings) -> list[str]:
+    from likely.anomaly.advice.giveaways import giveaway_notes  # advice builds on this module
+
+    return giveaway_notes(layout, normal, anomalies)
 
 
 def fit_model(
@@ -176,12 +185,14 @@ def fit_model(
                 skipped |= is_left_out(readings)
             return readings.take(~skipped) if skipped.any() else readings
 
-        if not sample.is_whole:
-            model = _from_every_row(model, parts, normal_rows, settings.n_jobs)
+        model = _from_every_row(model, sample, parts, normal_rows, settings.n_jobs)
         model = with_facts(model, notes=_warnings(model, gathered))
         model = dataclasses.replace(model, meaning=meaning)
         if meaning and (anomalies := gathered.sample_of(meaning.anomalous)) and anomalies.total:
-            model = with_facts(model, anomalies=round(anomalies.total))
+            notes = model.facts.notes + giveaway_warnings(
+                layout, sample.readings, anomalies.readings
+            )
+            model = with_facts(model, anomalies=round(anomalies.total), notes=notes)
             if settings.is_textbook:
                 model = textbook_tuned(model, history, anomalies.readings, costs)
             else:

@@ -27,7 +27,7 @@ def rows_follow_each_other(numbers: Floats) -> bool:
         pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
         ranks = np.sort(pairs[0]).searchsorted(pairs)
         if ranks.size and np.ptp(ranks, axis=1).all():
-            correlations.append(np.corrcoef(ranks)[0, 1])
+            correlations.append(np.corrcoef(*ranks)[0, 1])
     return bool(correlations) and bool(np.median(correlations) > 0.5)
 
 

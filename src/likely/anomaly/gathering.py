@@ -15,6 +15,7 @@ from likely.data.table import Table
 from likely.errors import counted, listed
 
 _MOST_NOTES = 20
+_INFINITE = 1e140  # past this, sums of squares overflow
 
 
 def sample_size(layout: Layout, textbook: bool) -> int:
@@ -33,7 +34,7 @@ def memory_size(layout: Layout) -> int:
 
 def without_infinities(readings: Readings) -> tuple[Readings, Ints]:
     """With each infinite cell blank, and their number in each column."""
-    infinite = np.isinf(readings.numbers)
+    infinite = (readings.numbers > _INFINITE) | (readings.numbers < -_INFINITE)
     if not infinite.any():
         return readings, np.zeros(infinite.shape[1], np.int64)
     numbers = np.where(infinite, np.nan, readings.numbers)

@@ -39,7 +39,7 @@ def gaussian_of(mean: Floats, covariance: Floats, ridge: float = 0.0) -> Mixture
     deviation = np.sqrt(covariance if covariance.ndim == 1 else covariance.diagonal())
     constant = ~(deviation > ROUNDING * np.abs(mean))
     deviation = np.where(constant, 1e-6 * np.where(mean == 0, 1, np.abs(mean)), deviation)
-    whitening = np.ones((1, width))
+    whitening: Floats = np.ones((1, width))
     if covariance.ndim == 2:
         correlation = covariance / np.outer(deviation, deviation) * np.outer(~constant, ~constant)
         np.fill_diagonal(correlation, 1 + ridge)

@@ -63,6 +63,7 @@ def examine(
     readings: Readings, layout: Layout, settings: Settings, scales: Scales | None = None
 ) -> History:
     names = layout.measurements
+    order: Ints
     if readings.times is None and rows_follow_each_other(readings.numbers):
         arrangement, order = "runs", np.arange(len(readings))
     else:

@@ -99,7 +99,9 @@ def _shift_reasons(model: AnomalyModel, scored: Scored, runs: Runs, which: Flags
     columns = np.abs(z * means).argmax(axis=1)
     own = columns[runs.incident]
     seen = standard[np.arange(len(own)), own]
-    pairs = in_reading_units(model, scored, runs.rows, own, np.column_stack([seen, 0 * seen]))
+    pairs = in_reading_units(
+        model, scored, runs.rows, own, np.column_stack([seen, np.zeros(len(seen))])
+    )
     present = np.isfinite(pairs)
     averages = sums_by(runs.incident, count, np.where(present, pairs, 0))
     averages /= np.maximum(sums_by(runs.incident, count, present), 1)

@@ -1,6 +1,5 @@
 """What the caller hands to the detector, in the form that its parts take."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from likely._kernels.jit import Flags
 from likely._spark import is_spark
 from likely.anomaly.labels import BLANK, Meaning, labels_of, meaning_of
-from likely.anomaly.layout import KEY_SEPARATOR, Layout
+from likely.anomaly.layout import Layout
 from likely.anomaly.long_tables import find_long_columns, widened
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.parts import LocalParts, Parts
@@ -90,25 +89,3 @@ def _refuse_modelled_label(layout: Layout, name: Any) -> None:
             f"The model has learned {name} as one of its columns, so it cannot be the label. "
             f"Fit again with it as the label, or with {option('ignore', [name])}."
         )
-
-
-def typical_row(model: AnomalyModel) -> dict[str, Any]:
-    """Medians and the commonest names, so that no row of the history is shown."""
-    layout, readings = model.layout, model.memory.cut(2000).readings
-    row: dict[str, Any] = dict.fromkeys(layout.needed)
-    if readings.groups is not None:
-        commonest = readings.groups.drop_nulls().mode().sort().head(1).to_list() or [""]
-        row |= dict(zip(layout.by, commonest[0].split(KEY_SEPARATOR), strict=False))
-        readings = readings.take(readings.groups.eq_missing(commonest[0]).to_numpy())
-    for j, name in enumerate(layout.columns):
-        if len(values := readings.numbers[np.isfinite(readings.numbers[:, j]), j]):
-            median, transform = np.median(values), layout.transforms.get(name)
-            row[name] = float(f"{transform.inverse(median) if transform else median:.6g}")
-    for name, category in zip(layout.categories, model.baseline.categories, strict=True):
-        row[name] = next(iter(category.commonest()), None)
-    if layout.clock and readings.times is not None and np.isfinite(readings.times).any():
-        latest = datetime.fromtimestamp(np.nanmax(readings.times[:, 0]), UTC)
-        row[layout.clock.column] = (
-            latest if layout.clock.zone else latest.replace(tzinfo=None)
-        ).isoformat()
-    return row

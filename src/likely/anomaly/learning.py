@@ -163,8 +163,8 @@ def learn_with_trials(
         past_faults=round((int((~history.usual).sum()) - history.incidents) * scale),
         past_incidents=round(history.incidents * scale),
         threshold_from=source,
-        never_negative=~(some < 0).any(axis=0),
-        whole_numbers=~(np.abs(some - np.rint(some)) > 0).any(axis=0),
+        never_negative=np.count_nonzero(some < 0, axis=0) == 0,
+        whole_numbers=np.count_nonzero(np.abs(some - np.rint(some)) > 0, axis=0) == 0,
     )
     full = settings.model == "multivariate"
     model = AnomalyModel(

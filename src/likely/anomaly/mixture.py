@@ -100,7 +100,9 @@ class Mixture:
         return component_tiles(self.means, self.whitening)
 
     @cached_property
-    def _arguments(self) -> tuple:
+    def _arguments(
+        self,
+    ) -> tuple[Floats, Floats, Floats, float, Floats, Ints, Floats, float, float]:
         lone = len(self.means) == 1
         tiles = _lone_tiles(self.means[0], self.whitening[0]) if lone else self._component_tiles
         costs, constant = self._costs

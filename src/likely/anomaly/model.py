@@ -101,7 +101,7 @@ class AnomalyModel:
         return float(self.calibration.rarity(np.array(self.threshold)))
 
     def lifted(self, residuals: Residuals) -> Flags | None:
-        lifted = None if residuals.unseen is None else residuals.unseen.any(axis=1)
+        lifted: Any = None if residuals.unseen is None else residuals.unseen.any(axis=1)
         if self.fences:
             crossed = self.fences.crossed(residuals.z)
             lifted = crossed if lifted is None else lifted | crossed

@@ -23,7 +23,7 @@ class Moments:
     @property
     def variances(self) -> Floats:
         diagonal = self.scatter[0] if len(self.scatter) == 1 else self.scatter.diagonal()
-        return diagonal / self.count
+        return diagonal / np.maximum(self.count, 1e-300)
 
     @property
     def covariance(self) -> Floats:

@@ -16,7 +16,7 @@ from likely.anomaly.groups import Effects, families_of, find_families, fit_prior
 from likely.anomaly.scales import surprise_of_counts
 from likely.anomaly.tally import Tally, numbered, padded, sums_by, tally_of
 
-_FLAT = np.zeros((1, 1))
+_FLAT: Floats = np.zeros((1, 1))
 _FAR = 5.0  # a cell this many deviations out says nothing of its group's level
 _LEAST_SPREAD = 0.25
 _MEAN_SIZE = 0.8  # of a standard normal value
@@ -105,7 +105,9 @@ def _persistence(z: Floats, near: Flags, codes: Ints, clock: Floats) -> tuple[Fl
     z = np.where(near, z, 0)
     sums, squares, count = (sums_by(blocks, blocks.max() + 1, part) for part in (z, z**2, near))
     pairs = np.maximum((count * (count - 1)).sum(axis=0), 1)
-    return np.clip((sums**2 - squares).sum(axis=0) / pairs, 0, 1), float(np.median(count))
+    return np.clip((sums**2 - squares).sum(axis=0) / pairs, 0, 1), float(
+        np.median(np.bincount(blocks))
+    )
 
 
 def _tightness(z: Floats, near: Flags) -> Floats:

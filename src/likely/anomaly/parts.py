@@ -13,7 +13,9 @@ Result = TypeVar("Result")
 
 
 class Parts(Protocol):
-    share: float  # of all rows, if the first table is a random sample; else 1
+    @property
+    def share(self) -> float:
+        """Of all rows, if the first table is a random sample; else 1."""
 
     def tables(self) -> Iterator[Table]:
         """At least one table that shows what the columns hold."""

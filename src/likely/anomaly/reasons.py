@@ -197,7 +197,8 @@ def row_notes(model: AnomalyModel, scored: Scored) -> tuple[Ints, Texts]:
         notes[more], " and ", (counts[more] - _NAMES_IN_A_NOTE).astype(TEXT), " more"
     )
     notes[counts > 0] = join(notes[counts > 0], ": scored on the other cells")
-    if new is not None and readings.groups is not None and (own := new[rows]).any():
+    if new is not None and readings.groups is not None and new.any():
+        own = np.flatnonzero(new[rows])
         who = group_names(readings.groups.gather(rows[own]))
         who = np.where(who == "", texts("is blank"), join(who, " is new"))
         fallback = join(" / ".join(layout.by) + " ", who, ": scored by a fallback")

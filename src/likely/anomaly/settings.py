@@ -71,7 +71,7 @@ def _log_epsilon(model: str, epsilon: Any, log_epsilon: Any) -> float | None:
             f"{option('epsilon')} is a threshold on a textbook density. Add "
             f"{option('model', 'multivariate')}, or set {option('false_alarms')} instead."
         )
-    if isinstance(epsilon, Real) and epsilon > 0:
+    if isinstance(epsilon, Real) and float(epsilon) > 0:
         log_epsilon = math.log(epsilon)
     if not (isinstance(log_epsilon, Real) and math.isfinite(log_epsilon)):
         raise LikelyError(

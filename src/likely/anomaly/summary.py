@@ -15,7 +15,8 @@ from likely.anomaly.settings import PERIODS, TEXTBOOK
 from likely.errors import counted, listed, option
 
 _LABEL_NAME = re.compile(
-    r"(?i)y|label|result|outcome|verdict|passed|(.*[ _])?(anomaly|outlier|fraud|failure|failed|defect)"
+    r"(?i)y|label|result|outcome|verdict|passed|"
+    r"(.*[ _])?(anomaly|outlier|fraud|failure|failed|defect)"
 )
 _SOURCES = {"budget": "from the budget of false alarms", "epsilon": "as given"}
 

@@ -87,8 +87,10 @@ def distance_from_bell(values: Floats) -> float:
     from statistics import NormalDist
 
     shares = (np.arange(200) + 0.5) / 200
+    if not np.isfinite(values).all():
+        return 1.0
     quantiles = np.quantile(values, shares)
-    if not np.isfinite(quantiles).all() or quantiles[0] == quantiles[-1]:
+    if quantiles[0] == quantiles[-1]:
         return 1.0
     bell = [NormalDist().inv_cdf(share) for share in shares]
     return 1 - float(np.corrcoef(quantiles / np.abs(quantiles).max(), bell)[0, 1]) ** 2

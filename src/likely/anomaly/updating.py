@@ -15,8 +15,9 @@ from likely.anomaly.calibration import calibrate
 from likely.anomaly.clock import DAY, HOUR, WEEK, rows_per_second
 from likely.anomaly.density import Density
 from likely.anomaly.drift import drift_notice, is_far_over_budget
+from likely.anomaly.every_row import merged_moments
 from likely.anomaly.faults import find_faults
-from likely.anomaly.fitting import exact_statistics, merged_moments, with_moments
+from likely.anomaly.fitting import exact_statistics, with_moments
 from likely.anomaly.gathering import Gathered, gather, sample_size, without_infinities
 from likely.anomaly.history import examine
 from likely.anomaly.incidents import find_runs
