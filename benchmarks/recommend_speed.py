@@ -13,14 +13,22 @@ from threadpoolctl import threadpool_limits
 
 import likely
 from benchmarks.measure import best_seconds, duration, print_table
-from benchmarks.recommend_data import RATING_SETS, load, made_up, made_up_catalogue, ndcg, rmse
+from benchmarks.recommend_data import (
+    ALL_SETS,
+    RATING_SETS,
+    load,
+    made_up,
+    made_up_catalogue,
+    ndcg,
+    rmse,
+)
 
 PENALTY, CONFIDENCE = 30.0, 4.0  # among the best settings for `implicit` on these sets
 
 
-def matrix_of(rows: pl.DataFrame, shape: tuple[int, int] | None = None) -> sparse.csr_matrix:
+def matrix_of(rows: pl.DataFrame) -> sparse.csr_matrix:
     pairs = rows.select("user", "item").unique()
-    return sparse.csr_matrix((np.ones(len(pairs), np.float32), pairs.to_numpy().T), shape)
+    return sparse.csr_matrix((np.ones(len(pairs), np.float32), pairs.to_numpy().T))
 
 
 def implicit_als(matrix: sparse.csr_matrix, factors: int) -> AlternatingLeastSquares:
@@ -83,13 +91,25 @@ def time_to_surprise() -> None:
     )
 
 
+def real_lists() -> list[list[str]]:
+    rows = []
+    for name in ALL_SETS:
+        train, _, _, genres = load(name)
+        matrix = matrix_of(train.select(pl.col("user", "item").rank("dense") - 1))
+        peer, users = implicit_als(matrix, 64), np.arange(matrix.shape[0])
+        model = likely.Recommender().fit(train, genres)
+        seconds = best_seconds(model.recommend, partial(peer.recommend, users, matrix), rounds=3)
+        rows.append([name, "auto", *compared(*seconds), "2x"])
+    return rows
+
+
 def lists() -> None:
-    everyone, single = [], []
+    everyone, single = real_lists(), []
     for items, ratings in itertools.product((5_000, 50_000), (False, True)):
         rows, catalogue = made_up(1_000_000, items, ratings=ratings), made_up_catalogue(items)
         matrix = matrix_of(rows)
         peer, users = implicit_als(matrix, 64), np.arange(matrix.shape[0])
-        data = f"{items:,} items, {'ratings' if ratings else 'purchases'}"
+        data = f"25,000 users, {items:,} items, {'ratings' if ratings else 'purchases'}"
         for name in ("auto",) if ratings else ("auto", "als"):
             model = likely.Recommender(name).fit(rows, catalogue)
             seconds = best_seconds(
@@ -110,7 +130,7 @@ def lists() -> None:
             for who, calls in rivals.items():
                 single.append([data, name, who, *compared(*best_seconds(*calls, calls=100))])
     print_table(
-        "Top 10 for 25,000 users, with titles and reasons, against bare lists at 64 factors",
+        "Top 10 for everyone, with titles and reasons, against bare lists at 64 factors",
         ["data", "model", "likely", "implicit", "ratio", "target"],
         everyone,
     )

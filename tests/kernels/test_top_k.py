@@ -22,15 +22,16 @@ def test_lists_equal_a_sort_of_all_scores(size, liked, n):
     vectors = rng.standard_normal((203, size), np.float32) / np.arange(1, 204, dtype="f")[:, None]
     liking, appeal = (rng.standard_normal((rows, liked), np.float32) / 2 for rows in (11, 203))
     allowed, floor = rng.random(203) < 0.8, 1e-4 if liked or not size else -1e30
+    bonus = rng.random(203) / 10 if n == 10 else 0
     heaps = np.full((11, n), EMPTY)
     offer_items(
-        *(heaps, history, links, tastes, panels_of(vectors), barrier(allowed)),
+        *(heaps, history, links, tastes, panels_of(vectors), barrier(allowed, bonus)),
         np.arange(203, dtype=np.int32),
         liking=liking, appeal=appeal, own=-np.inf, floor=floor,
     )  # fmt: skip
     items, scores = best_first(heaps)
 
-    raw = (history @ links).toarray() + tastes @ vectors.T
+    raw = (history @ links).toarray() + tastes @ vectors.T + bonus
     final = raw * np.sqrt(special.ndtr(liking @ appeal.T)) if liked else raw
     for user in range(11):
         open_items = np.flatnonzero(allowed & (history.toarray()[user] == 0) & (raw[user] >= floor))

@@ -177,6 +177,7 @@ def test_the_shop_gets_the_same_lists_on_one_thread_and_on_two(shared, tmp_path,
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.filterwarnings("ignore:Skipped 1 empty row")
 def test_files_as_windows_saves_them_give_the_same_lists(camps, tmp_path, separator):
     text = camps.write_csv(separator=separator, line_terminator="\r\n")
     (tmp_path / "r.csv").write_bytes(f"\ufeff{text}\r\n".encode())

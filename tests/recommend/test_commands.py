@@ -32,7 +32,9 @@ def test_fit_reads_a_pipe_once_says_how_good_it_is_and_saves_everything(run, cam
     assert "better than each item's mean" in done.stderr
     expected = likely.Recommender().fit(camps).recommend()
     assert_frame_equal(likely.load(tmp_path / "m.likely").recommend(), expected)
-    assert "Tested" not in run("fit - -o m.likely --no-evaluate", input=camps.write_csv()).stderr
+    done = run("fit - -o m.likely --no-evaluate --report r.html", input=camps.write_csv())
+    assert "Tested" not in done.stderr
+    assert "320 ratings" in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 
 def test_commands_give_the_answers_of_python(run, saved, camps):

@@ -39,6 +39,12 @@ def test_a_list_does_not_depend_on_its_batch_or_its_length(model):
     assert_same(model.recommend(n=3), everyone.filter(pl.col("rank") <= 3))
 
 
+def test_many_lists_come_in_bounded_batches(model):
+    batches = list(model.recommend_in_batches(range(2000), n=250))
+    assert len(batches) == 2
+    assert_same(pl.concat(batches).filter(user=1999), model.recommend(1999, n=250))
+
+
 def test_rules_apply_before_the_cut(model):
     users = [*range(0, 310, 9), 999]
     wanted = pl.col("in_stock") & (pl.col("price") < 15) & ~pl.col("item").is_in([0, 1, 2])

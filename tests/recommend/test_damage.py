@@ -31,7 +31,7 @@ def test_any_array_that_is_cut_retyped_or_points_outside_is_refused(
     save(saved.update)
     assert len(saved) > 20
     for key, array in saved.items():
-        harms = [array[:-1], array.astype(np.float16)] if array.size else []
+        harms = [array[:-1], np.zeros_like(array, np.float16)] if array.size else []
         if array.size and array.dtype == np.int32:
             harms += [np.full_like(array, 10**6), np.full_like(array, -2)]
         for harmed in harms:

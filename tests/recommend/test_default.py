@@ -10,7 +10,7 @@ from benchmarks.recommend_data import load, made_up, made_up_catalogue, ndcg, rm
 from likely import Recommender
 from likely.recommend.dense import right_vectors
 from likely.recommend.history import Scale
-from likely.recommend.neighbours import MOST_PER_USER, Neighbours
+from likely.recommend.neighbours import MOST_PER_USER, SLIGHT, Neighbours
 from likely.recommend.posterior import RunningMean
 from likely.recommend.rows import from_scipy
 
@@ -45,7 +45,9 @@ def test_links_are_ridge_regressions_with_weighted_users():
         near, weights = links.into(item)
         system = gram[np.ix_(near, near)] + np.diag(30 + gram[near, near])
         assert len(near) == 24
-        np.testing.assert_allclose(weights, np.linalg.solve(system, gram[near, item]), atol=1e-5)
+        exact = np.linalg.solve(system, gram[near, item])
+        exact[np.abs(exact) < SLIGHT * np.abs(exact).max()] = 0
+        np.testing.assert_allclose(weights, exact, atol=1e-5)
 
 
 def test_a_user_with_a_huge_history_still_sees_none_of_it(purchases):

@@ -128,6 +128,14 @@ def test_a_new_item_that_sells_is_learned_without_a_refit(purchases, name):
     assert (model.similar_items(3, n=5)["item"] % 8 == 3).sum() >= 4
 
 
+@pytest.mark.parametrize("name", ["auto", "als"])
+def test_a_new_users_only_purchase_of_a_new_item_can_be_returned(purchases, name):
+    model = Recommender(name).fit(purchases).update([{"user": 999, "item": 999, "quantity": 1}])
+    with pytest.warns(LikelyWarning, match="0 or less"):
+        model.update([{"user": 999, "item": 999, "quantity": -1}])
+    assert_frame_equal(model.recommend(999).drop("user"), model.recommend_for([]))
+
+
 def test_a_change_of_stock_changes_no_score_and_keeps_other_columns(model, catalogue):
     before = model.recommend()
     model.update(items=catalogue.select("item", **{"In Stock": 0}))

@@ -18,6 +18,7 @@ from likely._kernels.lane_math import (
     LANES,
     aligned_zeros,
     first_lane,
+    prefetch,
     reaching,
     total,
     whole_lanes,
@@ -70,6 +71,12 @@ def _offer_items(
             user, row = group + slot, sums[slot]
             for entry in range(starts[user], starts[user + 1]):
                 item, value = items[entry], entries[entry]
+                coming = link_starts[
+                    min(items[min(entry + 2, len(items) - 1)], len(link_starts) - 1)
+                ]
+                for line in range(coming, coming + 6 * LANES, LANES):
+                    prefetch(targets, line)
+                    prefetch(links, line)
                 if item + 1 < len(link_starts):
                     begin, end = np.uint64(link_starts[item]), np.uint64(link_starts[item + 1])
                     fours = end - ((end - begin) & np.uint64(3))

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from likely._kernels.jit import Floats, Ints
-from likely._kernels.threads import over_ranges
 from likely.errors import counted, warn
 from likely.recommend.interactions import Interactions
 from likely.recommend.metrics import Quality, list_quality
@@ -15,7 +14,6 @@ from likely.recommend.ranking import Ranker, Request
 from likely.recommend.rows import Sparse, among
 
 MOST_USERS = 20_000
-_USERS_AT_A_TIME = 512
 _HISTORY_BANDS = np.array([0, 1, 3, 6, 11, 21, 51, 101, 301])
 _Z_95 = 1.96
 
@@ -60,15 +58,9 @@ def _lists(
 ) -> dict[str, Any]:
     state, request = ranker.state, Request(ranker.shelf(), n, with_reasons=False)
 
-    def work(a: int, b: int) -> tuple[Ints, Ints, Ints]:
-        pairs = state.history.take(users[a:b])
-        own = ranker.lists(users[a:b], pairs, request).items
-        popular = np.full(own.shape, -1, np.int32)
-        ranker.fill(popular, pairs.weighted, request)
-        return own, popular, pairs.weighted.lengths()
-
-    parts = over_ranges(work, len(users), _USERS_AT_A_TIME, n_jobs)
-    *both, lengths = map(np.concatenate, zip(*parts, strict=True))
+    history, ranked = state.history.take(users).weighted, ranker.lists_of(users, request, n_jobs)
+    both, lengths = (ranked.items, np.full_like(ranked.items, -1)), history.lengths()
+    ranker.fill(both[1], history, request)
     own, popular = (list_quality(lists, wanted) for lists in both)
     figures: dict[str, Any] = {"hit_rate_gain_interval": _interval(own.hit - popular.hit)}
     for prefix, quality, lists in zip(("", "popular_"), (own, popular), both, strict=True):

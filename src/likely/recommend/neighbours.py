@@ -17,6 +17,7 @@ from likely.recommend.rows import Sparse, no_entries, starts_of
 NEIGHBOURS = 100
 PENALTY = 30.0
 MOST_PER_USER = 3000  # a longer history is thinned out, since its cost is its length squared
+SLIGHT = 0.02  # of an item's largest weight; those under it are half the work of a list
 _ITEMS_AT_A_TIME = 256
 
 
@@ -47,7 +48,7 @@ class Links:
     def by_source(self, items: int) -> Sparse:
         if not len(self.targets):
             return no_entries()
-        real = self.near >= 0
+        real = (self.near >= 0) & (self.weights != 0)
         rows = Sparse(starts_of(real.sum(axis=1)), self.near[real], self.weights[real])
         rows = rows.transposed(items)
         return rows._replace(indices=self.targets[rows.indices])
@@ -93,7 +94,9 @@ def _regressed(near: Ints, gram: Floats, scale: Floats, first: int, n_jobs: int 
     def work(a: int, b: int) -> None:
         rows = slice(first + a, first + b)
         found = regress_on_nearest(near, gram, rows.start, rows.stop)
-        weights[a:b] = found * scale[near[rows]] / scale[rows, None]
+        found *= scale[near[rows]] / scale[rows, None]
+        sizes = np.abs(found)
+        weights[a:b] = found * (sizes >= SLIGHT * sizes.max(axis=1, keepdims=True))
 
     over_ranges(work, len(weights), _ITEMS_AT_A_TIME, n_jobs)
     return weights

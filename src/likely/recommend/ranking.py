@@ -9,6 +9,7 @@ from likely._kernels.contributions import REASONS
 from likely._kernels.heap import EMPTY, best_first
 from likely._kernels.jit import Flags, Floats, Ints
 from likely._kernels.lane_math import padded
+from likely._kernels.threads import over_ranges
 from likely._kernels.top_k import fill_in_order
 from likely.recommend.factors import with_intercept, with_ones
 from likely.recommend.history import Pairs
@@ -70,6 +71,17 @@ class Ranker:
                 self._shelves = {}
             shelf = self._shelves[where] = Shelf(state, allowed, self.by_popularity)
         return shelf if exclude is None and among is None else shelf.narrowed(exclude, among)
+
+    def lists_of(self, users: Ints, request: Request, n_jobs: int | None) -> Lists:
+        def work(a: int, b: int) -> Lists:
+            return self.lists(users[a:b], self.state.history.take(users[a:b]), request)
+
+        parts = over_ranges(work, len(users), min(max(-(-len(users) // 4), 64), 1024), n_jobs)
+        return (
+            parts[0]
+            if len(parts) == 1
+            else Lists._make(map(np.concatenate, zip(*parts, strict=True)))
+        )
 
     def lists(self, users: Ints, pairs: Pairs, request: Request) -> Lists:
         """`pairs` is the history of `users`, among whom a visitor is -1."""

@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 
 from likely._forks import require_polars_threads
-from likely._kernels.jit import Floats, Ints
-from likely._kernels.threads import over_ranges, single_threaded_blas
+from likely._kernels.jit import Floats
+from likely._kernels.threads import single_threaded_blas
 from likely._model.estimator import Estimator
-from likely._progress import progress
 from likely._spark import is_spark, spark_is_running
 from likely.data.ids import as_ids, ids_in
 from likely.data.table import as_table, to_kind
@@ -32,8 +31,6 @@ from likely.recommend.similar import similar_items
 from likely.recommend.state import RecommenderState
 from likely.recommend.summary import summary
 
-_ROWS_IN_A_TASK = 20_000
-_ROWS_IN_A_BATCH = 400_000
 _VISITOR = np.array([-1], np.int32)
 _one_update = threading.Lock()
 
@@ -172,26 +169,7 @@ class Recommender(Estimator[RecommenderState]):
             ranker.shelf(where, exclude, among), whole_number("n", n, 0), bool(repeat)
         )
         ids, numbers = asked_users(ranker.state, users)
-        length = max(min(request.n, request.shelf.count), 10)
-        task, batch = (max(rows // length, 4) for rows in (_ROWS_IN_A_TASK, _ROWS_IN_A_BATCH))
-        task = min(task, max(len(ids) // 8, 32))
-
-        def frame(ids: pl.Series, numbers: Ints) -> pl.DataFrame:
-            pairs = ranker.state.history.take(numbers)
-            return presenter.lists(ids, ranker.lists(numbers, pairs, request))
-
-        def frames(ids: pl.Series, numbers: Ints) -> list[pl.DataFrame]:
-            return over_ranges(
-                lambda a, b: frame(ids[a:b], numbers[a:b]), len(ids), task, self.n_jobs
-            )
-
-        if len(ids) <= task:
-            yield frame(ids, numbers)
-            return
-        with progress("Recommending", len(ids)) as advance:
-            for start in range(0, len(ids), batch):
-                yield pl.concat(frames(ids[start : start + batch], numbers[start : start + batch]))
-                advance(batch)
+        return presenter.batches(ranker, ids, numbers, request, self.n_jobs)
 
     def recommend_for(
         self,

@@ -1,19 +1,23 @@
 """From row numbers back to frames of ids, titles and attributes."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from likely._kernels.jit import Floats, Ints
+from likely._kernels.threads import over_ranges
+from likely._progress import progress
 from likely.data.labels import as_text
 from likely.recommend.predicting import SOURCES
-from likely.recommend.ranking import Lists
+from likely.recommend.ranking import Lists, Ranker, Request
 from likely.recommend.similar import SIMILAR_SOURCES
 from likely.recommend.state import RecommenderState
 
 _OWN_COLUMNS = ("user", "rank", "item", "score", "source", "because")
 _BETWEEN = "; "
+_ROWS_IN_A_TASK, _ROWS_IN_A_BATCH = 20_000, 400_000
 _FEW_ROWS = 100  # up to here, Python joins text faster than a query can be planned
 _RANKS = pl.Series("rank", np.arange(1, _FEW_ROWS + 1))
 SOURCE_NAMES = pl.Series("source", SOURCES)
@@ -78,6 +82,27 @@ class Presenter:
         )
         after = [_chosen(SOURCE_NAMES, lists.sources[real]), self._because(lists.reasons[real])]
         return self._frame(before, lists.items[real], lists.scores[real], after)
+
+    def batches(
+        self, ranker: Ranker, ids: pl.Series, users: Ints, request: Request, n_jobs: int | None
+    ) -> Iterator[pl.DataFrame]:
+        """The lists of any number of users, in frames of bounded size."""
+        length = max(min(request.n, request.shelf.count), 10)
+        task, batch = (max(rows // length, 4) for rows in (_ROWS_IN_A_TASK, _ROWS_IN_A_BATCH))
+
+        def frame(ids: pl.Series, users: Ints) -> pl.DataFrame:
+            return self.lists(ids, ranker.lists_of(users, request, n_jobs))
+
+        def frames(ids: pl.Series, users: Ints) -> list[pl.DataFrame]:
+            return over_ranges(lambda a, b: frame(ids[a:b], users[a:b]), len(users), task, n_jobs)
+
+        if len(users) <= task:
+            yield frame(ids, users)
+            return
+        with progress("Recommending", len(users)) as advance:
+            for start in range(0, len(users), batch):
+                yield pl.concat(frames(ids[start : start + batch], users[start : start + batch]))
+                advance(batch)
 
     def similar(self, items: Ints, scores: Floats, sources: Ints) -> pl.DataFrame:
         ranks = pl.Series("rank", np.arange(1, len(items) + 1))
