@@ -90,9 +90,10 @@ def plain_numbers(axis: Axis, most: int = 5, whole: bool = False) -> None:
 
     longest = max(map(len, map(written, locator.tick_values(low, high))))
     if longest > 5 and isinstance(axis, XAxis):
-        locator.set_params(nbins=min(most, 4 if longest < 8 else 3 if longest < 11 else 2))
-        locator.set_params(min_n_ticks=2 if longest < 14 else 1)
+        locator.set_params(nbins=min(most, 4 if longest < 8 else 3), min_n_ticks=2)
     axis.set_major_locator(locator)
+    if longest > 10 and isinstance(axis, XAxis):
+        axis.set_ticks(np.round(low + (high - low) * np.array([0.22, 0.78]), decimals - 2))
     axis.set_major_formatter(FuncFormatter(written))
 
 
