@@ -255,3 +255,14 @@ def test_example_is_a_normal_row_and_none_of_the_history(detector, fleet):
     example = detector.example()
     assert list(example) == fleet(0).columns and example["cpu"] not in fleet(0)["cpu"]
     assert detector.anomaly_score([example])[0] < 0.5
+
+
+def test_new_host_is_quiet_where_each_host_has_its_own_peak_hour(fleet):
+    def zoned(table):
+        return table.with_columns(
+            col("timestamp") + pl.duration(hours=col("host").str.slice(-1).cast(int) * 4)
+        )
+
+    detector = fitted(zoned(fleet(0, hosts=[f"web-{k}" for k in range(1, 6)])))
+    assert detector.is_anomaly(zoned(fleet(1, 15, 2, ["web-0", "web-3"]))).mean() < 0.01
+    assert detector.is_anomaly(fleet(1, 15, 2, ["web-3"])).mean() > 0.8

@@ -9,7 +9,7 @@ from likely._kernels.jit import Flags, Floats, Ints
 from likely._kernels.threads import in_parallel
 from likely._model.records import record, require, require_array
 from likely.anomaly.clock import DAY, HOUR
-from likely.anomaly.groups import WHOLE
+from likely.anomaly.groups import WHOLE, sums_by_family
 from likely.anomaly.tally import padded, sums_by
 from likely.data.ids import Ids
 
@@ -204,9 +204,7 @@ def fit_cycle(
 
     present, known = ~np.isnan(values), np.where(np.isnan(values), 0, values)
     squares, cells = sums_by(codes, groups, known**2), sums_by(codes, groups, present)
-    pooled = [sums_by(family, families, part) for part in (squares, cells)]
-    for part in pooled:
-        part[WHOLE] = part.sum(axis=0)
+    pooled = [sums_by_family(family, families, part) for part in (squares, cells)]
     usual = np.sqrt(pooled[0] / np.maximum(pooled[1], 1))
     sizes = np.concatenate([np.sqrt(squares / np.maximum(cells, 1))[large], usual])
     sizes[sizes == 0] = 1

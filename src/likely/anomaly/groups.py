@@ -75,7 +75,7 @@ class Prior:
             require_array(trait, np.float64, self.centre.shape[1])
 
 
-def _by_family(family: Ints, families: int, values: Floats) -> Floats:
+def sums_by_family(family: Ints, families: int, values: Floats) -> Floats:
     """Sums for each family; the whole takes every group."""
     sums = sums_by(family, families, values)
     sums[WHOLE] = sums.sum(axis=0)
@@ -84,8 +84,8 @@ def _by_family(family: Ints, families: int, values: Floats) -> Floats:
 
 def fit_prior(tally: Tally, family: Ints, families: int) -> Prior:
     def average(values: Floats, weights: Floats) -> Floats:
-        total = _by_family(family, families, weights)
-        found = _by_family(family, families, values * weights) / np.maximum(total, 1e-300)
+        total = sums_by_family(family, families, weights)
+        found = sums_by_family(family, families, values * weights) / np.maximum(total, 1e-300)
         return np.where(total > 0, found, found[WHOLE])
 
     count, freedom = tally.count, np.maximum(tally.count - 1, 0)
@@ -97,7 +97,7 @@ def fit_prior(tally: Tally, family: Ints, families: int) -> Prior:
     within = np.maximum(average(own, says), least)
     within = np.where(says.any(axis=0), within, np.maximum(overall, least))
 
-    sizes = np.maximum(_by_family(family, families, (count > 0) * 1.0) - 1, 0)
+    sizes = np.maximum(sums_by_family(family, families, (count > 0) * 1.0) - 1, 0)
     noise = average(within[family] / np.maximum(count, 1), weights)
     between = np.maximum(
         average(offsets**2, weights) * (sizes + 1) / np.maximum(sizes, 1) - noise, 0

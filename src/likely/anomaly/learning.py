@@ -157,7 +157,7 @@ def learn_with_trials(
     some = history.readings.numbers[:ROWS_FOR_A_PILOT]
     facts = Facts(
         rows=sample.total,
-        sampled=len(sample.keys),
+        sampled=min(len(sample.keys), _ROWS_FOR_THE_DENSITY),
         share=share,
         rows_per_second=pace,
         past_faults=round((int((~history.usual).sum()) - history.incidents) * scale),

@@ -12,13 +12,14 @@ from likely._model.records import record
 from likely.anomaly.clock import DAY
 from likely.anomaly.cycles import Cycle, fit_cycle
 from likely.anomaly.fences import column_quantiles
-from likely.anomaly.groups import Effects, families_of, find_families, fit_prior
+from likely.anomaly.groups import Effects, families_of, find_families, fit_prior, sums_by_family
 from likely.anomaly.scales import surprise_of_counts
 from likely.anomaly.tally import Tally, numbered, padded, sums_by, tally_of
 
 _FLAT: Floats = np.zeros((1, 1))
 _FAR = 5.0  # a cell this many deviations out says nothing of its group's level
 _LEAST_SPREAD = 0.25
+_ROWS_TO_SHOW_A_CYCLE = 20  # then a group's own spread holds what its cycle differs by
 _MEAN_SIZE = 0.8  # of a standard normal value
 
 
@@ -63,6 +64,18 @@ class Norms:
         names, cycles = self.effects.tally.names.values, (self.cycle, self.spread_cycle)
         return [(cycle, padded(cycle.owners.find(names), -1)) for cycle in cycles if cycle]
 
+    @cached_property
+    def _cycle_doubt(self) -> Floats:
+        """For each family, the variance by which its groups' cycles differ from the usual one."""
+        (cycle, owner), families = self._cycles[0], len(self.effects.prior.centre)
+        family, owner = self.effects.family[owner >= 0], owner[owner >= 0]
+        gaps = (cycle.loading[owner] - cycle.usual_loading[family]) ** 2
+        gaps *= cycle.shared.var(axis=(1, 2))[family]
+        gaps += cycle.curves.var(axis=(1, 2))[cycle.own_curve[owner]]
+        counts = sums_by_family(family, families, np.ones_like(gaps))
+        doubt = sums_by_family(family, families, gaps) / np.maximum(counts, 1)
+        return doubt * self.effects.prior.tightness
+
     def expected(self, cells: pl.Series, clock: Floats | None) -> tuple[Expected, Ints]:
         """And each row's group; -1 for one that is new."""
         codes, family, place = self.effects.places(cells)
@@ -72,6 +85,11 @@ class Norms:
         if (untimed := clock != clock).any():
             swings = self.cycle.shared.var(axis=(1, 2)) * self.cycle.usual_loading**2
             spread[untimed] = np.sqrt(spread[untimed] ** 2 + 2 * swings[family[untimed]])
+        if (unproven := self._cycles[0][1][codes] < 0).any():
+            doubt = self._cycle_doubt[family[unproven]] / (
+                1 + rows[unproven] / _ROWS_TO_SHOW_A_CYCLE
+            )
+            spread[unproven] = np.sqrt(spread[unproven] ** 2 + doubt)
         swing, *sway = (cycle.at(clock, owner[codes], family) for cycle, owner in self._cycles)
         return _expected(level, spread, rows, swing, sway[0] if sway else _FLAT), codes
 
