@@ -41,7 +41,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         run(folder, [script, "demo", "."])
         rivals = [["-c", "import pyod.models.iforest"], *commands]
-        peer, *ours = best_seconds(*(partial(run, folder, arguments) for arguments in rivals))
+        peer, *ours = best_seconds(
+            *(partial(run, folder, arguments) for arguments in rivals), rounds=3
+        )
         firsts = [first_run(folder, arguments) for arguments in commands]
     print_table(
         f"Commands on the demo's files; importing PyOD's IForest takes {duration(peer)}",
