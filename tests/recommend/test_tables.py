@@ -38,6 +38,7 @@ def table(header):
         ("User_ID Anime_ID Feedback", "User_ID Anime_ID Feedback"),
         ("session_id item_id", "session_id item_id"),
         ("user item release_date:d timestamp:e", "user item timestamp"),
+        ("user item hour created:e", "user item"),
         ("who:t what:t", "who what"),
         ("user wine:t score", "user wine score"),
         ("x1 x2 x3 x4:e", "x1 x2 x3 x4"),

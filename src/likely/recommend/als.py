@@ -95,7 +95,7 @@ def _ridges(data: Training, size: int) -> list[Floats]:
 def fit_als(data: Training, solver: Solver | None = None) -> tuple[Factors, list[float]]:
     """The model, and the cost after each sweep. `solver` may run the half steps elsewhere."""
     settings, implicit, n_jobs = data.settings, data.scale.implicit, data.n_jobs
-    solver, sweeps = solver or _local_solver(data), settings.iterations or (15 if implicit else 10)
+    solver, sweeps = solver or _local_solver(data), settings.iterations or (20 if implicit else 10)
     ridges = _ridges(data, settings.factors or (64 if implicit else 15))
     counts, width = (data.user_counts, data.item_counts), len(ridges[0])
     start = data.rng(0).random((data.items, width), np.float32)

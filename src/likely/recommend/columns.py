@@ -26,14 +26,17 @@ ITEM_WORDS = _set(
 _BASKET_WORDS = _set("session basket cart order invoice transaction")
 _RATING_WORDS = _set("rating star score rate grade vote overall liked like thumb")
 _COUNT_WORDS = _set(
-    """quantity qty count play playcount playtime hour minute second click view visit purchase
+    """quantity qty count play playcount playtime hours minutes seconds click view visit purchase
     unit listen duration times frequency"""
 )
 _TIME_WORDS = _set("time timestamp date datetime ts day at")
 _OTHER_TIMES = _set("release released published birth born signup registered joined expiry")
 ID_WORDS = _set("id code no nr number key ref uuid")
-_NOT_A_VALUE = ID_WORDS | _set(
-    "price cost total revenue discount tax age year month week zip postcode index unnamed row"
+_CALENDAR_WORDS = _set("year month week weekday hour minute second")
+_NOT_A_VALUE = (
+    ID_WORDS
+    | _CALENDAR_WORDS
+    | _set("price cost total revenue discount tax age zip postcode index unnamed row")
 )
 _MOST_UNNAMED = 5
 
@@ -53,7 +56,7 @@ def words_of(name: str) -> list[str]:
     spaced = re.sub(r"stock[ _]?code", "sku", spaced)
     words = []
     for word in re.findall(r"[^\W\d_]+", spaced):
-        word = word if word in _TIME_WORDS or word == "times" else word.removesuffix("s")
+        word = word if word in _TIME_WORDS | _COUNT_WORDS else word.removesuffix("s")
         stem = word.removesuffix("id")
         words += [stem, "id"] if stem != word and stem in USER_WORDS | ITEM_WORDS else [word]
     return words
@@ -124,6 +127,43 @@ def _holds_times(table: Table, name: str) -> bool:
     return not (numbers < 1e7).any()  # seconds since 1970, or days written as 20240131
 
 
+def _named_value(table: Table, free: list[str], implicit: bool | None) -> str | None:
+    """`rating` before `rating_count`."""
+    meanings = (True, False) if implicit is None else (implicit,)
+    named = [name for name in free if _meaning(name) in meanings]
+    named = [name for name in named if len(words_of(name)) == 1] or named
+    if len(named) > 1:
+        raise _ask(table, "rating", named)
+    return named[0] if named else None
+
+
+def _time_column(table: Table, free: list[str]) -> str:
+    kinds = table.kinds(name for name in free if not {*words_of(name)} & _OTHER_TIMES)
+    named = [name for name in kinds if {*words_of(name)} & _TIME_WORDS and _meaning(name) is None]
+    dated = [name for name in kinds if kinds[name] == "time"]
+    counted = [name for name in named if kinds[name] == "number"]
+    return next(iter([name for name in dated if name in named] or counted or dated), "")
+
+
+def _left_for_ids(table: Table, free: list[str], user: str | None, item: str | None) -> list[str]:
+    """The columns for ids that no word names: all that are left, or all but one of numbers."""
+    missing = (not user) + (not item)
+    texts = [name for name, kind in table.kinds(free).items() if kind == "text"]
+    left = texts if missing == len(texts) == len(free) - 1 else free
+    if len(left) != missing:
+        raise _ask(table, "item" if user else "user", left if len(left) > 1 else [])
+    return left
+
+
+def _unnamed_value(table: Table, free: list[str]) -> str:
+    unlike = _NOT_A_VALUE | USER_WORDS | ITEM_WORDS
+    kinds = table.kinds(name for name in free if words_of(name) and not {*words_of(name)} & unlike)
+    numbers = [name for name, kind in kinds.items() if kind in ("number", "boolean")]
+    if len(spare := [name for name in numbers if not _holds_times(table, name)]) > 1:
+        raise _ask(table, "rating", spare)
+    return spare[0] if spare else ""
+
+
 def find_columns(table: Table, given: Columns, implicit: bool | None = None) -> Columns:
     """The table's own name for each role, empty for a value or a time that it lacks."""
     given = Columns(*(table.require([str(n)])[0] if n not in (None, "") else n for n in given))
@@ -142,35 +182,12 @@ def find_columns(table: Table, given: Columns, implicit: bool | None = None) -> 
     user = user or _id_column(table, "user", free(), USER_WORDS)
     item = item or _id_column(table, "item", free(), ITEM_WORDS)
     user = user or _id_column(table, "user", free(), _BASKET_WORDS)
-    if rating is None:
-        meanings = (True, False) if implicit is None else (implicit,)
-        named = [name for name in free() if _meaning(name) in meanings]
-        named = [name for name in named if len(words_of(name)) == 1] or named
-        if len(named) > 1:
-            raise _ask(table, "rating", named)
-        rating = "".join(named) or None
-    if time is None:
-        kinds = table.kinds(n for n in free() if not {*words_of(n)} & _OTHER_TIMES)
-        named = [n for n in kinds if {*words_of(n)} & _TIME_WORDS and _meaning(n) is None]
-        dated = [name for name in kinds if kinds[name] == "time"]
-        counted = [name for name in named if kinds[name] == "number"]
-        likely = [n for n in dated if n in named] or counted or dated
-        time = "".join(likely[:1])
+    rating = _named_value(table, free(), implicit) if rating is None else rating
+    time = _time_column(table, free()) if time is None else time
     if not (user and item):
-        rest, missing = free(), (user is None) + (item is None)
-        if missing == list(table.kinds(rest).values()).count("text") == len(rest) - 1:
-            rest = [name for name in rest if table.kinds([name])[name] == "text"]  # and one value
-        if len(rest) != missing:
-            raise _ask(table, "item" if user else "user", rest if len(rest) > 1 else [])
-        user, item = user or rest[0], item or rest[-1]
-    if rating is None:
-        unlike = _NOT_A_VALUE | USER_WORDS | ITEM_WORDS
-        spare = [name for name in free() if words_of(name) and not {*words_of(name)} & unlike]
-        spare = [n for n, kind in table.kinds(spare).items() if kind in ("number", "boolean")]
-        if len(spare) > 1:
-            raise _ask(table, "rating", spare)
-        rating = "".join(spare)
-    return Columns(user, item, rating, time)
+        left = _left_for_ids(table, free(), user, item)
+        user, item = user or left[0], item or left[-1]
+    return Columns(user, item, _unnamed_value(table, free()) if rating is None else rating, time)
 
 
 def counts_or_ratings(name: str, values: Floats) -> tuple[bool, bool]:

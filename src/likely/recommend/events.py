@@ -50,7 +50,7 @@ def read_events(
     """`choose` names the columns, given the first batch."""
     if is_matrix(source):
         return _of_matrix(source)
-    return events_in_tables(batches(source, learned=learned), choose)
+    return _of_tables(batches(source, learned=learned), choose)
 
 
 def _of_matrix(matrix: Any) -> Events:
@@ -93,7 +93,7 @@ def _times(table: Table, column: str) -> Ints:
     return instants.fill_null(UNDATED).to_numpy()
 
 
-def events_in_tables(tables: Iterable[Table], choose: Callable[[Table], Columns]) -> Events:
+def _of_tables(tables: Iterable[Table], choose: Callable[[Table], Columns]) -> Events:
     users, items = IdColumn(), IdColumn()
     values, times, complete = list[Floats](), list[Ints](), list[Flags]()
     notes, blanks = dict[str, None](), dict[str, tuple[str, int]]()
