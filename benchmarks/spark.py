@@ -16,17 +16,17 @@ from benchmarks.cluster import local_cluster
 from benchmarks.large_files import made_up_metrics
 from benchmarks.measure import duration, print_table
 
-RATINGS, RANK, SWEEPS = 4_000_000, 15, 10
+RANK, SWEEPS, METRICS = 15, 10, 4_000_000
 # Penalty and blocks: MLlib's defaults, and a tuned pair. Its better time and RMSE count.
-_MLLIB_SETTINGS = ((0.1, 10), (0.05, 2))
+_MLLIB_SETTINGS = {4_000_000: [(0.1, 10), (0.05, 2)], 10_000_000: [(0.05, 2)]}
 
 
-def made_up_ratings(rows: int, users: int = 60_000, items: int = 12_000) -> pl.DataFrame:
+def made_up_ratings(rows: int, users: int, items: int = 12_000) -> pl.DataFrame:
     """Stars from biases and 12 tastes of falling weight, with uneven activity and popularity."""
     rng = np.random.default_rng(0)
     user, item = (
         rng.choice(
-            count, int(rows * 1.15), p=(weights := rng.lognormal(0, spread, count)) / weights.sum()
+            count, int(rows * 1.25), p=(weights := rng.lognormal(0, spread, count)) / weights.sum()
         )
         for count, spread in ((users, 0.9), (items, 1.5))
     )
@@ -49,37 +49,40 @@ def on_disk(frame: pl.DataFrame, path: Path) -> str:
     return str(path)
 
 
+def mllib(penalty: float, blocks: int, sweeps: int = SWEEPS) -> ALS:
+    return ALS(rank=RANK, maxIter=sweeps, regParam=penalty, seed=0).setNumBlocks(blocks)
+
+
+def ours(sweeps: int = SWEEPS) -> likely.Recommender:
+    return likely.Recommender("als", factors=RANK, iterations=sweeps)
+
+
+def rmse(predicted: Any, name: str) -> float:
+    error = f"sqrt(avg(pow(least(greatest({name}, 1), 5) - rating, 2)))"
+    return float(predicted.selectExpr(error).collect()[0][0])
+
+
 def als_lines(spark: SparkSession, folder: Path) -> Iterator[list[str]]:
-    rows = made_up_ratings(RATINGS + 100_000)
-    train, test = rows[:RATINGS], rows[RATINGS:]
-    test = test.join(train, on="user", how="semi").join(train, on="item", how="semi")
-    ratings = spark.read.parquet(on_disk(train, folder / "train.parquet"))
-    pairs = spark.read.parquet(on_disk(test, folder / "test.parquet"))
-
-    def rmse(predicted: Any, name: str) -> float:
-        error = f"sqrt(avg(pow(least(greatest({name}, 1), 5) - rating, 2)))"
-        return float(predicted.selectExpr(error).collect()[0][0])
-
-    def mllib(penalty: float, blocks: int, sweeps: int = SWEEPS) -> ALS:
-        als = ALS(rank=RANK, maxIter=sweeps, regParam=penalty, seed=0)
-        return als.setNumBlocks(blocks)
-
-    def ours(sweeps: int = SWEEPS) -> likely.Recommender:
-        return likely.Recommender("als", factors=RANK, iterations=sweeps)
-
-    for estimator in (mllib(0.1, 2, 2), ours(2)):
-        estimator.fit(pairs)  # starts the workers, and lets both compilers do their work
-    theirs, mine = [], []
-    for penalty, blocks in _MLLIB_SETTINGS:
-        model, seconds = timed(mllib(penalty, blocks).fit, ratings)
-        theirs.append((rmse(model.transform(pairs), "prediction"), seconds))
-        recommender, seconds = timed(ours().fit, ratings)
-        mine.append((rmse(recommender.annotate(pairs), "predicted"), seconds))
-    (their_rmse, their_time), (my_rmse, my_time) = np.min(theirs, axis=0), np.min(mine, axis=0)
-    yield [
-        *("fit", duration(my_time), duration(their_time), f"{their_time / my_time:.1f}x"),
-        *(f"{my_rmse:.4f}", f"{their_rmse:.4f}"),
-    ]
+    for size, settings in _MLLIB_SETTINGS.items():
+        rows = made_up_ratings(size + 100_000, users=size // 70)
+        train, test = rows[:size], rows[size:]
+        test = test.join(train, on="user", how="semi").join(train, on="item", how="semi")
+        ratings = spark.read.parquet(on_disk(train, folder / f"train-{size}.parquet"))
+        pairs = spark.read.parquet(on_disk(test, folder / f"test-{size}.parquet"))
+        theirs, mine = [], []
+        for penalty, blocks in settings:
+            # Spark ends idle Python workers, so each rival follows a small run of its own.
+            mllib(penalty, 2, 1).fit(pairs)
+            model, seconds = timed(mllib(penalty, blocks).fit, ratings)
+            theirs.append((rmse(model.transform(pairs), "prediction"), seconds))
+            ours(1).fit(pairs)
+            recommender, seconds = timed(ours().fit, ratings)
+            mine.append((rmse(recommender.annotate(pairs), "predicted"), seconds))
+        (their_rmse, their_time), (my_rmse, my_time) = np.min([theirs, mine], axis=1)
+        yield [
+            *(f"{size:,}", duration(my_time), duration(their_time), f"{their_time / my_time:.1f}x"),
+            *(f"{my_rmse:.4f}", f"{their_rmse:.4f}"),
+        ]
 
 
 def exhaust(frame: Any) -> None:
@@ -87,7 +90,7 @@ def exhaust(frame: Any) -> None:
 
 
 def detector_lines(spark: SparkSession, folder: Path) -> Iterator[list[str]]:
-    path = on_disk(made_up_metrics(RATINGS), folder / "metrics.parquet")
+    path = on_disk(made_up_metrics(METRICS), folder / "metrics.parquet")
     detector, frame = likely.AnomalyDetector(by="host", time="timestamp"), spark.read.parquet(path)
     exhaust(detector.fit(frame.limit(20_000)).annotate(frame.limit(20_000).repartition(2)))
     yield ["fit", *(duration(timed(detector.fit, table)[1]) for table in (frame, path))]
@@ -98,12 +101,12 @@ def detector_lines(spark: SparkSession, folder: Path) -> Iterator[list[str]]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, local_cluster(2048) as spark:
         print_table(
-            f"ALS on {RATINGS:,} made-up ratings, rank {RANK}, {SWEEPS} sweeps, two executors",
-            ["step", "likely", "MLlib", "speed (target: 2x)", "RMSE", "MLlib's best RMSE"],
+            f"ALS on made-up ratings: rank {RANK}, {SWEEPS} sweeps, two executors",
+            ["ratings", "likely", "MLlib", "speed (target: 2x)", "RMSE", "MLlib's best RMSE"],
             als_lines(spark, Path(folder)),
         )
         print_table(
-            f"The default detector with by and time, on {RATINGS:,} rows of Parquet",
+            f"The default detector with by and time, on {METRICS:,} rows of Parquet",
             ["step", "two executors", "one process on the same cores"],
             detector_lines(spark, Path(folder)),
         )

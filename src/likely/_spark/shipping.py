@@ -11,8 +11,10 @@ from typing import Any
 import pyarrow as pa
 from pyspark import TaskContext, cloudpickle
 from pyspark.sql import DataFrame
+from pyspark.sql.types import BinaryType, LongType, StructType
 
-PARCELS = "number long, content binary"  # the schema of a frame of Python objects
+# The schema of a frame of Python objects.
+PARCELS = StructType().add("number", LongType()).add("content", BinaryType())
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -62,8 +64,10 @@ def mapped(frame: DataFrame, task: Callable[[Batches], Batches], schema: Any) ->
 
         return pickle.loads(code)(batches)
 
-    with arrow_only():  # Spark would read a dot in a name as a field of a struct
-        return frame.toDF(*numbered_names(len(frame.columns))).mapInArrow(run, schema)
+    if frame.schema != PARCELS:  # Spark would read a dot in a name as a field of a struct
+        frame = frame.toDF(*numbered_names(len(frame.columns)))
+    with arrow_only():
+        return frame.mapInArrow(run, schema)
 
 
 @contextmanager
