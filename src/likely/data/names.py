@@ -30,3 +30,20 @@ def lacking(
         f"Its columns are {listed((column[:100] for column in columns), 12) or 'none'}. "
         + (f"Did you mean {near[0]}?" if near else "Check the name, or add the column.")
     )
+
+
+def kept_names(own: Sequence[str], added: Sequence[str]) -> dict[str, str | None]:
+    """New names for a table's columns that a result's would replace; None drops one.
+
+    Only a table with all of the result's columns, an earlier answer, loses them.
+    """
+    clashes = [name for name in added if name in own]
+    if len(clashes) == len(added):
+        return dict.fromkeys(clashes)
+    names: dict[str, str | None] = {}
+    for name in clashes:
+        kept = f"input_{name}"
+        while kept in own:
+            kept = f"input_{kept}"
+        names[name] = kept
+    return names

@@ -15,6 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from likely._forks import polars_threads_lost
+from likely.data.names import kept_names
 from likely.data.reading import check_width
 from likely.errors import LikelyError, listed
 
@@ -118,10 +119,10 @@ class Source(ABC):
         return pl.DataFrame([self.series(column) for column in self.columns])
 
     def joined(self, added: pl.DataFrame) -> Any:
-        """The caller's own table, then these columns, which replace any of the same name."""
+        """The caller's own table, then these columns."""
         own = self.frame
-        if not set(self.columns).isdisjoint(added.columns):
-            own = own.drop(added.columns, strict=False)
+        for name, kept in kept_names(self.columns, added.columns).items():
+            own = own.rename({name: kept}) if kept else own.drop(name)
         return to_kind(own.hstack(added.get_columns()) if own.width else added, self.kind)
 
 
@@ -231,8 +232,8 @@ class PandasSource(Source):
     def joined(self, added: pl.DataFrame) -> Any:
         own, new = self.native, to_kind(added, "pandas")
         new.index = own.index
-        if not self._positions.keys().isdisjoint(added.columns):
-            own = own.drop(columns=added.columns, errors="ignore")
+        for name, kept in kept_names(self.columns, added.columns).items():
+            own = own.rename(columns={name: kept}) if kept else own.drop(columns=name)
         return sys.modules["pandas"].concat([own, new], axis=1)
 
 

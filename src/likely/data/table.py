@@ -286,7 +286,7 @@ class Table:
         return to_kind(frame, self._source.kind)
 
     def with_columns(self, frame: pl.DataFrame) -> Any:
-        """The caller's own table, then these columns, which replace any of the same name.
+        """The caller's own table, then these columns; see `kept_names` for a name in both.
 
         Columns of a text file that were read as numbers, or as times without a zone, come typed.
         """
