@@ -166,6 +166,10 @@ def test_columns_are_matched_by_name(tables):
     detector, fresh = fitted_and_working(tables)
     reordered = fresh[fresh.columns[::-1]].with_columns(note=pl.lit("checked"))
     assert np.array_equal(detector.anomaly_score(reordered), detector.anomaly_score(fresh))
+    for table in reordered, reordered.to_pandas():
+        answer = detector.annotate(table)
+        assert set(answer["input_note"]) == {"checked"}
+        assert list(detector.annotate(answer).columns) == list(answer.columns)
 
 
 def test_missing_column_is_an_error_for_a_table_and_a_blank_for_a_record(tables):

@@ -1,5 +1,7 @@
 """The result columns of `annotate` and `explain`."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 
@@ -16,30 +18,35 @@ def scored_table(model: AnomalyModel, table: Table, n_jobs: int | None) -> tuple
 
 
 def _on_some_rows(name: str, height: int, rows: Ints, words: Texts) -> pl.Series:
-    if height == 1:
-        return pl.Series(name, words.tolist() or [None], pl.String)
-    cells = pl.Series(name, [*words.tolist(), None], pl.String)
     places = np.full(height, len(rows), np.uint32)
     places[rows] = np.arange(len(rows))
-    return cells.gather(places)
+    return pl.Series(name, [*words.tolist(), None], pl.String).gather(places)
+
+
+@cache
+def _nothing_to_say() -> list[pl.Series]:
+    """For one ordinary row, as a server or a stream mostly gets."""
+    blanks = (pl.Series(name, [None], pl.String) for name in ("reason_column", "reason", "note"))
+    return [pl.Series("is_anomaly", [False]), *blanks]
 
 
 def annotations(model: AnomalyModel, table: Table, n_jobs: int | None) -> pl.DataFrame:
     scored, values = scored_table(model, table, n_jobs)
-    rows, columns = np.flatnonzero(scored.flags), texts([])
-    columns, reasons = (
-        explanation(model, scored, values, rows, n_jobs).by_row()
-        if len(rows)
-        else (columns, columns)
-    )
-    rarity = model.calibration.rarity(scored.scores)
+    rarity = pl.Series("anomaly_score", model.calibration.rarity(scored.scores), nan_to_null=True)
+    noted, notes = row_notes(model, scored)
+    if table.height == 1 and not (len(noted) or scored.flags[0]):
+        return pl.DataFrame([rarity, *_nothing_to_say()])
+    rows = np.flatnonzero(scored.flags)
+    columns = reasons = texts([])
+    if len(rows):
+        columns, reasons = explanation(model, scored, values, rows, n_jobs).by_row()
     return pl.DataFrame(
         [
-            pl.Series("anomaly_score", rarity, nan_to_null=True),
+            rarity,
             pl.Series("is_anomaly", scored.flags),
             _on_some_rows("reason_column", table.height, rows, columns),
             _on_some_rows("reason", table.height, rows, reasons),
-            _on_some_rows("note", table.height, *row_notes(model, scored)),
+            _on_some_rows("note", table.height, noted, notes),
         ]
     )
 

@@ -63,7 +63,8 @@ def columns_equal_to(table: Table, y: Any) -> list[str]:
     telling = np.concatenate([np.flatnonzero(codes == k)[:8] for k in range(codes.max() + 1)])
     glance, found = table.take(telling), []
     for column in table.columns:
-        if len(set(glance.texts(column).to_list())) > 2 * codes.max() + 2:
+        pairs = set(zip(glance.texts(column).to_list(), codes[telling], strict=True))
+        if not len({cell for cell, _ in pairs}) == len(pairs) <= 2 * codes.max() + 2:
             continue
         with suppress(LikelyError):
             labels, own = _coded(table.labels(column))

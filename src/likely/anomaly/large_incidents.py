@@ -59,7 +59,8 @@ def _whole_groups(
             pl.scan_parquet(path, glob=False).slice(at[low], at[high] - at[low]).collect()
             for path, at in starts.items()
         )
-        yield as_table(pl.concat(slices, how="vertical_relaxed"), learned=table.learned)
+        rows = pl.concat(slices, how="vertical_relaxed").sort(_ROW)
+        yield as_table(rows, learned=table.learned)
 
 
 def incidents_of_files(

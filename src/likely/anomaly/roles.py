@@ -169,7 +169,7 @@ def find_layout(
         categories=taken_for("category"),
         by=by,
         clock=find_clock(table, time, settings.time_zone) if time else None,
-        carried=carried | dict.fromkeys(ignored, "ignored"),
+        carried=carried | dict.fromkeys(ignored, "ignored") | dict.fromkeys(labels, "the label"),
         spellings={},
     )
     if not (layout.measurements or layout.categories):
