@@ -30,6 +30,7 @@ Result = TypeVar("Result")
 PARTITION_STEP = 2**40  # between the positions of the first rows of two partitions
 _FAN_IN = 4  # results that one process holds at a time
 _SAMPLE_CELLS, _SAMPLE_ROWS = 1_000_000, (1000, 100_000)
+_SMALL_BYTES = 2**23  # of larger results the driver, whose heap is small, takes only one
 _HEAD_ROWS = 10_000
 _FAILED = -(2**62)  # added to the number of a parcel that holds an error
 _SAMPLE_NAME = f"a sample of {NAME}"
@@ -107,10 +108,10 @@ class SparkParts:
             number = group["number"][0].as_py() // _FAN_IN
             return pa.Table.from_batches([parcel(number, reduce(merge, values))])
 
-        with _worked_out(self.frame, task) as (parcels, count, last):
+        with _worked_out(self.frame, task) as (parcels, count, last, size):
             if not count:
                 return work(maker.without_rows(self.frame), 0)
-            while min(count, last + 1) > _FAN_IN:
+            while min(count, last + 1) > (_FAN_IN if size <= _SMALL_BYTES else 1):
                 groups = parcels.groupBy(functions.expr(f"number div {_FAN_IN}"))
                 with arrow_only():
                     parcels, last = groups.applyInArrow(merge_group, PARCELS), last // _FAN_IN
@@ -124,7 +125,7 @@ class SparkParts:
             for _, table, _ in maker.tables(batches):
                 yield parcel(partition_number(), work(table))
 
-        with _worked_out(self.frame, task) as (parcels, _, _):
+        with _worked_out(self.frame, task) as (parcels, *_):
             for row in parcels.toLocalIterator(prefetchPartitions=True):
                 yield pickle.loads(row.content)
 
@@ -132,8 +133,8 @@ class SparkParts:
 @contextmanager
 def _worked_out(
     frame: DataFrame, task: Callable[[Batches], Batches]
-) -> Iterator[tuple[DataFrame, int, Any]]:
-    """The task's parcels, kept on the executors, with their count and their highest number.
+) -> Iterator[tuple[DataFrame, int, Any, Any]]:
+    """The task's parcels, kept on the executors, with their count, top number and largest size.
 
     An error of the user's comes back as a value: Spark would retry it, and bury it in a trace.
     """
@@ -146,10 +147,12 @@ def _worked_out(
 
     parcels = mapped(frame, guarded, PARCELS).persist(StorageLevel.DISK_ONLY)
     try:
-        totals = parcels.selectExpr("count(*)", "min(number)", "max(number)")
-        count, first, last = totals.collect()[0]
+        totals = parcels.selectExpr(
+            "count(*)", "min(number)", "max(number)", "max(length(content))"
+        )
+        count, first, last, size = totals.collect()[0]
         if count and first < 0:
             raise LikelyError(collected(parcels.where(f"number = {first}"))[0])
-        yield parcels, count, last
+        yield parcels, count, last, size
     finally:
         parcels.unpersist()

@@ -6,6 +6,7 @@ import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -45,7 +46,8 @@ def opened(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
 
 def collected(parcels: DataFrame) -> list[Any]:
     """The values in the order of their numbers."""
-    return [pickle.loads(row.content) for row in sorted(parcels.collect(), key=lambda r: r.number)]
+    # `collect` makes more copies, and ends early without a word if the driver's heap is full.
+    return [value for _, value in sorted(opened(parcels.toArrow().to_batches()), key=itemgetter(0))]
 
 
 def mapped(frame: DataFrame, task: Callable[[Batches], Batches], schema: Any) -> DataFrame:
