@@ -59,7 +59,7 @@ def _refine(
                 along = load(work, direction + k)
                 curve += along * (load(work, image + k) if step else along)
             stride = length / total(curve) if step else np.float32(1)
-            cost += -stride * length if step else total(curve)
+            cost += float(-stride * length if step else total(curve))
             for k in range(0, width, LANES):
                 rest = load(work, residual + k) if step else zeros(design)
                 rest -= stride * load(work, image + k)

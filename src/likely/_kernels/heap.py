@@ -4,6 +4,8 @@ A score and a place are packed into one integer key: the larger key has the high
 equal scores, the earlier place. A heap is a row of keys whose first is its smallest.
 """
 
+from typing import Any
+
 import numpy as np
 
 from likely._kernels.jit import Floats, Ints, ordered_kernel
@@ -14,7 +16,7 @@ _PLACES = 0xFFFFFFFF
 
 
 @ordered_kernel
-def offer(heaps: Ints, row: int, score: float, place: int, floor: float) -> float:
+def offer(heaps: Ints, row: int, score: float, place: Any, floor: Any) -> Any:
     """Put a key in the place of the row's smallest, if it is larger.
 
     Returns the score that a later offer must reach, which is at least `floor`.

@@ -9,7 +9,7 @@ partner's. With `confidence`, an entry c instead adds (1 + c) (1 - d . x)^2 - (d
 implicit ALS once `base` holds the Gram matrix of the whole design.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -128,9 +128,9 @@ def _solve(
 
         for row in range(group, group + lanes):
             error = 0.0
-            for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-                partner, value, product = np.uint32(indices[entry]), values[entry], zeros(design)
-                coming = np.uint32(indices[min(entry + _FAR_AHEAD, last)])
+            for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                partner, value, product = np.uint32(indices[cell]), values[cell], zeros(design)
+                coming = np.uint32(indices[min(cell + _FAR_AHEAD, last)])
                 for k in range(0, width, step):
                     prefetch(design, coming * width + k)
                     product += load(draws, row * width + k) * load(design, partner * width + k)
@@ -167,11 +167,12 @@ def solve_rows(
 
     def work(a: int, b: int) -> None:
         space = aligned_zeros((width + 1 + 2 * _GATHERED, width), dtype)
-        _solve(
+        arguments: tuple[Any, ...] = (
             *(indptr[a:], indices, values, *problem, row_weights[a:b], prior[a:b], normal[a:b]),
             *(means[a:b], draws[a:b], errors[a:b], *empty_systems(size, dtype)),
             *(space[: width + 1], space[width + 1 : -_GATHERED], space[-_GATHERED:], tolerance),
         )
+        _solve(*arguments)
 
     over_shares(work, indptr, n_jobs)
     return Solution(means[:, :size], draws[:, :size], errors)

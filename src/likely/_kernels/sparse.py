@@ -91,7 +91,10 @@ def pair_products(
 ) -> Floats:
     """`left[rows[n]] @ right[columns[n]]` for each n."""
     left, right = padded(left), padded(right, left.dtype)
-    rows, columns = np.require(rows, np.int32, "CW"), np.require(columns, np.int32, "CW")
+    rows, columns = (
+        np.require(rows, np.int32, ["C", "W"]),
+        np.require(columns, np.int32, ["C", "W"]),
+    )
     out = np.empty(len(rows), left.dtype)
 
     def work(a: int, b: int) -> None:

@@ -78,8 +78,16 @@ class _Terms:
         sources, vectors = [directions * self._damping], [directions * (mix.share / self._damping)]
         if mix.likeness:
             demand = self.counts * (mix.likeness * self._lookalikes.gain / self.counts.mean())
-            sources.append(self._lookalikes.directions[: len(demand)])
+            sources.append(self._lookalikes.directions[: len(demand)].copy())
             vectors.append(sources[-1] * demand.astype(np.float32)[:, None])
+        if mix.likeness and mix.rank:
+            # Ranking skips items by the lengths of whole vectors, which is a loose bound unless
+            # each term is shared out alike between its two sides.
+            for source, vector in zip(sources, vectors, strict=True):
+                usual = np.average(np.linalg.norm(source, axis=1), weights=self.counts)
+                ratio = (np.linalg.norm(vector, axis=1).mean() + 1e-12) / (usual + 1e-12)
+                source *= np.float32(np.sqrt(ratio))
+                vector /= np.float32(np.sqrt(ratio))
         return np.hstack(sources), np.hstack(vectors)
 
 
