@@ -266,3 +266,12 @@ def test_new_host_is_quiet_where_each_host_has_its_own_peak_hour(fleet):
     detector = fitted(zoned(fleet(0, hosts=[f"web-{k}" for k in range(1, 6)])))
     assert detector.is_anomaly(zoned(fleet(1, 15, 2, ["web-0", "web-3"]))).mean() < 0.01
     assert detector.is_anomaly(fleet(1, 15, 2, ["web-3"])).mean() > 0.8
+
+
+def test_letter_case_of_a_host_changes_nothing_and_na_is_a_name(detector, fleet):
+    today = fleet(1, 14, 1)
+    with pytest.warns(LikelyWarning, match='"DB-1" as "db-1"'):
+        shouted = detector.anomaly_score(today.with_columns(col("host").str.to_uppercase()))
+    assert np.array_equal(shouted, detector.anomaly_score(today))
+    odd_names = col("host").replace({"web-1": "NA", "web-2": "007", "web-3": "7"})
+    assert "6 groups" in fitted(fleet(0).with_columns(odd_names)).summary()

@@ -204,3 +204,9 @@ def test_scan_finds_the_outliers_within_a_table(normal_table, faults):
 def test_bad_options_name_the_cause(options, message):
     with pytest.raises(LikelyError, match=message):
         AnomalyDetector(**options).fit(bent(0, 300))
+
+
+@pytest.mark.parametrize("name", ["*", "^x$"])
+def test_a_column_named_like_a_pattern_is_refused(name):
+    with pytest.raises(LikelyError, match="Rename it"):
+        AnomalyDetector().fit(bent(0, 300).rename({"x": name}))

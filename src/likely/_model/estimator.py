@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+from likely._forks import require_polars_threads
 from likely._model.file import write_model
 from likely._model.records import require
 from likely.errors import LikelyError, NotFittedError, listed
@@ -75,6 +76,7 @@ class Estimator(ABC, Generic[State]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, whole or not at all. `likely.load` opens it."""
+        require_polars_threads("save a model")
         # The number of threads belongs to the machine, not to the model.
         params = {name: _plain(value) for name, value in self.get_params().items()}
         params["n_jobs"] = None

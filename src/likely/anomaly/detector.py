@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from likely._forks import require_polars_threads
 from likely._kernels.jit import Flags, Floats, Ints
 from likely._model.estimator import Estimator
 from likely._spark import is_spark
@@ -114,6 +115,7 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         alarm_cost: float | None = None,
     ) -> Self:
         """Learn from a history that is mostly normal. Labels choose the model and the threshold."""
+        require_polars_threads("fit a detector")
         settings, costs = self._settings(), costs_from(miss_cost, alarm_cost)
         parts, long_columns = history_parts(table, y, settings)
         model = fit_model(parts, settings, y, costs)
@@ -145,6 +147,7 @@ class AnomalyDetector(Estimator[AnomalyModel]):
     def update(self, table: Any, *, half_life: Any = None) -> Self:
         """Learn from new rows too, except from incidents. `half_life` is rows, or as "7d"."""
         model = self._fitted
+        require_polars_threads("update a detector")
         settings = dataclasses.replace(self._settings(), model=model.kind)
         self._state = updated(model, new_parts(model.layout, table), settings, half_life)
         _say(self._state.facts.last_update[1:])
@@ -193,6 +196,7 @@ class AnomalyDetector(Estimator[AnomalyModel]):
 
     def incidents(self, table: Any) -> Any:
         """Runs of flagged rows, and shifts that last: group, start, end, rows, peak, reason."""
+        require_polars_threads("find incidents")
         layout = self._fitted.layout
         if layout.by and not layout.metric and isinstance(table, str | os.PathLike):
             lines, notes = incidents_of_files(self._fitted, table, self.n_jobs)

@@ -4,11 +4,13 @@ A family is the groups whose names agree up to the first digit: web-01 and web-0
 """
 
 import dataclasses
+import re
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from likely._forks import polars_threads_lost
 from likely._kernels.jit import Floats, Ints, read_only
 from likely._kernels.levels import borrowed_norms
 from likely._model.records import record, require, require_array
@@ -17,12 +19,16 @@ from likely.anomaly.tally import Tally, numbered, padded, sums_by
 from likely.data.ids import Ids
 
 WHOLE = 0  # the family of every group that has no other
-_MOST_FAMILIES = 50
+_MOST_FAMILIES, _FEW = 50, 64
+_TAIL = rf"\d[^{KEY_SEPARATOR}]*"
 _NO_FAMILIES = Ids(pl.Series([], dtype=pl.String), 0)
 
 
 def _stems(names: pl.Series) -> pl.Series:
-    return names.str.to_lowercase().str.replace_all(rf"\d[^{KEY_SEPARATOR}]*", "")
+    if len(names) > _FEW and not polars_threads_lost():
+        return names.str.to_lowercase().str.replace_all(_TAIL, "")
+    stems = [name and re.sub(_TAIL, "", name.lower()) for name in names.to_list()]
+    return pl.Series(stems, dtype=pl.String)
 
 
 def find_families(names: pl.Series) -> Ids:
@@ -140,7 +146,7 @@ class Effects:
         family = self.family[codes]
         if not (new := codes < 0).any():
             return codes, family, codes
-        family[new] = families_of(self.families, cells.filter(new))
+        family[new] = families_of(self.families, cells.gather(np.flatnonzero(new)))
         return codes, family, np.where(new, len(self.tally.names) + family, codes)
 
     def with_tally(self, tally: Tally) -> "Effects":

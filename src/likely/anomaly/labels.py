@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from likely._forks import require_polars_threads
 from likely._kernels.jit import Flags, Ints
 from likely._model.records import record
 from likely.anomaly.tally import numbered
@@ -41,6 +42,7 @@ def _coded(cells: pl.Series) -> tuple[list[str], Ints]:
 
 def labels_of(table: Table, y: Any) -> tuple[list[str], Ints]:
     """The distinct labels, and each row's place among them. `y` is a column's name or values."""
+    require_polars_threads("read labels")
     if isinstance(y, str):
         return _coded(table.labels(table.require([y])[0]))
     if not hasattr(y, "columns") and not isinstance(y, pl.Series) and not hasattr(y, "to_frame"):

@@ -20,6 +20,12 @@ def ignore_remedy(column: str) -> str:
     return f"Correct it, or leave the column out with {option('ignore', [column])}."
 
 
+def group_cells(table: Table, column: str) -> pl.Series:
+    """In one spelling, like a category; but, like an id, NA is a name and no blank."""
+    cells = table.labels(column)
+    return cells.zip_with(cells.is_not_null(), table.texts(column)) if cells.null_count() else cells
+
+
 @record
 class Feature:
     name: str
@@ -108,7 +114,7 @@ class Layout:
         names = self.names_in(table)
         numbers = self.transformed(self.values(table) if values is None else values)
         labels = [table.labels(names.get(c, c)) for c in self.categories]
-        keys = [table.texts(names.get(c, c)).alias(c) for c in self.by]
+        keys = [group_cells(table, names.get(c, c)).alias(c) for c in self.by]
         if len(keys) > 1:
             key = pl.concat_str(pl.all().fill_null(""), separator=KEY_SEPARATOR)
             keys = [pl.DataFrame(keys).select(key).to_series()]

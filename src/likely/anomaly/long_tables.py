@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from likely._kernels.jit import Ints
+from likely.anomaly.layout import group_cells
 from likely.anomaly.roles import MOST_COLUMNS
 from likely.anomaly.tally import numbered
 from likely.data.table import Table, as_table
@@ -28,7 +29,7 @@ def find_long_columns(table: Table, metric: str, others: Sequence[str]) -> tuple
 
 def row_of_each_line(table: Table, keys: Sequence[str]) -> Ints:
     """Lines that agree in the time, the first key, and in the others share a row."""
-    parts = [table.times(keys[0]), *(table.texts(key) for key in keys[1:])]
+    parts = [table.times(keys[0]), *(group_cells(table, key) for key in keys[1:])]
     frame = pl.DataFrame([cells.alias(str(k)) for k, cells in enumerate(parts)])
     return frame.select(pl.struct(pl.all()).rank("dense") - 1).to_series().to_numpy().astype(int)
 
@@ -62,7 +63,7 @@ def widened(
     first = np.unique(row, return_index=True)[1]
     zone = table.zone(keys[0])
     time = table.times(keys[0]) if zone is None else table.cells(keys[0])
-    frame = [time.gather(first), *(table.texts(key).gather(first) for key in keys[1:])]
+    frame = [time.gather(first), *(group_cells(table, key).gather(first) for key in keys[1:])]
     names = metrics.values.to_list()
     if clash := set(names) & set(keys):
         raise LikelyError(f"A metric has the name of the column {listed(clash)}. Rename one.")

@@ -171,7 +171,7 @@ def explanation(
 
 
 def group_names(keys: Any) -> Texts:
-    return np.strings.replace(texts(keys.fill_null("").to_list()), KEY_SEPARATOR, " / ")
+    return np.strings.replace(texts([key or "" for key in keys.to_list()]), KEY_SEPARATOR, " / ")
 
 
 def row_notes(model: AnomalyModel, scored: Scored) -> tuple[Ints, Texts]:

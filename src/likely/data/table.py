@@ -123,6 +123,8 @@ class Table:
         """One column, in its own type."""
         if (cells := self._series.get(column)) is None:
             if column in self._known:
+                if column == "*" or (column[:1], column[-1:]) == ("^", "$"):
+                    raise LikelyError(f"The column name {column} reads as a pattern. Rename it.")
                 cells = self._source.series(column)
             elif self.records and self.find(column) is None:
                 cells = pl.Series(column, [None] * self.height, pl.String)
