@@ -10,6 +10,8 @@ from polars import col
 import likely
 from benchmarks import anomaly_jobs
 from benchmarks.datasets import make_jobs
+from likely.anomaly import streaming
+from likely.data.table import as_table
 
 
 @pytest.fixture
@@ -163,3 +165,18 @@ def test_qc_and_ops_jobs(shared, tmp_path):
         and fleet["false_alarms_per_day"] <= 10
         and fleet["reason_share"] >= 0.9
     )
+
+
+@pytest.mark.parametrize("by", ["host", None])
+def test_long_stream_that_comes_one_metric_after_another_is_put_together(fleet, monkeypatch, by):
+    def long(table):
+        return table.unpivot(index=["timestamp", "host"], variable_name="name")
+
+    today = fleet(1, 14, 1, ["db-1"])
+    detector = likely.AnomalyDetector(by=by, time="timestamp", metric="name")
+    detector.fit(long(fleet(0, hosts=["db-1"])))
+    pieces = [as_table(piece) for piece in long(today).iter_slices(100)]
+    monkeypatch.setattr(streaming, "is_live", lambda source: True)
+    monkeypatch.setattr(streaming, "live_answers", lambda answer, learned: map(answer, pieces))
+    answers = pl.concat(streaming.annotated_batches(detector, "-"))
+    assert answers["anomaly_score"].to_list() == detector.anomaly_score(today).tolist()

@@ -275,3 +275,22 @@ def test_letter_case_of_a_host_changes_nothing_and_na_is_a_name(detector, fleet)
     assert np.array_equal(shouted, detector.anomaly_score(today))
     odd_names = col("host").replace({"web-1": "NA", "web-2": "007", "web-3": "7"})
     assert "6 groups" in fitted(fleet(0).with_columns(odd_names)).summary()
+
+
+def test_daily_rows_show_a_weekly_cycle():
+    days = pl.date_range(datetime(2024, 1, 1), datetime(2024, 6, 30), eager=True)
+    sales = np.where(days.dt.weekday() == 3, 300, 100) + np.random.default_rng(0).normal(
+        0, 8, len(days)
+    )
+    detector = AnomalyDetector(time="day").fit(pl.DataFrame({"day": days, "sales": sales}))
+    answer = detector.annotate([{"day": f"2024-07-0{day}", "sales": 300} for day in (3, 4)])
+    assert (
+        answer["is_anomaly"].to_list() == [False, True] and "on this weekday" in answer["reason"][1]
+    )
+
+
+def test_the_hour_can_be_a_feature(fleet):
+    by_day = fleet(0).filter(col("timestamp").dt.hour().is_between(8, 18)).drop("cpu", "traffic")
+    detector = fitted(by_day, features={"hour": "extract(hour from timestamp)"})
+    at_night = fleet(1, 14, 1).filter(col("timestamp").dt.hour() == 2)
+    assert set(detector.annotate(at_night)["reason_column"]) == {"hour"}

@@ -1,11 +1,11 @@
 """Annotate files of any size, and standard input as it arrives, in constant memory."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from likely.anomaly.detector import AnomalyDetector
@@ -16,7 +16,8 @@ from likely.data.live import is_live, live_answers
 from likely.data.table import Table
 from likely.errors import counted
 
-_MOST_WAITING = 100_000
+_MOST_WAITING, _PATIENCE = 100_000, 5.0  # rows, and seconds
+_SINCE = "\x1fsince"
 
 
 class _Assembler:
@@ -30,15 +31,20 @@ class _Assembler:
         layout = self._layout
         if not layout.clock or not is_long(layout, table):
             return self._detector.annotate(table)
-        rows = wide_table(layout, table).frame.select(layout.needed)
-        keys = [layout.clock.column, *layout.by]
+        now, keys = time.monotonic(), [layout.clock.column, *layout.by]
+        rows = wide_table(layout, table).frame.select(*layout.needed, pl.lit(now).alias(_SINCE))
         if self._waiting is not None:
             rows = pl.concat([self._waiting, rows], how="vertical_relaxed")
             rows = rows.group_by(keys, maintain_order=True).agg(pl.all().drop_nulls().last())
-        when = pl.lit(wide_table(layout, rows).times(keys[0]))
-        later = when < (when.max().over(layout.by) if layout.by else when.max())
-        ready = rows.select(later | pl.all_horizontal(pl.all().is_not_null())).to_series()
-        ready = ready.fill_null(True) | pl.Series(np.arange(len(rows)) < len(rows) - _MOST_WAITING)
+        timed = rows.with_columns(wide_table(layout, rows).times(keys[0]))
+        when = pl.col(keys[0])
+        complete = pl.all_horizontal(pl.all().is_not_null())
+        # An export may come one metric after another, so a later row alone proves nothing at once.
+        moved_on = (when < when.filter(complete).max().over(layout.by or pl.lit(0))) | (
+            (when < when.max().over(layout.by or pl.lit(0))) & (now - pl.col(_SINCE) > _PATIENCE)
+        )
+        is_oldest = pl.int_range(pl.len()) < len(rows) - _MOST_WAITING
+        ready = timed.select((complete | moved_on | is_oldest).fill_null(False)).to_series()
         self._waiting = rows.filter(~ready)
         return self._detector.annotate(rows.filter(ready).select(layout.needed))
 

@@ -130,6 +130,9 @@ def _answer(
 ) -> int:
     """Write the results and say what they come to. Returns the number of alarms."""
     if incidents:
+        from likely.data.live import is_live
+
+        say("Incidents are listed once the input ends." if is_live(table) else "")
         lines = detector.incidents(table)
         emit(lines, *target)
         say(f"Found {counted(lines.height, 'incident')}.")

@@ -103,5 +103,6 @@ def demo(
         _factory()
         _fleet()
         _shop()
-    print(f"\n\nOpen the reports in a browser: parts.html, ops.html and shop.html in {folder}.")
-    print(f"To try these commands yourself: cd {shlex.quote(str(folder))}", flush=True)
+    print("\n\nOpen the reports in a browser: parts.html, ops.html and shop.html.", flush=True)
+    if folder != Path():
+        print(f"They are beside the data and the models: cd {shlex.quote(str(folder))}", flush=True)
