@@ -1,6 +1,7 @@
 """The detectors' speed beside scikit-learn, SciPy, NumPy and PyOD, in one run."""
 
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -31,18 +32,27 @@ def clustered(rows: int, columns: int) -> np.ndarray:
     return cells
 
 
+def in_turn(*rivals) -> list[float]:
+    """Each on its own: BLAS threads spin on after a call, and would slow the next rival."""
+    times = []
+    for rival in rivals:
+        time.sleep(0.3)
+        times += best_seconds(rival, rounds=20)
+    return times
+
+
 def textbook(rows: int, columns: int):
     table, shape = clustered(rows, columns), f"{rows:,} x {columns}"
     detector = likely.AnomalyDetector("multivariate").fit(table)
     fitted = EmpiricalCovariance().fit(table)
     normal = stats.multivariate_normal(fitted.location_, fitted.covariance_)
-    times = best_seconds(
+    times = in_turn(
         lambda: detector.score_samples(table),
         lambda: fitted.mahalanobis(table),
         lambda: normal.logpdf(table),
     )
     yield line(f"multivariate scoring, {shape}", "3x", *times)
-    times = best_seconds(
+    times = in_turn(
         lambda: estimate_gaussian(table, full=True),
         lambda: (table.mean(axis=0), empirical_covariance(table)),
         lambda: (table.mean(axis=0), np.cov(table.T, bias=True)),

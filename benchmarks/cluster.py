@@ -28,6 +28,7 @@ def local_cluster(megabytes: int = 1024) -> Iterator[SparkSession]:
         settings = {
             "spark.master": f"local-cluster[2,1,{megabytes}]",
             "spark.executor.memory": f"{megabytes}m",
+            "spark.driver.memory": f"{2 * megabytes}m",
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.scheduler.minRegisteredResourcesRatio": "1",

@@ -46,11 +46,11 @@ def test_every_kind_of_frame_gives_the_same_cells(kind, repeats):
     ("kind", "answer"),
     [("records", pl.DataFrame), ("pandas", pd.DataFrame), ("arrow", pa.Table)],
 )
-def test_answers_are_of_the_callers_kind_and_replace_columns_of_their_name(kind, answer):
+def test_answers_are_of_the_callers_kind_and_keep_a_column_of_the_same_name(kind, answer):
     joined = as_table(KINDS[kind](ROWS)).with_columns(pl.DataFrame({"cpu": [8, 9], "new": [1, 2]}))
     assert isinstance(joined, answer)
-    assert as_table(joined).columns == ["when", "host", "id", "up", "cpu", "new"]
-    assert as_table(joined).numbers(["cpu"]).tolist() == [[8], [9]]
+    assert as_table(joined).columns == ["when", "host", "id", "input_cpu", "up", "cpu", "new"]
+    assert as_table(joined).numbers(["cpu", "input_cpu"])[0].tolist() == [8, 1.5]
 
 
 def test_a_pandas_frame_keeps_its_index():

@@ -1,5 +1,6 @@
 """The default density: a weighted mean of the negative log densities of a few mixtures."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 
@@ -29,7 +30,7 @@ ONE_GAUSSIAN = np.eye(len(MEMBERS))[GAUSSIAN]
 _CORE_SHARE = 0.96
 _FINE_TAILS = 50
 _ROWS_FOR_A_SHAPE = 200
-_WORK_IN_A_PART, _CELLS_IN_A_PART = 1 << 25, 1 << 18
+_WORK_IN_A_PART, _CELLS_IN_A_PART = 1 << 25, 1 << 17
 
 
 @record
@@ -71,7 +72,8 @@ class Density:
             if surprise is not None:
                 out += extra
 
-        over_ranges(score_part, len(rows), self._rows_in_a_part, n_jobs)
+        parts = max(1, round(len(rows) / self._rows_in_a_part))
+        over_ranges(score_part, len(rows), math.ceil(len(rows) / parts), n_jobs)
         return total
 
     @cached_property

@@ -22,7 +22,7 @@ def sample_size(layout: Layout, textbook: bool) -> int:
     """How many rows a fit holds at once. Groups and cycles need more than a density does."""
     width = len(layout.measurements) + len(layout.categories)
     if layout.by or layout.clock:
-        return int(np.clip(6_000_000 // width, 20_000, 800_000))
+        return int(np.clip(3_000_000 // width, 20_000, 400_000))
     return 20_000 if textbook else int(np.clip(6_000_000 // width, 20_000, 200_000))
 
 
