@@ -29,6 +29,11 @@ def spell_options_as_flags(enabled: bool = True) -> None:
     _as_flags = enabled
 
 
+def options_are_flags() -> bool:
+    """Whether messages speak the command line's language."""
+    return _as_flags
+
+
 def option(name: str, value: object = ..., *, flag: str | None = None) -> str:
     """An option as the user would type it: `ignore=['a']` in Python, `--ignore a` in a shell.
 

@@ -13,6 +13,8 @@ from benchmarks.datasets import make_jobs
 from likely.anomaly import streaming
 from likely.data.table import as_table
 
+STREAM = [sys.executable, *"-m likely anomaly score m.likely - --format jsonl".split()]
+
 
 @pytest.fixture
 def fleet_model(fleet, tmp_path):
@@ -84,19 +86,8 @@ def test_bad_input_gets_one_message_and_leaves_files_whole(
 def test_stream_answers_each_line_as_it_comes_and_survives_a_bad_one(fleet_model, fleet, tmp_path):
     rows = fleet(1, 14, 1)[:3].with_columns(col("timestamp").cast(str)).to_dicts()
     del rows[2]["cpu"]
-    call = [
-        sys.executable,
-        "-m",
-        "likely",
-        "anomaly",
-        "score",
-        "m.likely",
-        "-",
-        "--format",
-        "jsonl",
-    ]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(call, cwd=tmp_path, text=True, **pipes) as process:
+    with subprocess.Popen(STREAM, cwd=tmp_path, text=True, **pipes) as process:
         for row in rows:
             print(
                 json.dumps(row),
@@ -125,19 +116,8 @@ def test_long_stream_waits_for_a_rows_metrics(fleet, tmp_path):
     detector.save(tmp_path / "m.likely")
     today = fleet(1, 14, 1, ["db-1"])[:3]
     lines = long(today).write_csv().splitlines(keepends=True)
-    call = [
-        sys.executable,
-        "-m",
-        "likely",
-        "anomaly",
-        "score",
-        "m.likely",
-        "-",
-        "--format",
-        "jsonl",
-    ]
     with subprocess.Popen(
-        call, cwd=tmp_path, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        STREAM, cwd=tmp_path, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as process:
         scores = []
         for piece in lines[:7], lines[7:11]:  # each ends in the middle of a row

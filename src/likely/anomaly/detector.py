@@ -210,7 +210,9 @@ class AnomalyDetector(Estimator[AnomalyModel]):
     def rows_apart(self, table: Any) -> Any:
         """The rows of the groups that the summary says lie apart, with their `group_apart`."""
         model, table = self._fitted, self._table(table)
-        z, numbers = self._scored(table).residuals.z, np.zeros(table.height, np.int64)
+        z = model.baseline.residuals(model.layout.read(table)).z
+        _say(table.notes)
+        numbers = np.zeros(table.height, np.int64)
         for number, cluster in reversed(list(enumerate(model.apart, 1))):
             numbers[cluster.rule.holds(z)] = number
         return table.take(numbers > 0).with_columns(

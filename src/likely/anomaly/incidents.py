@@ -21,7 +21,7 @@ from likely.anomaly.reasons import (
     texts,
     written,
 )
-from likely.anomaly.tally import numbered, sums_by
+from likely.anomaly.tally import group_codes, sums_by
 from likely.data.table import Table
 
 _BRIDGED_ROWS = 3  # flagged rows this close belong to one incident
@@ -66,9 +66,7 @@ def _lasting(model: AnomalyModel, scored: Scored, order: Ints, codes: Ints) -> t
 
 def find_runs(model: AnomalyModel, scored: Scored) -> Runs:
     readings = scored.readings
-    codes = (
-        np.zeros(len(readings), int) if readings.groups is None else numbered(readings.groups)[1]
-    )
+    codes = group_codes(readings)
     when = np.arange(len(readings), dtype=float) if readings.times is None else readings.times[:, 0]
     order = np.lexsort([when, codes])
     codes, when = codes[order], when[order]

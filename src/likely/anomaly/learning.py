@@ -25,7 +25,7 @@ from likely.anomaly.layout import Layout
 from likely.anomaly.model import AnomalyModel, Cluster, Facts, HeldOut
 from likely.anomaly.readings import Sample
 from likely.anomaly.settings import Settings
-from likely.anomaly.tally import numbered
+from likely.anomaly.tally import group_codes
 
 _ROWS_FOR_THE_DENSITY = 200_000
 
@@ -118,9 +118,7 @@ def _windows(history: History, rate: float) -> list[Window]:
     readings, residuals = history.readings, history.residuals
     if readings.times is None or residuals.group_rows is None:
         return []
-    codes = (
-        np.zeros(len(readings), int) if readings.groups is None else numbered(readings.groups)[1]
-    )
+    codes = group_codes(readings)
     order = np.argsort(codes.astype(np.int64) * len(codes) + history.place)
     values = tamed(residuals.standard, ~history.usual)[order]
     return fit_windows(values, codes[order], residuals.group_rows[order], rate)

@@ -12,7 +12,7 @@ from likely.anomaly.density import GAUSSIAN, MEMBERS, THREE_MIXTURES
 from likely.anomaly.model import AnomalyModel, Cluster
 from likely.anomaly.reasons import decimals_for, written
 from likely.anomaly.settings import PERIODS, TEXTBOOK
-from likely.errors import counted, listed, option
+from likely.errors import counted, listed, option, options_are_flags
 
 _LABEL_NAME = re.compile(
     r"(?i)y|label|result|outcome|verdict|passed|"
@@ -164,7 +164,7 @@ def _history(model: AnomalyModel) -> Iterator[str]:
     for number, cluster in enumerate(model.apart, 1):
         yield f"Group {number} lies apart: {cluster_text(cluster)}."
     if model.apart:
-        lister = "likely anomaly apart" if option("by").startswith("--") else "rows_apart(table)"
+        lister = "likely anomaly apart" if options_are_flags() else "rows_apart(table)"
         remedy = f" If it is a fault, fit with {option('leave_out', 1)}."
         remedy = "" if facts.left_out or facts.updates else remedy
         yield f"Such a group counts as normal.{remedy} `{lister}` lists its rows."

@@ -6,6 +6,7 @@ import polars as pl
 from likely._kernels.jit import Flags, Floats, Ints, read_only
 from likely._kernels.levels import add_by_group, tally_by_group
 from likely._model.records import record, require_array
+from likely.anomaly.readings import Readings
 from likely.data.ids import Ids
 
 
@@ -14,6 +15,11 @@ def numbered(cells: pl.Series) -> tuple[Ids, Ints]:
     distinct = cells.drop_nulls().unique().sort()
     names = Ids(distinct, len(distinct))
     return names, names.find(cells)
+
+
+def group_codes(readings: Readings) -> Ints:
+    """Without groups, all rows are one."""
+    return np.zeros(len(readings), int) if readings.groups is None else numbered(readings.groups)[1]
 
 
 def sums_by(codes: Ints, groups: int, values: Floats | Flags) -> Floats:

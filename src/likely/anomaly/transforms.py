@@ -6,7 +6,7 @@ import numpy as np
 
 from likely._kernels.jit import Floats
 from likely._model.records import record
-from likely.errors import LikelyError, option
+from likely.errors import LikelyError, option, options_are_flags
 
 _ROWS_FOR_A_CHOICE = 20_000
 
@@ -49,8 +49,11 @@ class Transform:
 def transform_option(column: str, transform: Transform) -> str:
     """The option that asks for this transform, in Python or on the command line."""
     choice = transform.choice
-    as_flag = option("transforms", flag="transform").startswith("--")
-    written = f"{choice[0]}:{choice[1]:g}" if as_flag and isinstance(choice, tuple) else choice
+    written = (
+        f"{choice[0]}:{choice[1]:g}"
+        if options_are_flags() and isinstance(choice, tuple)
+        else choice
+    )
     return option("transforms", {column: written}, flag="transform")
 
 
@@ -67,8 +70,7 @@ def parse_transform(column: str, choice: object, values: Floats) -> Transform | 
             return Transform(0.0, float(shift))
         case ["power", Real() as power] if power != 0 and np.isfinite(float(power)):
             return Transform(float(power))
-    as_flag = option("transforms", flag="transform").startswith("--")
-    forms = "log:C, power:P" if as_flag else "('log', c), ('power', p)"
+    forms = "log:C, power:P" if options_are_flags() else "('log', c), ('power', p)"
     raise LikelyError(
         f"The transform {choice!r} of {column} is unknown. Choose log, sqrt, {forms} or auto."
     )

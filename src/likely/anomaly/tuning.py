@@ -11,13 +11,13 @@ import numpy as np
 from likely._kernels.jit import Flags, Floats
 from likely._kernels.threads import in_parallel, single_threaded_blas
 from likely.anomaly.baseline import Residuals
-from likely.anomaly.calibration import calibrate
+from likely.anomaly.calibration import Calibration, calibrate
 from likely.anomaly.density import BELL, MEMBERS, THREE_MIXTURES, Density
 from likely.anomaly.gaussians import fit_gaussian, textbook_moments
 from likely.anomaly.history import History
 from likely.anomaly.learning import Trial, with_facts
 from likely.anomaly.metrics import Costs, average_precision, best_cut, evaluation, merit
-from likely.anomaly.model import AnomalyModel
+from likely.anomaly.model import AnomalyModel, HeldOut
 from likely.anomaly.readings import Readings
 from likely.anomaly.stack import fit_stack
 from likely.errors import LikelyError, option
@@ -52,6 +52,10 @@ def combined(density: Density, members: Floats, bell: Floats | None) -> Floats:
     if density.stack and bell is not None:
         return density.stack.log_odds(members, bell)
     return members @ density.weights
+
+
+def calibration_under(density: Density, held: HeldOut) -> Calibration:
+    return calibrate(combined(density, held.members, held.bell)[held.usual])
 
 
 def _soft_counts(places: Floats, cuts: Floats, width: float) -> Floats:
@@ -130,8 +134,7 @@ def _labelled(
 def _with_choice(
     model: AnomalyModel, density: Density, cut: float, **facts: object
 ) -> AnomalyModel:
-    held = model.held_out
-    calibration = calibrate(combined(density, held.members, held.bell)[held.usual])
+    calibration = calibration_under(density, model.held_out)
     model = dataclasses.replace(model, density=density, calibration=calibration, threshold=cut)
     return with_facts(model, share=10**-model.threshold_rarity, threshold_from="labels", **facts)
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from likely._kernels.jit import Flags
 from likely._kernels.threads import single_threaded_blas
-from likely.anomaly.calibration import calibrate
 from likely.anomaly.clock import DAY, HOUR, WEEK, rows_per_second
 from likely.anomaly.density import Density
 from likely.anomaly.drift import drift_notice, is_far_over_budget
@@ -29,7 +28,7 @@ from likely.anomaly.parts import Parts
 from likely.anomaly.readings import Sample
 from likely.anomaly.settings import Settings
 from likely.anomaly.tally import Tally
-from likely.anomaly.tuning import combined
+from likely.anomaly.tuning import calibration_under
 from likely.data.table import Table
 from likely.errors import LikelyError, counted, option
 
@@ -133,11 +132,8 @@ def _weight_of_the_past(
 
 def _as_tuned(fresh: AnomalyModel, old: AnomalyModel) -> AnomalyModel:
     """What labels chose stays: the members' weights, and the share of normal rows flagged."""
-    density, held = (
-        Density(fresh.density.members, old.density.weights, old.density.stack),
-        fresh.held_out,
-    )
-    calibration = calibrate(combined(density, held.members, held.bell)[held.usual])
+    density = Density(fresh.density.members, old.density.weights, old.density.stack)
+    calibration = calibration_under(density, fresh.held_out)
     threshold = calibration.score_at(old.threshold_rarity)
     fences = old.fences and fresh.fences
     fresh = dataclasses.replace(

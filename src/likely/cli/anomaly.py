@@ -101,6 +101,15 @@ def _columns(given: list[str] | None, table: str) -> list[str] | None:
     return [name.strip() for names in split for name in names]
 
 
+def _parsed(table: str, by: By, ignore: Ignore, feature: Feature, transform: Transform) -> Any:
+    return {
+        "by": _columns(by, table),
+        "ignore": _columns(ignore, table),
+        "features": _pairs(feature, "--feature", "'load=cpu / traffic'"),
+        "transforms": _transforms(transform),
+    }
+
+
 def _detector(path: Path, threads: int | None) -> "AnomalyDetector":
     detector = likely.load(path)
     if not isinstance(detector, likely.AnomalyDetector):
@@ -191,13 +200,10 @@ def fit(
     check_output(report, table, output)
     detector = likely.AnomalyDetector(
         model,
-        by=_columns(by, table),
+        **_parsed(table, by, ignore, feature, transform),
         time=time,
         time_zone=time_zone,
         metric=metric,
-        ignore=_columns(ignore, table),
-        features=_pairs(feature, "--feature", "'load=cpu / traffic'"),
-        transforms=_transforms(transform),
         false_alarms=false_alarms,
         epsilon=epsilon,
         log_epsilon=log_epsilon,
@@ -267,13 +273,10 @@ def scan(
     check_output(report, table, output)
     scanner = Scanner(
         model,
-        by=_columns(by, table),
+        **_parsed(table, by, ignore, feature, transform),
         time=time,
         time_zone=time_zone,
         metric=metric,
-        ignore=_columns(ignore, table),
-        features=_pairs(feature, "--feature", "'load=cpu / traffic'"),
-        transforms=_transforms(transform),
         false_alarms=false_alarms,
         random_state=seed,
         n_jobs=threads,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from likely.errors import LikelyError, option
+from likely.errors import LikelyError, option, options_are_flags
 
 MAX_COLUMNS = 20_000
 MAX_LINE_BYTES = 4 * 2**20
@@ -56,7 +56,7 @@ def set_default_reading(reading: Reading) -> None:
 def reading_option(name: str, value: object) -> str:
     """A field of `Reading` as the user would give it, in a shell or in Python."""
     spelled = "--month-first" if (name, value) == ("day_first", False) else option(name, value)
-    if option(name).startswith("--"):
+    if options_are_flags():
         return spelled
     return f"likely.read_table(source, {name}={value!r})"
 

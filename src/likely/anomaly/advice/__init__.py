@@ -12,7 +12,7 @@ from likely.anomaly.advice.survey import Survey, survey_of
 from likely.anomaly.advice.trials import ENOUGH_ANOMALIES, Trials, rival_advice
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import TEXTBOOK, Settings
-from likely.errors import option
+from likely.errors import option, options_are_flags
 
 _ROWS_FOR_THE_SUMMARY = 2000
 
@@ -58,7 +58,7 @@ def quick_advice(model: AnomalyModel) -> list[str]:
     found = model.facts.evaluation
     if found and found["average_precision"] < 0.9:
         anomalies = found["true_positives"] + found["false_negatives"]
-        tool = "--report FILE" if option("by").startswith("--") else "advise(table, y)"
+        tool = "--report FILE" if options_are_flags() else "advise(table, y)"
         lines += [
             f"`{tool}` looks into the misses, and tries new features and other models on them."
         ] * (anomalies >= ENOUGH_ANOMALIES)

@@ -15,7 +15,7 @@ from likely.anomaly.transforms import (
     most_bell_shaped,
     transform_option,
 )
-from likely.errors import counted, listed, option
+from likely.errors import counted, listed, option, options_are_flags
 
 _WIDEST = 1000  # past this, a matrix of correlations takes longer than the advice is worth
 _MOST_TRIED, _MOST_TRANSFORMS = 40, 8
@@ -36,7 +36,7 @@ def _lopsided_first(values: Floats) -> list[int]:
 
 def _with_transforms(model: AnomalyModel, found: dict[str, Transform]) -> str:
     wanted = model.layout.transforms | found
-    if option("by").startswith("--"):
+    if options_are_flags():
         return " ".join(transform_option(name, transform) for name, transform in wanted.items())
     return option("transforms", {name: transform.choice for name, transform in wanted.items()})
 
