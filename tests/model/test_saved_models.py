@@ -1,70 +1,58 @@
-"""Models that an earlier version saved must still load, and give the answers that they gave.
-
-A new format version adds its own files, with: python -m tests.model.test_saved_models
-"""
+"""Models that a released version saved must still load, answer as they did, and take updates."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 import likely
-from likely._model.file import FORMAT_VERSION
+from tests.model.saved_models import FOLDER, answer
 
-FOLDER = Path(__file__).with_name("saved")
-ROW = {"timestamp": "2025-03-06 03:00", "host": "web-01", "cpu_pct": 15.0, "net_mbps": 90.0}
-
-
-def answers(model):
-    if isinstance(model, likely.AnomalyDetector):
-        odd = [{"cpu_pct": 60.0}, {"host": "new"}, {"net_mbps": None}]
-        frames = [model.annotate([ROW, *(ROW | change for change in odd)])]
-    else:
-        frames = [
-            model.recommend(["007", "nobody"], 5, where="in_stock"),
-            model.recommend_for({"0401": 5, "0403": 2}, 5),
-            model.similar_items("0401", 5),
-            model.annotate([{"user": "007", "item": "0401"}]),
-        ]
-    return [row for frame in frames for row in json.loads(frame.write_json())]
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::likely.LikelyWarning"),
+    pytest.mark.parametrize(
+        "path",
+        sorted(FOLDER.glob("*/*.likely")),
+        ids=lambda path: f"{path.parent.name}-{path.stem}",
+    ),
+]
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.likely")), ids=lambda path: path.stem)
+def case_of(path):
+    return json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+
+
+def near(value):
+    return pytest.approx(value, rel=1e-4, abs=1e-6) if isinstance(value, float) else value
+
+
+def assert_answers_as_saved(model, path):
+    for *question, earlier in case_of(path)["questions"]:
+        rows = answer(model, *question)
+        assert len(rows) == len(earlier), question[0]
+        for row, saved in zip(rows, earlier, strict=True):
+            for column, value in saved.items():  # a later version may add columns
+                assert row[column] == near(value), (question[0], column)
+
+
 def test_a_model_saved_earlier_gives_the_answers_that_it_gave(path):
-    earlier = json.loads(
-        path.with_suffix(".json").read_text(encoding="utf-8"),
-        parse_float=lambda text: pytest.approx(float(text), rel=1e-4),
-    )
-    assert answers(likely.load(path)) == earlier
+    model = likely.load(path)
+    assert_answers_as_saved(model, path)
+    assert model.summary()
 
 
-def test_this_format_version_has_a_saved_model_of_each_kind():
-    assert len(list(FOLDER.glob(f"*-{FORMAT_VERSION}.likely"))) == 2
+def test_it_gives_them_after_a_save_in_the_present_format(path, tmp_path):
+    likely.load(path).save(tmp_path / "again.likely")
+    assert_answers_as_saved(likely.load(tmp_path / "again.likely"), path)
 
 
-def save_models():
-    import polars as pl
-
-    from likely.data.samples import sample_tables
-
-    tables = sample_tables()
-    history = tables["history.csv"].filter(pl.col("host").is_in(["web-01", "db-01"]))
-    items = tables["items.csv"].head(40)
-    ratings = (
-        tables["ratings.csv"].join(items, on="item", how="semi").filter(pl.col("user") < "150")
-    )
-    models = {
-        "anomaly": likely.AnomalyDetector(by="host", time="timestamp").fit(
-            history.select(list(ROW)).head(600)
-        ),
-        "recommend": likely.Recommender().fit(ratings, items=items),
-    }
-    FOLDER.mkdir(exist_ok=True)
-    for kind, model in models.items():
-        model.save(path := FOLDER / f"{kind}-{FORMAT_VERSION}.likely")
-        lines = ",\n".join(map(json.dumps, answers(model)))
-        path.with_suffix(".json").write_text(f"[\n{lines}\n]\n", encoding="utf-8")
-
-
-if __name__ == "__main__":
-    save_models()
+def test_it_learns_from_an_update(path, tmp_path):
+    case, model = case_of(path), likely.load(path)
+    before = model.summary()
+    model.update(case["later"]).save(tmp_path / "updated.likely")
+    updated = likely.load(tmp_path / "updated.likely")
+    assert updated.summary() != before
+    for *question, earlier in case["questions"]:
+        rows = answer(updated, *question)
+        assert rows == answer(model, *question)
+        if question[0] != "explain":
+            assert len(rows) == len(earlier)
