@@ -12,13 +12,13 @@ import pandas as pd
 import polars as pl
 
 from benchmarks.measure import best_seconds, duration, print_table
+from likely.data.output.writing import write_table
 from likely.data.table import as_table
-from likely.data.writing import write_table
 
 _PEAK = """
 import re, sys
 from likely.data.batches import batches
-from likely.data.writing import write_table
+from likely.data.output.writing import write_table
 write_table((batch.typed() for batch in batches(sys.argv[1])), sys.argv[2])
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """

@@ -21,8 +21,8 @@ import psutil
 
 import likely
 from benchmarks.measure import duration, print_table
-from likely.data.samples import sample_tables
-from likely.data.writing import write_table
+from likely.cli.demo_data import sample_tables
+from likely.data.output.writing import write_table
 
 METRICS = ["cpu_pct", "mem_pct", "net_mbps", "latency_ms", "errors"]
 _PEER = f"""

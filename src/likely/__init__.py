@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from likely._loading import load
     from likely._report import report
     from likely.anomaly.detector import AnomalyDetector
-    from likely.anomaly.scanning import scan
+    from likely.anomaly.scan import scan
     from likely.data.table import read_table
-    from likely.recommend.holdout import split
+    from likely.recommend.evaluation.splitting import split
     from likely.recommend.recommender import Recommender
 
 __all__ = [
@@ -37,8 +37,8 @@ _HOMES = {
     "load": "likely._loading",
     "read_table": "likely.data.table",
     "report": "likely._report",
-    "scan": "likely.anomaly.scanning",
-    "split": "likely.recommend.holdout",
+    "scan": "likely.anomaly.scan",
+    "split": "likely.recommend.evaluation.splitting",
 }
 
 

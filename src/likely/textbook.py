@@ -1,7 +1,7 @@
 """The textbook formulas as plain functions on arrays. Y and R are items x users."""
 
-from likely.anomaly.formulas import estimate_gaussian, multivariate_gaussian, select_threshold
-from likely.recommend.formulas import (
+from likely.anomaly.textbook import estimate_gaussian, multivariate_gaussian, select_threshold
+from likely.recommend.textbook import (
     collaborative_cost,
     fit_item_features,
     fit_user_parameters,

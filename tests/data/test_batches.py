@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 import likely
 from likely.data.batches import batches
 from likely.data.live import is_live, live_answers
-from likely.data.reading import MAX_LINE_BYTES
+from likely.data.options import MAX_LINE_BYTES
 from likely.data.table import as_table
 
 FRAME = pl.DataFrame(

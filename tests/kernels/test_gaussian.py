@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from likely.anomaly.clustering import fit_mixture, nearest
-from likely.anomaly.moments import moments_of, moments_of_present_cells
-from likely.anomaly.scales import surprise_of_counts, usual_counts
-from likely.anomaly.views import normal_scores, z_scores
+from likely.anomaly.baseline.scales import surprise_of_counts, usual_counts
+from likely.anomaly.density.mixture_fit import fit_mixture, nearest
+from likely.anomaly.density.scalers import normal_scores, z_scores
+from likely.anomaly.stats.moments import moments_of, moments_of_present_cells
 
 
 def clustered(seed, rows, width):

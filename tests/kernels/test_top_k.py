@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
+from likely._kernels.alignment import padded
 from likely._kernels.contributions import contributions
 from likely._kernels.heap import EMPTY, best_first
-from likely._kernels.lane_math import padded
 from likely._kernels.top_k import barrier, fill_in_order, offer_items, panels_of
 
 

@@ -41,7 +41,10 @@ def _detectors(tables):
     usual = parts.row(0, named=True)
     changes = [{}, {"hardness_hrc": 52.0}, {"roughness_um": 1.5}, {"mass_g": None}, {"line": "C"}]
     rows = pl.DataFrame([usual | change for change in changes])
-    features = {"mass_per_mm": "mass_g / diameter_mm", "on_a": "case when line = 'A' then 1 else 0 end"}  # fmt: skip
+    features = {
+        "mass_per_mm": "mass_g / diameter_mm",
+        "on_a": "case when line = 'A' then 1 else 0 end",
+    }
     for name, detector in {
         "default": make().fit(parts),
         "labelled": make().fit(labelled, "result"),
@@ -103,7 +106,7 @@ def _recommenders(tables):
 
 
 def save_models():
-    from likely.data.samples import sample_tables
+    from likely.cli.demo_data import sample_tables
 
     tables, folder = sample_tables(), FOLDER / str(FORMAT_VERSION)
     folder.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ from likely._model.file import ModelFile, write_model
 from likely._model.records import record, require_array
 
 
-@record
+@record("test.example")
 class Shelf:
     places: np.ndarray
     size: int

@@ -6,22 +6,6 @@ from benchmarks.recommend_data import made_up, made_up_catalogue
 from likely import Recommender
 
 
-@pytest.fixture
-def camps():
-    """u0 to u19 love the a items and hate the b items; u20 to u39 do the reverse.
-
-    Customer k has rated all but a(k mod 5) and b(k mod 5).
-    """
-    rows = [
-        (f"u{user}", f"{kind}{number}", 5 if (kind == "a") == (user < 20) else 1)
-        for user in range(40)
-        for kind in "ab"
-        for number in range(5)
-        if number != user % 5
-    ]
-    return pl.DataFrame(rows, ["user", "item", "rating"], orient="row")
-
-
 @pytest.fixture(scope="session")
 def ratings():
     return made_up(6000, 240, ratings=True, per_user=20).unique(

@@ -30,7 +30,7 @@ def text_of(tmp_path):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("likely.anomaly.parts.batches", partial(batches, size=20_000))
+    monkeypatch.setattr("likely.data.partitions.batches", partial(batches, size=20_000))
 
 
 def parts(seed, rows=2000):

@@ -3,7 +3,7 @@ import shutil
 import polars as pl
 import pytest
 
-from likely.data.samples import sample_tables
+from likely.cli.demo_data import sample_tables
 
 
 @pytest.fixture(scope="package")

@@ -13,7 +13,7 @@ def same_rows(found, expected):
 
 @pytest.mark.parametrize("events", ["ratings", "purchases"])
 def test_als_runs_on_the_executors_and_equals_one_machines(on_spark, demo, events, monkeypatch):
-    from likely.recommend.als import HalfStep
+    from likely.recommend.models.als import HalfStep
 
     local = Recommender("als", iterations=3).fit(demo[events])
     monkeypatch.setattr(HalfStep, "solve", None)  # on the driver alone

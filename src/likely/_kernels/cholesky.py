@@ -7,9 +7,10 @@ right-hand side. Entry (i, j) of lane n is `systems[row_start(i) + j, n]`.
 import numpy as np
 from numpy.typing import DTypeLike
 
-from likely._kernels.jit import Floats, ordered_kernel
-from likely._kernels.lane_math import aligned_zeros, inverse_root, lane_count
-from likely._kernels.lanes import LANE_BYTES, load, store
+from likely._arrays import Floats
+from likely._kernels.alignment import aligned_zeros
+from likely._kernels.jit import ordered_kernel
+from likely._kernels.lanes import LANE_BYTES, inverse_root, lane_count, load, store
 
 
 def empty_systems(size: int, dtype: DTypeLike) -> tuple[Floats, Floats]:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from likely._kernels.jit import Floats, Ints, ordered_kernel
-from likely._kernels.lane_math import LANES, aligned_zeros, padded, prefetch, total
-from likely._kernels.lanes import load, store, zeros
+from likely._arrays import Floats, Ints
+from likely._kernels.alignment import LANES, aligned_zeros, padded
+from likely._kernels.jit import ordered_kernel
+from likely._kernels.lanes import load, prefetch, store, total, zeros
 from likely._kernels.least_squares import Solution
 from likely._kernels.sparse import AHEAD, Rows, arrays_of, over_shares
 from likely._kernels.threads import over_ranges

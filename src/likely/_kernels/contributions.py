@@ -7,9 +7,10 @@ import threading
 
 import numpy as np
 
-from likely._kernels.jit import Floats, Ints, ordered_kernel
-from likely._kernels.lane_math import LANES, first_lane, reaching
-from likely._kernels.lanes import load, spread, store, zeros
+from likely._arrays import Floats, Ints
+from likely._kernels.alignment import LANES
+from likely._kernels.jit import ordered_kernel
+from likely._kernels.lanes import first_lane, load, reaching, spread, store, zeros
 from likely._kernels.sparse import Rows, arrays_of
 
 REASONS = 3

@@ -10,7 +10,8 @@ import math
 
 import numpy as np
 
-from likely._kernels.jit import Floats, Ints, kernel, ordered_kernel
+from likely._arrays import Floats, Ints
+from likely._kernels.jit import kernel, ordered_kernel
 from likely._kernels.lanes import load, multiply_add, spread, store, zeros
 
 BLOCK = 32  # rows that meet a tile while it is in the fastest cache

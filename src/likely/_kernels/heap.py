@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from likely._kernels.jit import Floats, Ints, ordered_kernel
+from likely._arrays import Floats, Ints
+from likely._kernels.jit import ordered_kernel
 
 EMPTY = np.iinfo(np.int64).min
 _MAGNITUDE = 0x7FFFFFFF

@@ -1,4 +1,4 @@
-"""The one set of compiler options, and the array types that kernels take."""
+"""The one set of compiler options."""
 
 import sys
 from collections.abc import Callable
@@ -10,9 +10,6 @@ import numpy as np
 from numba.core import event
 from numpy.typing import DTypeLike, NDArray
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
-Flags = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

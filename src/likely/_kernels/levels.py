@@ -2,7 +2,8 @@
 
 import math
 
-from likely._kernels.jit import Floats, Ints, ordered_kernel
+from likely._arrays import Floats, Ints
+from likely._kernels.jit import ordered_kernel
 
 
 @ordered_kernel

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from likely._kernels.jit import Floats, Ints, kernel, ordered_kernel
+from likely._arrays import Floats, Ints
+from likely._kernels.jit import kernel, ordered_kernel
 from likely._kernels.lanes import load, multiply_add, spread, store
 
 _BLOCK = 64

@@ -6,9 +6,10 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from likely._kernels.jit import Floats, Ints, ordered_kernel
-from likely._kernels.lane_math import aligned_zeros, lane_count, padded, prefetch, total
-from likely._kernels.lanes import load, store, zeros
+from likely._arrays import Floats, Ints
+from likely._kernels.alignment import aligned_zeros, padded
+from likely._kernels.jit import ordered_kernel
+from likely._kernels.lanes import lane_count, load, prefetch, store, total, zeros
 from likely._kernels.threads import in_parallel, over_ranges
 
 Result = TypeVar("Result")

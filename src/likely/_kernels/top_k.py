@@ -12,18 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from likely._arrays import Flags, Floats, Ints
+from likely._kernels.alignment import LANES, aligned_zeros, whole_lanes
 from likely._kernels.heap import offer
-from likely._kernels.jit import Flags, Floats, Ints, ordered_kernel
-from likely._kernels.lane_math import (
-    LANES,
-    aligned_zeros,
-    first_lane,
-    prefetch,
-    reaching,
-    total,
-    whole_lanes,
-)
-from likely._kernels.lanes import load, spread, store, zeros
+from likely._kernels.jit import ordered_kernel
+from likely._kernels.lanes import first_lane, load, prefetch, reaching, spread, store, total, zeros
 from likely._kernels.sparse import Rows, arrays_of
 
 _TOGETHER = 4  # users who share each pass over the item vectors

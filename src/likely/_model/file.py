@@ -12,10 +12,10 @@ import numpy as np
 import safetensors.numpy
 
 from likely._atomic import replacing
-from likely._model.records import Arrays, flatten, rebuild
+from likely._model.migrations import FORMAT_VERSION, migrate
+from likely._model.records import Arrays, build, decode, flatten
 from likely.errors import LikelyError
 
-FORMAT_VERSION = 1
 _HEADER_START = 8  # safetensors begins with the length of its JSON header
 
 
@@ -73,7 +73,9 @@ class ModelFile:
         )
 
     def content(self) -> Any:
-        return rebuild(json.loads(self._arrays["content"].tobytes()), self._arrays)
+        content = decode(json.loads(self._arrays["content"].tobytes()), self._arrays)
+        migrate(content, self.version)
+        return build(content)
 
     @contextmanager
     def reporting_damage(self) -> Iterator[None]:

@@ -1,10 +1,12 @@
 """Learned state as a tree of plain values and arrays, and back.
 
-A record is a frozen dataclass. Its class and field names are part of the file format.
+A record is a frozen dataclass. Its stored name and its fields are part of the file format; the
+name of its class is not.
 """
 
 import dataclasses
 import io
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
@@ -14,20 +16,50 @@ from numpy.typing import DTypeLike, NDArray
 Record = TypeVar("Record")
 Arrays = dict[str, NDArray[Any]]
 
-_RECORDS: dict[str, type] = {}
+_CLASSES: dict[str, type] = {}
+_STORED_NAMES: dict[type, str] = {}
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-def record(cls: type[Record]) -> type[Record]:
-    """Declare a frozen dataclass that a model file may hold.
+def record(stored_name: str) -> Callable[[type[Record]], type[Record]]:
+    """Declare a frozen dataclass that a model file may hold, under this name.
 
     If it has a method `check`, that runs on load, and must prove with `require` and
     `require_array` everything that kernels assume of its arrays.
     """
-    if _RECORDS.setdefault(cls.__name__, cls).__module__ != cls.__module__:
-        raise TypeError(f"two records are named {cls.__name__}")
-    _RECORDS[cls.__name__] = cls
-    return dataclasses.dataclass(frozen=True, eq=False)(cls)
+
+    def declare(cls: type[Record]) -> type[Record]:
+        if _CLASSES.setdefault(stored_name, cls).__module__ != cls.__module__:
+            raise TypeError(f"two records are stored as {stored_name}")
+        _CLASSES[stored_name], _STORED_NAMES[cls] = cls, stored_name
+        return dataclasses.dataclass(frozen=True, eq=False)(cls)
+
+    return declare
+
+
+@dataclasses.dataclass
+class Stored:
+    """A record as a file holds it, before any class has seen it. Migrations change these."""
+
+    name: str
+    fields: dict[str, Any]
+
+    def rename(self, **new_names: str) -> None:
+        self.fields = {new_names.get(key, key): value for key, value in self.fields.items()}
+
+
+def stored_in(content: Any, name: str | None = None) -> Iterator[Stored]:
+    """Every record in decoded content, or those of one name; the inner ones first."""
+    match content:
+        case Stored():
+            yield from stored_in(content.fields, name)
+            if name in (None, content.name):
+                yield content
+        case dict():
+            yield from stored_in(list(content.values()), name)
+        case list() | tuple():
+            for item in content:
+                yield from stored_in(item, name)
 
 
 def require(condition: object, what: str) -> None:
@@ -72,30 +104,42 @@ def flatten(value: Any, arrays: Arrays) -> Any:
         value.write_parquet(buffer := io.BytesIO(), compression="lz4", statistics=False)
         return {"frame": stored(np.frombuffer(buffer.getvalue(), np.uint8))}
     kind: Any = type(value)
-    if kind not in _RECORDS.values():
+    if kind not in _STORED_NAMES:
         raise TypeError(f"a model file cannot hold a {type(value).__name__}")
     fields = {f.name: flatten(getattr(value, f.name), arrays) for f in dataclasses.fields(kind)}
-    return {"record": type(value).__name__, "fields": fields}
+    return {"record": _STORED_NAMES[kind], "fields": fields}
 
 
-def rebuild(tree: Any, arrays: Arrays) -> Any:
-    """The inverse of `flatten`. It makes nothing but plain values and declared records."""
+def decode(tree: Any, arrays: Arrays) -> Any:
+    """The inverse of `flatten`, with a `Stored` for each record."""
     match tree:
         case list():
-            return [rebuild(item, arrays) for item in tree]
+            return [decode(item, arrays) for item in tree]
         case {"tuple": items}:
-            return tuple(rebuild(items, arrays))
+            return tuple(decode(items, arrays))
         case {"dict": pairs}:
-            return dict(rebuild(pairs, arrays))
+            return dict(decode(pairs, arrays))
         case {"array": key}:
             return np.require(arrays[key], requirements=["C", "A", "W"])
         case {"series": frame}:
-            return rebuild(frame, arrays).to_series()
+            return decode(frame, arrays).to_series()
         case {"frame": key}:
             return pl.read_parquet(io.BytesIO(arrays[key].tobytes()))
         case {"record": name, "fields": fields}:
-            built = _RECORDS[name](**{key: rebuild(item, arrays) for key, item in fields.items()})
+            return Stored(name, {key: decode(item, arrays) for key, item in fields.items()})
+    return tree
+
+
+def build(content: Any) -> Any:
+    """Decoded content with its records made and checked. Only declared classes are made."""
+    match content:
+        case Stored(name, fields):
+            built = _CLASSES[name](**build(fields))
             if hasattr(built, "check"):
                 built.check()
             return built
-    return tree
+        case dict():
+            return {key: build(value) for key, value in content.items()}
+        case list() | tuple():
+            return type(content)(map(build, content))
+    return content

@@ -10,12 +10,12 @@ import numpy as np
 from likely._report.findings import MOST_LINES, Findings, findings_in
 from likely._report.page import Picture, rendered, svg
 from likely.anomaly.advice import pieces_for
-from likely.anomaly.advice.survey import Survey, as_modelled
 from likely.anomaly.detector import AnomalyDetector
-from likely.anomaly.drift import drift_notice
+from likely.anomaly.explain.drift import drift_notice
+from likely.anomaly.explain.summary import summarise
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import TEXTBOOK, Settings
-from likely.anomaly.summary import summarise
+from likely.anomaly.survey import Survey, as_modelled
 from likely.errors import counted, listed
 from likely.plot.distributions import MOST_COLUMNS, column_values, draw_histogram, shown_transform
 from likely.plot.planes import draw_contours, plane_of
@@ -29,9 +29,9 @@ _TOO_MANY_FOR_FAULTS = 0.1
 
 def _has_learned_from(model: AnomalyModel, survey: Survey) -> bool:
     """Whether the table's rows turn up in the model's own sample as often as the history's do."""
-    own, kept = as_modelled(model.layout, survey.normal.readings), model.memory.readings
+    own, kept = as_modelled(model.schema, survey.normal.observations), model.memory.observations
     if not own.numbers.size:
-        return survey.normal.total == model.facts.rows
+        return survey.normal.total == model.info.rows
     keys, known = (
         np.nan_to_num(rows.numbers[:, :20]).cumsum(axis=1)[:, -1] for rows in (own, kept)
     )
@@ -44,7 +44,7 @@ def _anomalies_in(found: dict[str, Any]) -> int:
 
 def _evaluations(model: AnomalyModel, findings: Findings) -> list[tuple[str, dict[str, Any]]]:
     """The fairest first."""
-    own, kept = findings.evaluation, model.facts.evaluation
+    own, kept = findings.evaluation, model.info.evaluation
     apart = [("Held-out rows", kept)] if kept else []
     if own is None:
         return apart
@@ -69,7 +69,7 @@ def _span(start: datetime | None, end: datetime | None) -> str:
 
 def _what_was_found(model: AnomalyModel, findings: Findings) -> str:
     rows, flagged = findings.rows - findings.unscored, findings.flagged
-    expected = rows * model.facts.share
+    expected = rows * model.info.share
     usual = f"about {expected:,.0f}" if expected > 0.75 else "fewer than 1"
     text = f"{flagged:,} of {counted(rows, 'row')} {'is' if flagged == 1 else 'are'} flagged"
     if findings.incidents is not None and (count := findings.incidents.height):
@@ -88,7 +88,7 @@ def _what_it_means(
         found = measured[0][1]
         start = (
             "In a test on rows that it had not seen, the"
-            if found is model.facts.evaluation
+            if found is model.info.evaluation
             else "The"
         )
         return (
@@ -98,7 +98,7 @@ def _what_it_means(
         )
     if findings.incidents is not None and findings.incidents.height:
         line = findings.incidents.sort("peak").row(-1, named=True)
-        who = line["group"] and f"on {' / '.join(model.layout.by)} {line['group']}"
+        who = line["group"] and f"on {' / '.join(model.schema.by)} {line['group']}"
         when = line["start"] and f"at {_span(line['start'], line['start'])}"
         where, reason = " ".join(filter(None, [who, when])) or "without a time", line["reason"]
     elif findings.worst:
@@ -145,10 +145,10 @@ def _plane_pictures(model: AnomalyModel, survey: Survey, settings: Settings) -> 
 
 def _histograms(model: AnomalyModel, survey: Survey) -> tuple[list[Picture], int]:
     """And how many columns they show. Only a textbook model needs a transform suggested."""
-    names, pictures = model.layout.measurements, list[Picture]()
+    names, pictures = model.schema.measurements, list[Picture]()
     present = [j for j in telling_columns(model, survey) if len(column_values(survey, j))]
     for shown, column in enumerate(present):
-        is_own = names[column] in model.layout.transforms
+        is_own = names[column] in model.schema.transforms
         wanted = is_own or model.kind in TEXTBOOK
         transforms = dict.fromkeys(
             [None, shown_transform(model, survey, column) if wanted else None]
@@ -204,14 +204,14 @@ def anomaly_page(detector: AnomalyDetector, table: Any, y: Any) -> str:
         notes=[str(p) for p in pieces if p.topic == "giveaway"] + _notes(model, findings),
         findings=findings,
         incidents=[line | {"span": _span(line["start"], line["end"])} for line in worst],
-        group_name=listed(model.layout.by),
+        group_name=listed(model.schema.by),
         threshold=model.threshold_rarity,
         reasons=findings.reasons.most_common(_MOST_REASONS),
         timelines=list(_timeline_pictures(findings)),
         pictures=[*_score_pictures(model, survey), *_plane_pictures(model, survey, settings)],
         histograms=histograms,
         columns_shown=columns_shown,
-        columns=len(model.layout.measurements),
+        columns=len(model.schema.measurements),
         evaluations=measured,
         advice=[piece for piece in pieces if piece.topic not in aside],
         textbook_advice=[piece for piece in pieces if piece.topic in aside],

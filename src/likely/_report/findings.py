@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from likely._kernels.jit import Flags, Floats, Ints
-from likely.anomaly.advice.survey import Part, Survey, scored_parts
-from likely.anomaly.incidents import incidents_in
-from likely.anomaly.metrics import evaluation
+from likely._arrays import Flags, Floats, Ints
+from likely.anomaly.explain.reasons import explanation, group_names
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.reasons import explanation, group_names
 from likely.anomaly.settings import Settings
+from likely.anomaly.stats.metrics import evaluation
+from likely.anomaly.survey import Part, Survey, scored_parts
+from likely.anomaly.watch.incidents import incidents_in
 from likely.data.table import Table
 from likely.plot.series import Series, column_named_in, group_rows, series_of
 
@@ -39,7 +39,7 @@ class Timeline(NamedTuple):
 
 def _id_column(model: AnomalyModel, table: Table) -> str | None:
     """A column that was taken for an id, else one of the ignored that tells these rows apart."""
-    roles = {c: role for c, role in model.layout.carried.items() if table.find(c)}
+    roles = {c: role for c, role in model.schema.carried.items() if table.find(c)}
     ids = [column for column in roles if roles[column] == "id"]
     for column in (column for column in roles if roles[column] == "ignored"):
         cells = table.texts(column)
@@ -50,7 +50,7 @@ def _id_column(model: AnomalyModel, table: Table) -> str | None:
 
 def _names(model: AnomalyModel, part: Part, rows: Ints, source: str | None) -> list[list[str]]:
     """For each row, those of its id, its place in the input and its group that it has."""
-    table, groups = part.table.take(rows), part.scored.readings.groups
+    table, groups = part.table.take(rows), part.scored.observations.groups
     places = (table.place(k).rpartition(os.sep)[2] for k in range(len(rows)))
     names = [[place.removeprefix(f"{source}, ")] for place in places]
     if column := _id_column(model, table):
@@ -58,7 +58,7 @@ def _names(model: AnomalyModel, part: Part, rows: Ints, source: str | None) -> l
             own[:0] = [f"{column} {cell}"] * bool(cell)
     if groups is not None:
         for own, group in zip(names, group_names(groups.gather(rows)).tolist(), strict=True):
-            own += [f"{' / '.join(model.layout.by)} {group}"] * bool(group)
+            own += [f"{' / '.join(model.schema.by)} {group}"] * bool(group)
     return names
 
 
@@ -79,8 +79,8 @@ def _worst_rows(
 def _timeline(model: AnomalyModel, part: Part, lines: pl.DataFrame, line: dict[str, Any]) -> Series:
     """The incident with the rows round it, and any other incident of the group among those."""
     rows, column = group_rows(part, line["group"]), column_named_in(model, line["reason"])
-    assert part.scored.readings.times is not None and column is not None
-    instants = part.scored.readings.times[rows, 0]
+    assert part.scored.observations.times is not None and column is not None
+    instants = part.scored.observations.times[rows, 0]
     own = lines.filter(lines["group"].eq_missing(line["group"]))
     starts, ends = (own[name].dt.epoch("us").to_numpy() / 1e6 for name in ("start", "end"))
     marked = starts.searchsorted(instants, "right") - 1
@@ -108,9 +108,9 @@ def _timelines(model: AnomalyModel, part: Part, lines: pl.DataFrame) -> list[Tim
 
 def _calm_timeline(model: AnomalyModel, part: Part) -> list[Timeline]:
     """With no incident to show, the first measurement of the first group."""
-    groups = part.scored.readings.groups
+    groups = part.scored.observations.groups
     group = None if groups is None else str(group_names(groups.head(1))[0])
-    if not model.layout.measurements or not len(rows := group_rows(part, group)):
+    if not model.schema.measurements or not len(rows := group_rows(part, group)):
         return []
     rows = rows[-6 * _ROWS_ROUND_AN_INCIDENT :]
     return [Timeline({"group": group}, series_of(model, part, rows, 0, np.full(len(rows), -1)))]
@@ -153,7 +153,7 @@ class Findings:
         self.unscored += int(np.isnan(scored.scores).sum())
         self.fallbacks += 0 if new is None else int(new.sum())
         self._count_reasons(model, part, n_jobs)
-        if model.layout.clock and part.table.height:
+        if model.schema.clock and part.table.height:
             self._add_incidents(model, part, n_jobs)
         else:
             worst = self.worst + _worst_rows(model, part, self.name, n_jobs)
@@ -181,7 +181,7 @@ class Findings:
         self.timelines = drawn or self.timelines or _calm_timeline(model, part)
         if self.incidents is not None:
             groups = len(model.baseline.by.effects.tally.names) if model.baseline.by else 1
-            lines = _joined(self.incidents, lines, groups / model.facts.rows_per_second)
+            lines = _joined(self.incidents, lines, groups / model.info.rows_per_second)
         self.incidents = lines
 
     @property

@@ -16,13 +16,13 @@ from likely.errors import LikelyWarning, counted
 from likely.plot import cost, popularity, ratings
 from likely.plot.neighbourhood import draw_item_map, map_of
 from likely.plot.recommending import draw_quality
-from likely.recommend.asking import later_columns, later_events
-from likely.recommend.attributes import Attributes
-from likely.recommend.events import is_matrix
-from likely.recommend.holdout import split
+from likely.recommend.csr import among, pair_keys
+from likely.recommend.evaluation.splitting import split
+from likely.recommend.inputs.attributes import Attributes
+from likely.recommend.inputs.events import is_matrix
+from likely.recommend.query.requests import later_columns, later_events
+from likely.recommend.query.similar import SIMILAR_SOURCES, similar_items
 from likely.recommend.recommender import Recommender
-from likely.recommend.rows import among, pair_keys
-from likely.recommend.similar import SIMILAR_SOURCES, similar_items
 from likely.recommend.state import RecommenderState
 from likely.recommend.summary import compared, verdict
 

@@ -15,9 +15,9 @@ from pyspark.sql.types import StructType
 
 from likely._spark.shipping import Batches, partition_number
 from likely.data.batches import BATCH_BYTES
-from likely.data.labels import as_text
-from likely.data.layout import Sheet
-from likely.data.reading import Reading
+from likely.data.cells.categories import as_text
+from likely.data.formats.header import Sheet
+from likely.data.options import Reading
 from likely.data.table import Table
 from likely.errors import LikelyError, listed
 

@@ -9,23 +9,24 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from likely._arrays import Flags, Floats, Ints
 from likely._forks import require_polars_threads
-from likely._kernels.jit import Flags, Floats, Ints
 from likely._model.estimator import Estimator
 from likely._spark import is_spark
-from likely.anomaly.answers import annotations, fault_lines
-from likely.anomaly.example import typical_row
-from likely.anomaly.fitting import NO_ANOMALIES, fit_model, giveaway_warnings
-from likely.anomaly.incidents import incident_lines
+from likely.anomaly.explain.annotate import annotations, fault_lines
+from likely.anomaly.explain.example import typical_row
+from likely.anomaly.explain.summary import summarise
 from likely.anomaly.inputs import history_parts, labelled_rows, new_parts, wide_table
-from likely.anomaly.large_incidents import incidents_of_files
-from likely.anomaly.learning import with_facts, with_flagged_share
-from likely.anomaly.metrics import evaluation
 from likely.anomaly.model import AnomalyModel, Scored
 from likely.anomaly.settings import Settings, settings_from
-from likely.anomaly.summary import summarise
-from likely.anomaly.tuning import costs_from, tuned_on
-from likely.anomaly.updating import updated
+from likely.anomaly.stats.metrics import evaluation
+from likely.anomaly.training.cross_fit import with_flagged_share, with_info
+from likely.anomaly.training.fit import NO_ANOMALIES, fit_model
+from likely.anomaly.training.leakage import giveaway_notes
+from likely.anomaly.training.threshold import costs_from, tuned_on
+from likely.anomaly.training.update import updated
+from likely.anomaly.watch.incidents import incident_lines
+from likely.anomaly.watch.large_incidents import incidents_of_files
 from likely.data.table import Table
 from likely.errors import LikelyError, warn
 
@@ -98,11 +99,11 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         return settings_from(self.get_params())
 
     def _table(self, table: Any) -> Table:
-        return wide_table(self._fitted.layout, table)
+        return wide_table(self._fitted.schema, table)
 
     def _scored(self, table: Any) -> Scored:
         model, table = self._fitted, self._table(table)
-        scored = model.score(model.layout.read(table), self.n_jobs)
+        scored = model.score(model.schema.read(table), self.n_jobs)
         _say(table.notes)
         return scored
 
@@ -119,9 +120,9 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         settings, costs = self._settings(), costs_from(miss_cost, alarm_cost)
         parts, long_columns = history_parts(table, y, settings)
         model = fit_model(parts, settings, y, costs)
-        layout = dataclasses.replace(model.layout, metric=long_columns)
-        self._state = dataclasses.replace(model, layout=layout)
-        _say(model.facts.notes)
+        schema = dataclasses.replace(model.schema, metric=long_columns)
+        self._state = dataclasses.replace(model, schema=schema)
+        _say(model.info.notes)
         return self
 
     def tune(
@@ -129,17 +130,17 @@ class AnomalyDetector(Estimator[AnomalyModel]):
     ) -> Self:
         """Choose the model and the threshold on validation rows: by F1, or for the lowest cost."""
         model, table, costs = self._fitted, self._table(table), costs_from(miss_cost, alarm_cost)
-        readings, labels, meaning = labelled_rows(model, table, y, self._settings())
-        notes = [note for note in model.facts.notes if note != NO_ANOMALIES]
+        observations, labels, meaning = labelled_rows(model, table, y, self._settings())
+        notes = [note for note in model.info.notes if note != NO_ANOMALIES]
         if not labels.any():
-            self._state = with_facts(model, notes=[*notes, NO_ANOMALIES])
+            self._state = with_info(model, notes=[*notes, NO_ANOMALIES])
             _say([*table.notes, NO_ANOMALIES])
             return self
         if labels.all():
             raise LikelyError(f"{meaning} That leaves no normal row to tune on. Add some.")
-        leaks = giveaway_warnings(model.layout, readings.take(~labels), readings.take(labels))
+        leaks = giveaway_notes(model.schema, observations.take(~labels), observations.take(labels))
         notes = list(dict.fromkeys(notes + leaks))
-        model = with_facts(tuned_on(model, readings, labels, costs, self.n_jobs), notes=notes)
+        model = with_info(tuned_on(model, observations, labels, costs, self.n_jobs), notes=notes)
         self._state = with_flagged_share(dataclasses.replace(model, meaning=meaning), self.n_jobs)
         _say(table.notes + leaks)
         return self
@@ -149,8 +150,8 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         model = self._fitted
         require_polars_threads("update a detector")
         settings = dataclasses.replace(self._settings(), model=model.kind)
-        self._state = updated(model, new_parts(model.layout, table), settings, half_life)
-        _say(self._state.facts.last_update[1:])
+        self._state = updated(model, new_parts(model.schema, table), settings, half_life)
+        _say(self._state.info.last_update[1:])
         return self
 
     def score_samples(self, table: Any) -> Floats:
@@ -179,7 +180,7 @@ class AnomalyDetector(Estimator[AnomalyModel]):
     def annotate(self, table: Any) -> Any:
         """The table, then anomaly_score, is_anomaly, reason_column, reason and note."""
         if is_spark(table):
-            from likely.anomaly.on_spark import annotated_on_spark
+            from likely.anomaly.spark import annotated_on_spark
 
             return annotated_on_spark(self._fitted, table)
         table = self._table(table)
@@ -197,8 +198,8 @@ class AnomalyDetector(Estimator[AnomalyModel]):
     def incidents(self, table: Any) -> Any:
         """Runs of flagged rows, and shifts that last: group, start, end, rows, peak, reason."""
         require_polars_threads("find incidents")
-        layout = self._fitted.layout
-        if layout.by and not layout.metric and isinstance(table, str | os.PathLike):
+        schema = self._fitted.schema
+        if schema.by and not schema.metric and isinstance(table, str | os.PathLike):
             lines, notes = incidents_of_files(self._fitted, table, self.n_jobs)
             _say(notes)
             return lines
@@ -210,7 +211,7 @@ class AnomalyDetector(Estimator[AnomalyModel]):
     def rows_apart(self, table: Any) -> Any:
         """The rows of the groups that the summary says lie apart, with their `group_apart`."""
         model, table = self._fitted, self._table(table)
-        z = model.baseline.residuals(model.layout.read(table)).z
+        z = model.baseline.residuals(model.schema.read(table)).z
         _say(table.notes)
         numbers = np.zeros(table.height, np.int64)
         for number, cluster in reversed(list(enumerate(model.apart, 1))):
@@ -222,8 +223,8 @@ class AnomalyDetector(Estimator[AnomalyModel]):
     def evaluate(self, table: Any, y: Any) -> dict[str, Any]:
         """Precision, recall, F1 and average precision with intervals; ROC AUC; the four counts."""
         model, table = self._fitted, self._table(table)
-        readings, labels, _ = labelled_rows(model, table, y, self._settings())
-        scored = model.score(readings, self.n_jobs)
+        observations, labels, _ = labelled_rows(model, table, y, self._settings())
+        scored = model.score(observations, self.n_jobs)
         _say(table.notes)
         return evaluation(scored.scores, scored.flags, labels)
 
@@ -261,19 +262,19 @@ class AnomalyDetector(Estimator[AnomalyModel]):
     @property
     def evaluation_(self) -> dict[str, Any] | None:
         """As `evaluate` gives it, on labelled rows that took no part in the choice; else None."""
-        return self._fitted.facts.evaluation
+        return self._fitted.info.evaluation
 
     @property
     def feature_names_in_(self) -> np.ndarray:
         """The columns that scoring needs."""
-        if not self._fitted.layout.named:
+        if not self._fitted.schema.named:
             raise AttributeError("The detector was fitted on columns without names.")
-        return np.array(self._fitted.layout.needed, object)
+        return np.array(self._fitted.schema.needed, object)
 
     @property
     def n_features_in_(self) -> int:
-        layout = self._fitted.layout
-        return len(layout.needed if layout.named else layout.inputs)
+        schema = self._fitted.schema
+        return len(schema.needed if schema.named else schema.inputs)
 
     @property
     def mean_(self) -> Floats:

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from likely._kernels.jit import Flags, Floats
+from likely._arrays import Flags, Floats
 from likely._model.records import record, require, require_array
-from likely.anomaly.apart import Apart
-from likely.anomaly.baseline import Baseline, Residuals
-from likely.anomaly.calibration import Calibration
-from likely.anomaly.density import Density
-from likely.anomaly.fences import Fences
-from likely.anomaly.labels import Meaning
-from likely.anomaly.lasting import Window
-from likely.anomaly.layout import Layout
-from likely.anomaly.moments import Moments
-from likely.anomaly.readings import Readings, Sample
+from likely.anomaly.baseline.baseline import Baseline, Residuals
+from likely.anomaly.columns.observations import Observations, Sample
+from likely.anomaly.columns.schema import Schema
+from likely.anomaly.columns.targets import LabelMapping
+from likely.anomaly.density.ensemble import Density
+from likely.anomaly.density.fences import Fences
+from likely.anomaly.density.regimes import RegimeRule
+from likely.anomaly.density.shifts import Window
+from likely.anomaly.stats.calibration import Calibration
+from likely.anomaly.stats.moments import Moments
 
 
-@record
+@record("anomaly.held_out")
 class HeldOut:
     """Rows of the history, as fits that had not seen them scored them."""
 
@@ -33,11 +33,11 @@ class HeldOut:
         require_array(self.members, np.float64, len(self.usual), None)
 
 
-@record
-class Cluster:
+@record("anomaly.regime")
+class Regime:
     """A group of rows that lies apart, with the range of its telling column in the user's units."""
 
-    rule: Apart
+    rule: RegimeRule
     column: str
     rows: int
     low: float
@@ -46,8 +46,8 @@ class Cluster:
     usual_high: float
 
 
-@record
-class Facts:
+@record("anomaly.fit_info")
+class FitInfo:
     """What the summary tells."""
 
     rows: float
@@ -62,7 +62,7 @@ class Facts:
     costs: tuple[float, float] | None = None
     validation_f1: float | None = None
     evaluation: dict[str, Any] | None = None
-    left_out: list[Cluster] = field(default_factory=list)
+    left_out: list[Regime] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     updates: int = 0
     last_update: list[str] = field(default_factory=list)
@@ -72,17 +72,17 @@ class Facts:
 
 @dataclass
 class Scored:
-    readings: Readings
+    observations: Observations
     residuals: Residuals
     scores: Floats  # -log p(x); NaN for a row with no cell
     flags: Flags
     lifted: Flags | None  # flagged whatever their density: beyond a fence, or of an unseen level
 
 
-@record
+@record("anomaly.model")
 class AnomalyModel:
     kind: str
-    layout: Layout
+    schema: Schema
     baseline: Baseline
     density: Density
     fences: Fences | None
@@ -90,11 +90,11 @@ class AnomalyModel:
     threshold: float  # on the scores: -log epsilon
     held_out: HeldOut
     windows: list[Window]
-    apart: list[Cluster]
+    apart: list[Regime]
     memory: Sample
     moments: Moments | None  # of a textbook model
-    facts: Facts
-    meaning: Meaning | None = None
+    info: FitInfo
+    meaning: LabelMapping | None = None
 
     @cached_property
     def threshold_rarity(self) -> float:
@@ -107,20 +107,20 @@ class AnomalyModel:
             lifted = crossed if lifted is None else lifted | crossed
         return lifted
 
-    def score(self, readings: Readings, n_jobs: int | None = 1) -> Scored:
-        residuals = self.baseline.residuals(readings)
+    def score(self, observations: Observations, n_jobs: int | None = 1) -> Scored:
+        residuals = self.baseline.residuals(observations)
         scores = self.density.scores(residuals.z, residuals.surprise, n_jobs)
         lifted = self.lifted(residuals)
         if lifted is not None and lifted.any():
             lifted &= scores <= self.threshold
             # Just over the threshold, and still in their order.
             scores[lifted] = self.threshold + 0.1 / (1 + self.threshold - scores[lifted])
-        scores[readings.empty_rows()] = np.nan
-        return Scored(readings, residuals, scores, scores > self.threshold, lifted)
+        scores[observations.empty_rows()] = np.nan
+        return Scored(observations, residuals, scores, scores > self.threshold, lifted)
 
     def check(self) -> None:
-        width, scales = len(self.layout.measurements), self.baseline.scales
+        width, scales = len(self.schema.measurements), self.baseline.scales
         require(scales is None or len(scales.logged) == width, "the number of measurements")
-        require(self.memory.readings.numbers.shape[1] == width, "the sample's width")
-        require(len(self.baseline.categories) == len(self.layout.categories), "the categories")
+        require(self.memory.observations.numbers.shape[1] == width, "the sample's width")
+        require(len(self.baseline.categories) == len(self.schema.categories), "the categories")
         require(self.held_out.members.shape[1] == len(self.density.members), "the members")

@@ -8,9 +8,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from likely._kernels.threads import thread_count
-from likely.anomaly.clock import DAY, HOUR, WEEK
 from likely.errors import LikelyError, check_choice, option
 
+HOUR, DAY, WEEK = 3600, 86_400, 604_800
 TEXTBOOK = ("independent", "multivariate")
 MODELS = ("auto", *TEXTBOOK, "supervised")
 PERIODS = {"minute": 60, "hour": HOUR, "day": DAY, "week": WEEK}

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from likely.anomaly.detector import AnomalyDetector
-from likely.anomaly.drift import drift_notice
+from likely.anomaly.explain.drift import drift_notice
 from likely.anomaly.inputs import is_long, wide_table
 from likely.data.batches import batches
 from likely.data.live import is_live, live_answers
@@ -24,29 +24,29 @@ class _Assembler:
     """Holds a long stream's row back until it has every metric, or its group has moved on."""
 
     def __init__(self, detector: AnomalyDetector) -> None:
-        self._detector, self._layout = detector, detector._fitted.layout
+        self._detector, self._layout = detector, detector._fitted.schema
         self._waiting: pl.DataFrame | None = None
 
     def answer(self, table: Table) -> pl.DataFrame:
-        layout = self._layout
-        if not layout.clock or not is_long(layout, table):
+        schema = self._layout
+        if not schema.clock or not is_long(schema, table):
             return self._detector.annotate(table)
-        now, keys = time.monotonic(), [layout.clock.column, *layout.by]
-        rows = wide_table(layout, table).frame.select(*layout.needed, pl.lit(now).alias(_SINCE))
+        now, keys = time.monotonic(), [schema.clock.column, *schema.by]
+        rows = wide_table(schema, table).frame.select(*schema.needed, pl.lit(now).alias(_SINCE))
         if self._waiting is not None:
             rows = pl.concat([self._waiting, rows], how="vertical_relaxed")
             rows = rows.group_by(keys, maintain_order=True).agg(pl.all().drop_nulls().last())
-        timed = rows.with_columns(wide_table(layout, rows).times(keys[0]))
+        timed = rows.with_columns(wide_table(schema, rows).times(keys[0]))
         when = pl.col(keys[0])
         complete = pl.all_horizontal(pl.all().is_not_null())
         # An export may come one metric after another, so a later row alone proves nothing at once.
-        moved_on = (when < when.filter(complete).max().over(layout.by or pl.lit(0))) | (
-            (when < when.max().over(layout.by or pl.lit(0))) & (now - pl.col(_SINCE) > _PATIENCE)
+        moved_on = (when < when.filter(complete).max().over(schema.by or pl.lit(0))) | (
+            (when < when.max().over(schema.by or pl.lit(0))) & (now - pl.col(_SINCE) > _PATIENCE)
         )
         is_oldest = pl.int_range(pl.len()) < len(rows) - _MOST_WAITING
         ready = timed.select((complete | moved_on | is_oldest).fill_null(False)).to_series()
         self._waiting = rows.filter(~ready)
-        return self._detector.annotate(rows.filter(ready).select(layout.needed))
+        return self._detector.annotate(rows.filter(ready).select(schema.needed))
 
     def rest(self) -> Iterator[pl.DataFrame]:
         if self._waiting is not None and self._waiting.height:
@@ -54,15 +54,15 @@ class _Assembler:
 
 
 def annotated_batches(detector: AnomalyDetector, source: Any) -> Iterator[pl.DataFrame]:
-    layout = detector._fitted.layout
+    schema = detector._fitted.schema
     if is_live(source):
         assembler = _Assembler(detector)
-        yield from live_answers(assembler.answer, learned=layout.spellings)
+        yield from live_answers(assembler.answer, learned=schema.spellings)
         yield from assembler.rest()
-    elif layout.metric:  # the lines of one row may lie anywhere in the file
+    elif schema.metric:  # the lines of one row may lie anywhere in the file
         yield detector.annotate(source)
     else:
-        yield from map(detector.annotate, batches(source, learned=layout.spellings))
+        yield from map(detector.annotate, batches(source, learned=schema.spellings))
 
 
 @dataclass

@@ -267,7 +267,7 @@ def scan(
     threads: Threads = None,
 ) -> None:
     """Find the outliers within one table."""
-    from likely.anomaly.scanning import Scanner
+    from likely.anomaly.scan import Scanner
 
     check_output(output, table)
     check_output(report, table, output)

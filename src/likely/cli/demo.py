@@ -25,7 +25,7 @@ _RESULTS = {
 
 def _write_tables(folder: Path) -> None:
     """Unless that, or a model, would replace a file that is not the demo's own."""
-    from likely.data.samples import sample_tables
+    from likely.cli.demo_data import sample_tables
 
     with tempfile.TemporaryDirectory() as drafts:
         contents = {}

@@ -7,7 +7,7 @@ from typer import Option
 
 import likely
 from likely.cli.options import ModelFile
-from likely.data.terminal import printable
+from likely.data.output.terminal import printable
 from likely.errors import check_choice
 
 

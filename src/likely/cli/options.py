@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from likely.data.reading import Reading, set_default_reading
+from likely.data.options import Reading, set_default_reading
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model, such as ops.likely.")]
 TableFile = Annotated[
@@ -54,7 +54,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        from likely.data.writing import output_format
+        from likely.data.output.writing import output_format
 
         if hasattr(signal, "siginterrupt"):  # since Polars loaded, a waiting read ignores Ctrl-C
             signal.siginterrupt(signal.SIGINT, True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from likely.data.terminal import printable
+from likely.data.output.terminal import printable
 from likely.errors import LikelyError
 
 if TYPE_CHECKING:
@@ -42,6 +42,6 @@ def emit(
     exact: bool = False,
 ) -> None:
     """Write one frame, or each of many as it comes."""
-    from likely.data.writing import write_table
+    from likely.data.output.writing import write_table
 
     write_table(frames, output, format, exact)

@@ -13,13 +13,9 @@ import numpy as np
 import polars as pl
 
 from likely._progress import progress
-from likely.data import files
-from likely.data.delimited import DelimitedReader
-from likely.data.json_text import is_json, read_json_lines
-from likely.data.layout import Sheet
-from likely.data.reading import Reading, check_width, default_reading
-from likely.data.table import Table, as_table
-from likely.data.text import (
+from likely.data.formats import files
+from likely.data.formats.csv import DelimitedReader
+from likely.data.formats.encoding import (
     check_line_lengths,
     count_byte,
     decoding,
@@ -27,6 +23,10 @@ from likely.data.text import (
     is_wide,
     plain_text,
 )
+from likely.data.formats.header import Sheet
+from likely.data.formats.json import is_json, read_json_lines
+from likely.data.options import Reading, check_width, default_reading
+from likely.data.table import Table, as_table
 
 BATCH_BYTES = 2**24
 

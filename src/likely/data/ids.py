@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from likely._arrays import Ints
 from likely._forks import polars_threads_lost
-from likely._kernels.jit import Ints
 from likely._model.records import record, require
-from likely.data.labels import as_text
-from likely.data.sources import series_of
+from likely.data.cells.categories import as_text
+from likely.data.frames.sources import series_of
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError
 
@@ -68,7 +68,7 @@ def joined(first: pl.Series, second: pl.Series) -> pl.Series:
     return pl.concat([as_text(first), as_text(second)] if alike is None else [first, alike])
 
 
-@record
+@record("data.ids")
 class Ids:
     """Row n belongs to the nth id. Those after the `fitted` ones came with updates."""
 
@@ -78,6 +78,13 @@ class Ids:
     def check(self) -> None:
         require(isinstance(self.values, pl.Series) and not self.values.has_nulls(), "the ids")
         require(0 <= self.fitted <= len(self), "the number of ids")
+
+    @classmethod
+    def factorize(cls, cells: pl.Series) -> tuple["Ids", Ints]:
+        """The distinct names in order, and each row's place among them; -1 for a blank."""
+        distinct = cells.drop_nulls().unique().sort()
+        names = cls(distinct, len(distinct))
+        return names, names.find(cells)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -11,11 +11,11 @@ from typing import cast
 
 import polars as pl
 
-from likely.data import files
 from likely.data.batches import PieceReader, batches, end_of_records
-from likely.data.reading import MAX_LINE_BYTES, BadLine, default_reading
+from likely.data.formats import files
+from likely.data.formats.encoding import count_byte, is_wide, plain_text
+from likely.data.options import MAX_LINE_BYTES, BadLine, default_reading
 from likely.data.table import Table
-from likely.data.text import count_byte, is_wide, plain_text
 from likely.errors import LikelyError, warn
 
 _NAME = files.STANDARD_INPUT

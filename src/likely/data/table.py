@@ -12,13 +12,9 @@ import numpy as np
 import polars as pl
 
 from likely._forks import require_polars_threads
-from likely.data.files import name_of, read_files
-from likely.data.intake import source_of
-from likely.data.kinds import Kind, kind_of
-from likely.data.labels import as_labels, as_text
-from likely.data.layout import FILE_STEP, Sheet
-from likely.data.names import by_folded_name, folded, lacking
-from likely.data.numbers import (
+from likely.data.cells.categories import as_labels, as_text
+from likely.data.cells.kinds import Kind, kind_of
+from likely.data.cells.numbers import (
     cast_to_floats,
     decimal_mark,
     narrowed,
@@ -26,9 +22,13 @@ from likely.data.numbers import (
     unit_in,
     without_units,
 )
-from likely.data.reading import CellError, Reading, default_reading
-from likely.data.sources import Matrix, PolarsSource, Rows, Source, to_kind
-from likely.data.times import Times, parse_times
+from likely.data.cells.times import Times, parse_times
+from likely.data.formats.files import name_of, read_files
+from likely.data.formats.header import FILE_STEP, Sheet
+from likely.data.frames.intake import source_of
+from likely.data.frames.sources import Matrix, PolarsSource, Rows, Source, to_kind
+from likely.data.names import by_folded_name, folded, lacking
+from likely.data.options import CellError, Reading, default_reading
 from likely.errors import LikelyError, listed
 
 __all__ = ["Table", "as_table", "frame_kind", "read_table", "to_kind"]

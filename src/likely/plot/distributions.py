@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from likely._kernels.jit import Floats
-from likely.anomaly.advice.survey import Survey
-from likely.anomaly.density import BELL, MEMBERS
+from likely._arrays import Floats
+from likely.anomaly.columns.transforms import Transform, most_bell_shaped
+from likely.anomaly.density.ensemble import BELL, MEMBERS
+from likely.anomaly.density.mixture import Mixture
 from likely.anomaly.detector import AnomalyDetector
-from likely.anomaly.faults import dense_columns, in_reading_units
-from likely.anomaly.mixture import Mixture
+from likely.anomaly.explain.attribution import dense_columns, in_reading_units
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.transforms import Transform, most_bell_shaped
+from likely.anomaly.survey import Survey
 from likely.errors import LikelyError
 from likely.plot import style
 from likely.plot.subjects import places_of, surveyed, telling_columns
@@ -85,13 +85,13 @@ def _finite(values: Floats) -> Floats:
 def column_values(survey: Survey, column: int) -> Floats:
     """The finite cells of the normal rows, or of the anomalies if there are no others."""
     sample = survey.normal if survey.normal.total or not survey.anomalies else survey.anomalies
-    return _finite(sample.readings.numbers[:, column])
+    return _finite(sample.observations.numbers[:, column])
 
 
 def shown_transform(model: AnomalyModel, survey: Survey, column: int) -> Transform | None:
     """The model's own, else the one that makes the column most bell-shaped, if any does."""
-    own = model.layout.transforms.get(model.layout.measurements[column])
-    return own or most_bell_shaped(survey.usual.readings.numbers[:, column])
+    own = model.schema.transforms.get(model.schema.measurements[column])
+    return own or most_bell_shaped(survey.usual.observations.numbers[:, column])
 
 
 def _draw_curve(ax: Axes, edges: Floats, shares: Shares, label: str, fine: bool) -> None:
@@ -124,12 +124,12 @@ def _draw_marks(ax: Axes, edges: Floats, marks: Floats, label: str) -> None:
 def draw_histogram(
     ax: Axes, model: AnomalyModel, survey: Survey, column: int, transform: Transform | None = None
 ) -> Axes:
-    name = model.layout.measurements[column]
-    own, moved = model.layout.transforms.get(name), transform or (lambda values: values)
+    name = model.schema.measurements[column]
+    own, moved = model.schema.transforms.get(name), transform or (lambda values: values)
     if not len(values := _finite(moved(column_values(survey, column)))):
         raise LikelyError(f"{name} has no value in this table, so there is nothing to draw.")
     odd = survey.anomalies or survey.alarms
-    marks = _finite(moved(odd.cut(_MOST_MARKS).readings.numbers[:, column]))
+    marks = _finite(moved(odd.cut(_MOST_MARKS).observations.numbers[:, column]))
     edges = _edges(values, marks)
     heights = 100 * np.histogram(values, edges)[0] / len(values)
     ax.stairs(heights, edges, fill=True, color=style.PALE, label="rows")

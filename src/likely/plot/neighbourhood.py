@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from likely._kernels.jit import Floats, Ints
+from likely._arrays import Floats, Ints
 from likely.errors import LikelyError
 from likely.plot import style
 from likely.plot.subjects import recommender_state
-from likely.recommend.predicting import POPULAR
+from likely.recommend.query.predict import POPULAR
+from likely.recommend.query.similar import similar_items
 from likely.recommend.recommender import Recommender
 from likely.recommend.settings import whole_number
-from likely.recommend.similar import similar_items
 from likely.recommend.state import RecommenderState
 
 MOST_ITEMS = 1500

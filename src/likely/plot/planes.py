@@ -9,15 +9,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from likely._kernels.jit import Floats
+from likely._arrays import Floats
 from likely._kernels.threads import single_threaded_blas
-from likely.anomaly.advice.survey import Survey
 from likely.anomaly.advice.trials import fit_readings, trial_settings
+from likely.anomaly.columns.observations import Observations
 from likely.anomaly.detector import AnomalyDetector
-from likely.anomaly.faults import dense_columns
+from likely.anomaly.explain.attribution import dense_columns
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.readings import Readings
 from likely.anomaly.settings import TEXTBOOK, Settings
+from likely.anomaly.survey import Survey
 from likely.errors import LikelyError, check_choice
 from likely.plot import style
 from likely.plot.subjects import modelled_name, places_of, surveyed, telling_columns
@@ -42,25 +42,25 @@ class Plane:
     @property
     def is_whole(self) -> bool:
         """Whether the model's scores depend on nothing else."""
-        layout, baseline = self.model.layout, self.model.baseline
-        return len(layout.measurements) == 2 and not layout.categories and not baseline.scales
+        schema, baseline = self.model.schema, self.model.baseline
+        return len(schema.measurements) == 2 and not schema.categories and not baseline.scales
 
     def density(self, kind: str | None) -> AnomalyModel:
         """The model itself, or its like fitted to these two columns, with as many false alarms."""
         own = "auto" if self.model.kind == "supervised" else self.model.kind
         if self.is_whole and kind in (None, self.model.kind) and own == self.model.kind:
             return self.model
-        layout = dataclasses.replace(
-            self.model.layout, columns=["x", "y"], features=[], transforms={}, often_infinite=[],
+        schema = dataclasses.replace(
+            self.model.schema, columns=["x", "y"], features=[], transforms={}, often_infinite=[],
             categories=[], by=[], clock=None,
         )  # fmt: skip
-        settings = trial_settings(self.settings, kind or own, self.model.facts.share)
+        settings = trial_settings(self.settings, kind or own, self.model.info.share)
         with single_threaded_blas():
-            return fit_readings(Readings(self.history, []), layout, settings)
+            return fit_readings(Observations(self.history, []), schema, settings)
 
     def scores(self, density: AnomalyModel, points: Floats) -> Floats:
         swapped = density is self.model and self.columns[0] > self.columns[1]
-        return density.score(Readings(np.array(points[:, :: -1 if swapped else 1]), [])).scores
+        return density.score(Observations(np.array(points[:, :: -1 if swapped else 1]), [])).scores
 
     @property
     def limits(self) -> Floats:
@@ -69,7 +69,7 @@ class Plane:
         span = np.where(high > low, high - low, np.ptp(self.history, axis=0))
         span = np.where(span > 0, span, 1)
         # As far as a Gaussian's boundary would lie, since the span is 5.5 of its deviations.
-        reach = np.sqrt(-2 * np.log(np.clip(self.model.facts.share, 1e-9, 0.01)))
+        reach = np.sqrt(-2 * np.log(np.clip(self.model.info.share, 1e-9, 0.01)))
         margin = span * (reach / 5.5 - (0.3 if self.model.kind in TEXTBOOK else 0.45))
         rows = np.vstack([self.quiet, self.flagged, self.missed, low - margin, high + margin])
         low, high = (
@@ -115,7 +115,7 @@ def plane_of(
     model: AnomalyModel, survey: Survey, settings: Settings, columns: Iterable[str] | None = None
 ) -> Plane | None:
     """None where no two columns have values that vary."""
-    history = model.baseline.residuals(model.memory.cut(_ROWS_TO_FIT).readings).standard
+    history = model.baseline.residuals(model.memory.cut(_ROWS_TO_FIT).observations).standard
     scored = [survey.scored(model, sample) for sample in survey.samples]
     quiet = scored[0].residuals.standard[:_MOST_DOTS]
     odd = np.vstack([part.residuals.standard for part in scored[1:]])

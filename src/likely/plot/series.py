@@ -7,16 +7,21 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from likely._kernels.jit import Flags, Floats, Ints
-from likely.anomaly.advice.survey import Part, scored_parts
+from likely._arrays import Flags, Floats, Ints
+from likely.anomaly.baseline.scales import usual_counts
 from likely.anomaly.detector import AnomalyDetector
-from likely.anomaly.faults import dense_columns, expected_ranges, find_faults, in_reading_units
-from likely.anomaly.incidents import find_runs, incidents_in
+from likely.anomaly.explain.attribution import (
+    attribute,
+    dense_columns,
+    expected_ranges,
+    in_reading_units,
+)
+from likely.anomaly.explain.reasons import group_names, in_user_units
 from likely.anomaly.inputs import wide_table
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.reasons import group_names, in_user_units
-from likely.anomaly.scales import usual_counts
-from likely.anomaly.tally import numbered
+from likely.anomaly.survey import Part, scored_parts
+from likely.anomaly.watch.incidents import find_runs, incidents_in
+from likely.data.ids import Ids
 from likely.errors import LikelyError, listed
 from likely.plot import style
 from likely.plot.subjects import detector_model, places_of
@@ -36,23 +41,23 @@ class Series:
 
 def group_rows(part: Part, group: str | None) -> Ints:
     """In order of time. A group is named as `incidents` names it."""
-    readings = part.scored.readings
-    rows = np.arange(len(readings))
-    if readings.groups is not None:
-        keys, codes = numbered(readings.groups)
+    observations = part.scored.observations
+    rows = np.arange(len(observations))
+    if observations.groups is not None:
+        keys, codes = Ids.factorize(observations.groups)
         names = [*group_names(keys.values).tolist(), ""]
         if group not in names:
             raise LikelyError(f"The table has no group {group}. It has {listed(names[:-1])}.")
         rows = rows[codes == (names.index(group) if group else -1)]
-    if readings.times is None:
+    if observations.times is None:
         return rows
-    rows = rows[np.isfinite(readings.times[rows, 0])]
-    return rows[np.argsort(readings.times[rows, 0], kind="stable")]
+    rows = rows[np.isfinite(observations.times[rows, 0])]
+    return rows[np.argsort(observations.times[rows, 0], kind="stable")]
 
 
 def column_named_in(model: AnomalyModel, reason: str) -> int | None:
     """The measurement that a reason starts with; None if it is about a category."""
-    names = model.layout.measurements
+    names = model.schema.measurements
     found = [j for j, name in enumerate(names) if reason.startswith(f"{name} ")]
     return max(found, key=lambda j: len(names[j]), default=None)
 
@@ -69,7 +74,7 @@ def _bounds(model: AnomalyModel, part: Part, rows: Ints, column: int) -> Floats:
         place = model.baseline.counted.tolist().index(column)
         bounds = usual_counts(*(cells[rows, place] for cells in scored.residuals.counts))
     if len(flagged := rows[scored.flags[rows]]):
-        faults, order = find_faults(model, scored, flagged, 1), np.argsort(rows)
+        faults, order = attribute(model, scored, flagged, 1), np.argsort(rows)
         named = faults.column == column
         bounds[order[rows[order].searchsorted(faults.row[named])]] = faults.bounds[named]
     return in_user_units(model, columns, bounds)
@@ -87,7 +92,7 @@ def _thinned(values: Floats, flags: Flags) -> Ints:
 
 
 def times_of(part: Part, rows: Ints) -> Any:
-    times = part.scored.readings.times
+    times = part.scored.observations.times
     return part.first + rows if times is None else (times[rows, 1] * 1e6).astype("datetime64[us]")
 
 
@@ -99,7 +104,7 @@ def series_of(model: AnomalyModel, part: Part, rows: Ints, column: int, marked: 
     rows = rows[_thinned(part.values[rows, column], part.scored.flags[rows])]
     values = part.values[rows, column]
     return Series(
-        model.layout.measurements[column],
+        model.schema.measurements[column],
         times_of(part, rows),
         np.where(np.isfinite(values), values, np.nan),
         _bounds(model, part, rows, column),
@@ -143,17 +148,17 @@ def timeline(
     give its values as a list.
     """
     model = detector_model(detector)
-    part = next(scored_parts(model, wide_table(model.layout, table), None, detector._settings()))
-    if not model.layout.measurements or not part.table.height:
+    part = next(scored_parts(model, wide_table(model.schema, table), None, detector._settings()))
+    if not model.schema.measurements or not part.table.height:
         raise LikelyError("There is nothing to draw. Give a table with rows and measurements.")
     lines = incidents_in(model, part.table, part.scored, part.values, detector.n_jobs)
     if group is not None:
-        if not model.layout.by:
+        if not model.schema.by:
             raise LikelyError("This detector has no groups. Leave group out, or fit with by=.")
         group = " / ".join(map(str, group)) if isinstance(group, list | tuple) else str(group)
         lines = lines.filter(lines["group"] == group)
     worst = lines.sort("peak").row(-1, named=True) if lines.height else {"reason": ""}
-    if group is None and (groups := part.scored.readings.groups) is not None:
+    if group is None and (groups := part.scored.observations.groups) is not None:
         group = worst.get("group", group_names(groups.head(1))[0])
     place = places_of(model, column)[0] if column else column_named_in(model, worst["reason"]) or 0
     runs, marked = find_runs(model, part.scored), np.full(part.table.height, -1)

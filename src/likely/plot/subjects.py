@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from likely.anomaly.advice.survey import Survey, survey_of
 from likely.anomaly.detector import AnomalyDetector
 from likely.anomaly.model import AnomalyModel
+from likely.anomaly.survey import Survey, survey_of
 from likely.errors import LikelyError, listed
 from likely.recommend.recommender import Recommender
 from likely.recommend.state import RecommenderState
@@ -31,7 +31,7 @@ def surveyed(detector: AnomalyDetector, table: Any, y: Any = None) -> tuple[Anom
 
 
 def places_of(model: AnomalyModel, columns: str | Iterable[str]) -> list[int]:
-    names, wanted = model.layout.measurements, [columns] if isinstance(columns, str) else [*columns]
+    names, wanted = model.schema.measurements, [columns] if isinstance(columns, str) else [*columns]
     if unknown := [name for name in wanted if name not in names]:
         raise LikelyError(
             f"The model has no measurement {listed(unknown, last='or')}. "
@@ -41,8 +41,8 @@ def places_of(model: AnomalyModel, columns: str | Iterable[str]) -> list[int]:
 
 
 def modelled_name(model: AnomalyModel, column: int) -> str:
-    name = model.layout.measurements[column]
-    transform = model.layout.transforms.get(name)
+    name = model.schema.measurements[column]
+    transform = model.schema.transforms.get(name)
     return transform.formula(name) if transform else name
 
 

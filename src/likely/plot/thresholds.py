@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from likely._kernels.jit import Floats
-from likely.anomaly.advice.survey import Survey, weight_of
+from likely._arrays import Floats
 from likely.anomaly.detector import AnomalyDetector
-from likely.anomaly.metrics import f1_score
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import TEXTBOOK
+from likely.anomaly.stats.metrics import f1_score
+from likely.anomaly.survey import Survey, weight_of
 from likely.errors import LikelyError
 from likely.plot import style
 from likely.plot.subjects import surveyed

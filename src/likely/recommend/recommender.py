@@ -8,26 +8,26 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from likely._arrays import Floats
 from likely._forks import require_polars_threads
-from likely._kernels.jit import Floats
 from likely._kernels.threads import single_threaded_blas
 from likely._model.estimator import Estimator
 from likely._spark import is_spark, spark_is_running
 from likely.data.ids import as_ids, ids_in
 from likely.data.table import as_table, to_kind
 from likely.errors import LikelyError, check_choice, option, warn
-from likely.recommend import updating
-from likely.recommend.asking import asked_users, later_columns, later_events, visitor
-from likely.recommend.columns import Columns
-from likely.recommend.evaluation import evaluate
-from likely.recommend.events import Events
-from likely.recommend.factors import Factors
-from likely.recommend.interactions import interactions_of
-from likely.recommend.predicting import predict, sources_of
-from likely.recommend.ranking import Ranker, Request
-from likely.recommend.results import SOURCE_NAMES, Presenter
+from likely.recommend import update as updating
+from likely.recommend.evaluation.evaluate import evaluate
+from likely.recommend.inputs.columns import Columns
+from likely.recommend.inputs.events import Events
+from likely.recommend.inputs.interactions import interactions_of
+from likely.recommend.models.factors import Factors
+from likely.recommend.query.frames import SOURCE_NAMES, Presenter
+from likely.recommend.query.predict import predict, sources_of
+from likely.recommend.query.ranking import Ranker, Request
+from likely.recommend.query.requests import asked_users, later_columns, later_events, visitor
+from likely.recommend.query.similar import similar_items
 from likely.recommend.settings import checked_settings, whole_number
-from likely.recommend.similar import similar_items
 from likely.recommend.state import RecommenderState
 from likely.recommend.summary import summary
 
@@ -36,7 +36,7 @@ _one_update = threading.Lock()
 
 
 def _on_spark() -> Any:
-    return import_module("likely.recommend.on_spark")
+    return import_module("likely.recommend.spark.api")
 
 
 def _attributes(items: Any, users: Any) -> list[Any]:
@@ -99,7 +99,7 @@ class Recommender(Estimator[RecommenderState]):
         `items` and `users` are tables of attributes, with a row for each id. With `evaluate`, a
         trial model is first tested on held-out interactions, which fills `evaluation_`.
         """
-        from likely.recommend import fitting  # loads much that answering has no use for
+        from likely.recommend import fit as fitting  # loads much that answering has no use for
 
         settings = checked_settings(self.get_params())
         columns = Columns(self.user, self.item, self.rating, self.time)

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from likely._kernels.jit import Flags, Floats, Ints
+from likely._arrays import Flags, Floats, Ints
 from likely._model.records import record, require, require_array
 from likely.data.ids import Ids
-from likely.recommend.attributes import Attributes
-from likely.recommend.blend import Blend
-from likely.recommend.factors import Factors
-from likely.recommend.history import History, Scale
-from likely.recommend.newcomers import Lookalikes, Segments
+from likely.recommend.inputs.attributes import Attributes
+from likely.recommend.inputs.history import History, Scale
+from likely.recommend.models.blend import Blend
+from likely.recommend.models.cold_start import ContentScorer, Segments
+from likely.recommend.models.factors import Factors
 
 
-@record
+@record("recommend.origin")
 class Origin:
     """How the interactions were read, which also holds for later tables."""
 
@@ -27,7 +27,7 @@ class Origin:
     notes: list[str]
 
 
-@record
+@record("recommend.model")
 class RecommenderState:
     model: str
     origin: Origin
@@ -42,7 +42,7 @@ class RecommenderState:
     people: Attributes | None = None
     factors: Factors | None = None
     blend: Blend | None = None
-    lookalikes: Lookalikes | None = None
+    lookalikes: ContentScorer | None = None
     segments: Segments | None = None
     costs: tuple[float, ...] = ()
     evaluation: dict[str, Any] | None = None
@@ -117,6 +117,6 @@ _PARTS = {
     "people": Attributes | None,
     "factors": Factors | None,
     "blend": Blend | None,
-    "lookalikes": Lookalikes | None,
+    "lookalikes": ContentScorer | None,
     "segments": Segments | None,
 }

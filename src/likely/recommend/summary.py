@@ -3,7 +3,7 @@
 from typing import Any
 
 from likely.errors import counted, listed, option
-from likely.recommend.attributes import Attributes
+from likely.recommend.inputs.attributes import Attributes
 from likely.recommend.state import RecommenderState
 
 _STALE_SHARE = 0.2

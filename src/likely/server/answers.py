@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from likely.data.labels import as_text
+from likely.data.cells.categories import as_text
 from likely.errors import LikelyError, LikelyWarning
 from likely.server import requests
 from likely.server.requests import Asked, id_of, ids_of, list_options

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
-from likely.data.delimited import DelimitedReader
-from likely.data.reading import Reading
+from likely.data.formats.csv import DelimitedReader
+from likely.data.formats.encoding import count_byte, plain_text
+from likely.data.options import Reading
 from likely.data.table import Table, as_table
-from likely.data.text import count_byte, plain_text
 from likely.errors import LikelyError, listed
 from likely.server.settings import MAX_CELLS, MAX_IDS, MAX_N, MAX_ROWS, RefusalError
 

@@ -4,14 +4,14 @@ import polars as pl
 
 from likely._kernels.threads import single_threaded_blas
 from likely.anomaly.advice.columns import covariance_advice, redundancy_advice, transform_advice
-from likely.anomaly.advice.giveaways import giveaway_advice, giveaways
-from likely.anomaly.advice.mistakes import false_alarm_advice, miss_advice
-from likely.anomaly.advice.pieces import Piece
-from likely.anomaly.advice.search import feature_advice
-from likely.anomaly.advice.survey import Survey, survey_of
+from likely.anomaly.advice.errors import false_alarm_advice, miss_advice
+from likely.anomaly.advice.feature_search import feature_advice
 from likely.anomaly.advice.trials import ENOUGH_ANOMALIES, Trials, rival_advice
+from likely.anomaly.explain.suggestions import Piece
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import TEXTBOOK, Settings
+from likely.anomaly.survey import Survey, survey_of
+from likely.anomaly.training.leakage import giveaway_advice, giveaways
 from likely.errors import option, options_are_flags
 
 _ROWS_FOR_THE_SUMMARY = 2000
@@ -20,8 +20,8 @@ _ROWS_FOR_THE_SUMMARY = 2000
 def _from_labels(model: AnomalyModel, survey: Survey, settings: Settings) -> list[Piece]:
     found = {}
     if survey.anomalies is not None:
-        found = giveaways(model.layout, survey.normal.readings, survey.anomalies.readings)
-    pieces = giveaway_advice(model.layout, found)
+        found = giveaways(model.schema, survey.normal.observations, survey.anomalies.observations)
+    pieces = giveaway_advice(model.schema, found)
     if trials := Trials.of(model, survey, settings, list(found)):
         pieces += feature_advice(trials) + rival_advice(trials)
     return pieces + miss_advice(model, survey) + false_alarm_advice(model, survey)
@@ -34,8 +34,8 @@ def pieces_for(model: AnomalyModel, survey: Survey, settings: Settings) -> list[
         usual = survey.scored(model, survey.usual)
         return [
             *pieces,
-            *redundancy_advice(model, usual.readings),
-            *transform_advice(model, survey.usual.readings.numbers),
+            *redundancy_advice(model, usual.observations),
+            *transform_advice(model, survey.usual.observations.numbers),
             *covariance_advice(model, usual.residuals.standard),
         ]
 
@@ -50,12 +50,12 @@ def quick_advice(model: AnomalyModel) -> list[str]:
     """For the summary: only what the model's own sample shows to be worth doing."""
     lines = []
     if model.kind in TEXTBOOK:
-        readings = model.memory.cut(_ROWS_FOR_THE_SUMMARY).readings
-        pieces = transform_advice(model, readings.numbers, worst_only=True)
+        observations = model.memory.cut(_ROWS_FOR_THE_SUMMARY).observations
+        pieces = transform_advice(model, observations.numbers, worst_only=True)
         if model.kind == "independent":
-            pieces += covariance_advice(model, model.baseline.residuals(readings).standard)
+            pieces += covariance_advice(model, model.baseline.residuals(observations).standard)
         lines += [str(piece) for piece in pieces if piece.option != option("model", model.kind)]
-    found = model.facts.evaluation
+    found = model.info.evaluation
     if found and found["average_precision"] < 0.9:
         anomalies = found["true_positives"] + found["false_negatives"]
         tool = "--report FILE" if options_are_flags() else "advise(table, y)"

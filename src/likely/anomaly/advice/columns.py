@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from likely._kernels.jit import Floats
-from likely.anomaly.advice.pieces import Piece, ignore_option
-from likely.anomaly.gaussians import redundancies
-from likely.anomaly.model import AnomalyModel
-from likely.anomaly.moments import Moments, moments_of
-from likely.anomaly.readings import Readings
-from likely.anomaly.settings import TEXTBOOK
-from likely.anomaly.transforms import (
+from likely._arrays import Floats
+from likely.anomaly.columns.observations import Observations
+from likely.anomaly.columns.transforms import (
     Transform,
     distance_from_bell,
     most_bell_shaped,
     transform_option,
 )
+from likely.anomaly.density.gaussian import redundancies
+from likely.anomaly.explain.suggestions import Piece, ignore_option
+from likely.anomaly.model import AnomalyModel
+from likely.anomaly.settings import TEXTBOOK
+from likely.anomaly.stats.moments import Moments, moments_of
 from likely.errors import counted, listed, option, options_are_flags
 
 _WIDEST = 1000  # past this, a matrix of correlations takes longer than the advice is worth
@@ -35,7 +35,7 @@ def _lopsided_first(values: Floats) -> list[int]:
 
 
 def _with_transforms(model: AnomalyModel, found: dict[str, Transform]) -> str:
-    wanted = model.layout.transforms | found
+    wanted = model.schema.transforms | found
     if options_are_flags():
         return " ".join(transform_option(name, transform) for name, transform in wanted.items())
     return option("transforms", {name: transform.choice for name, transform in wanted.items()})
@@ -43,10 +43,10 @@ def _with_transforms(model: AnomalyModel, found: dict[str, Transform]) -> str:
 
 def transform_advice(model: AnomalyModel, values: Floats, worst_only: bool = False) -> list[Piece]:
     """Only columns that have no transform are looked at."""
-    names, scales, found = model.layout.measurements, model.baseline.scales, {}
+    names, scales, found = model.schema.measurements, model.baseline.scales, {}
     for j in _lopsided_first(values)[:_MOST_TRIED] if len(values) else ():
         column = values[np.isfinite(values[:, j]), j]
-        has_one = names[j] in model.layout.transforms or (scales and scales.logged[j])
+        has_one = names[j] in model.schema.transforms or (scales and scales.logged[j])
         transform = None if has_one else most_bell_shaped(column)
         if transform is None or distance_from_bell(transform(column)) > _FAR_FROM_A_BELL:
             continue
@@ -72,9 +72,9 @@ def _full_moments(rows: Floats) -> Moments | None:
     return moments_of(rows, full=True) if len(rows) > 2 and 1 < rows.shape[1] <= _WIDEST else None
 
 
-def redundancy_advice(model: AnomalyModel, readings: Readings) -> list[Piece]:
-    columns = model.layout.columns
-    moments = _full_moments(readings.numbers[:, : len(columns)])
+def redundancy_advice(model: AnomalyModel, observations: Observations) -> list[Piece]:
+    columns = model.schema.columns
+    moments = _full_moments(observations.numbers[:, : len(columns)])
     if not moments or not (found := redundancies(moments, columns)):
         return []
     effect = (
@@ -83,12 +83,12 @@ def redundancy_advice(model: AnomalyModel, readings: Readings) -> list[Piece]:
         else "A row that breaks such a relation is flagged, so keep the columns if that is wanted."
     )
     text = f"Redundant {'column' if len(found) == 1 else 'columns'}: {listed(found.values(), 5)}."
-    return [Piece("redundant", f"{text} {effect}", ignore_option(model.layout, found))]
+    return [Piece("redundant", f"{text} {effect}", ignore_option(model.schema, found))]
 
 
 def covariance_advice(model: AnomalyModel, standard: Floats) -> list[Piece]:
     """Independent or multivariate, given the rows, the columns and their correlations."""
-    names, rows = model.layout.measurements, round(model.facts.rows)
+    names, rows = model.schema.measurements, round(model.info.rows)
     if not (moments := _full_moments(standard)):
         return []
     deviation = np.sqrt(np.where(moments.variances > 0, moments.variances, np.inf))

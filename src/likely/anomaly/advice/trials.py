@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likely._kernels.jit import Flags, Floats
-from likely.anomaly.advice.pieces import Piece
-from likely.anomaly.advice.survey import Survey, as_modelled
-from likely.anomaly.gathering import without_infinities
-from likely.anomaly.history import examine
-from likely.anomaly.layout import Layout
-from likely.anomaly.learning import learn
-from likely.anomaly.metrics import average_precision
+from likely._arrays import Flags, Floats
+from likely.anomaly.columns.observations import Observations, Sample, joined, random_keys
+from likely.anomaly.columns.schema import Schema
+from likely.anomaly.explain.suggestions import Piece
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.readings import Readings, Sample, joined, random_keys
 from likely.anomaly.settings import TEXTBOOK, Budget, Settings
-from likely.anomaly.tuning import cross_tuned
+from likely.anomaly.stats.metrics import average_precision
+from likely.anomaly.survey import Survey, as_modelled
+from likely.anomaly.training.cross_fit import learn
+from likely.anomaly.training.sampling import without_infinities
+from likely.anomaly.training.screening import examine
+from likely.anomaly.training.threshold import cross_tuned
 from likely.errors import counted, option
 
 ENOUGH_ANOMALIES = 20
@@ -30,12 +30,12 @@ _RESAMPLES, _RISK = 200, 0.025
 _WIDEST = 300
 
 
-def fit_readings(readings: Readings, layout: Layout, settings: Settings) -> AnomalyModel:
+def fit_readings(observations: Observations, schema: Schema, settings: Settings) -> AnomalyModel:
     """A model of a few normal rows that have been read already."""
-    readings = without_infinities(readings)[0]
-    readings = readings.take(~readings.empty_rows())
-    sample = Sample(readings, random_keys(0, len(readings), 0), 1.0, len(readings))
-    return learn(examine(readings, layout, settings), sample, layout, settings)
+    observations = without_infinities(observations)[0]
+    observations = observations.take(~observations.empty_rows())
+    sample = Sample(observations, random_keys(0, len(observations), 0), 1.0, len(observations))
+    return learn(examine(observations, schema, settings), sample, schema, settings)
 
 
 def trial_settings(settings: Settings, kind: str, share: float) -> Settings:
@@ -51,9 +51,9 @@ class Outcome(NamedTuple):
 
 @dataclass
 class Trials:
-    layout: Layout  # without the columns that give the label away
+    schema: Schema  # without the columns that give the label away
     settings: Settings
-    readings: Readings  # in the user's units
+    observations: Observations  # in the user's units
     labels: Flags
     searched: Flags  # the half that fits and searches may see
     weight: float  # how many normal rows each stands for, beside an anomaly
@@ -64,30 +64,30 @@ class Trials:
         cls, model: AnomalyModel, survey: Survey, settings: Settings, without: list[str]
     ) -> "Trials | None":
         """None where there are too few rows to tell a gain from luck."""
-        layout, normal, odd = model.layout, survey.normal, survey.anomalies
+        schema, normal, odd = model.schema, survey.normal, survey.anomalies
         if not odd or len(odd.keys) < ENOUGH_ANOMALIES or len(normal.keys) < _ENOUGH_NORMAL_ROWS:
             return None
-        rows = joined([normal.readings, odd.readings])
+        rows = joined([normal.observations, odd.observations])
         labels, keys = np.arange(len(rows)) >= len(normal.keys), np.append(normal.keys, odd.keys)
         searched = keys < np.where(labels, np.median(odd.keys), np.median(normal.keys))
         has_values = np.isfinite(rows.numbers[searched & ~labels]).any(axis=0)
-        kept = has_values & ~np.isin(layout.measurements, without)
+        kept = has_values & ~np.isin(schema.measurements, without)
         if not 0 < kept.sum() <= _WIDEST:
             return None
-        names = {name for name, keep in zip(layout.measurements, kept, strict=True) if keep}
+        names = {name for name, keep in zip(schema.measurements, kept, strict=True) if keep}
         cells = {
-            c: v for c, v in zip(layout.categories, rows.labels, strict=True) if c not in without
+            c: v for c, v in zip(schema.categories, rows.labels, strict=True) if c not in without
         }
-        layout = dataclasses.replace(
-            layout,
-            columns=[name for name in layout.columns if name in names],
-            features=[feature for feature in layout.features if feature.name in names],
+        schema = dataclasses.replace(
+            schema,
+            columns=[name for name in schema.columns if name in names],
+            features=[feature for feature in schema.features if feature.name in names],
             categories=list(cells),
         )
         return cls(
-            layout,
+            schema,
             trial_settings(settings, "auto" if model.kind == "scan" else model.kind, 0.001),
-            Readings(rows.numbers[:, kept], list(cells.values()), rows.groups, rows.times),
+            Observations(rows.numbers[:, kept], list(cells.values()), rows.groups, rows.times),
             labels,
             searched,
             odd.rate / normal.rate,
@@ -97,11 +97,11 @@ class Trials:
     def run(self, kind: str | None = None, features: Sequence[Floats] = ()) -> Outcome:
         """With another kind of model, or with further columns."""
         settings = dataclasses.replace(self.settings, model=kind or self.settings.model)
-        names = self.layout.measurements + [f"\0{k}" for k in range(len(features))]
-        layout = dataclasses.replace(self.layout, columns=names, features=[])
-        numbers = np.column_stack([self.readings.numbers, *features])
-        rows = as_modelled(layout, dataclasses.replace(self.readings, numbers=numbers))
-        model = fit_readings(rows.take(self.searched & ~self.labels), layout, settings)
+        names = self.schema.measurements + [f"\0{k}" for k in range(len(features))]
+        schema = dataclasses.replace(self.schema, columns=names, features=[])
+        numbers = np.column_stack([self.observations.numbers, *features])
+        rows = as_modelled(schema, dataclasses.replace(self.observations, numbers=numbers))
+        model = fit_readings(rows.take(self.searched & ~self.labels), schema, settings)
         if not settings.is_textbook:
             model = cross_tuned(
                 model, rows.take(self.searched & self.labels), None, settings.n_jobs

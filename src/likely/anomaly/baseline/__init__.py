@@ -1,0 +1,1 @@
+"""What groups, seasons and categories explain. The density sees what is left."""

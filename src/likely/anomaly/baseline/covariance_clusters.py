@@ -1,0 +1,50 @@
+"""Sort groups into a few kinds by how their columns go together, where that differs."""
+
+import numpy as np
+
+from likely._arrays import Floats, Ints
+from likely.anomaly.stats.moments import moments_by_group
+
+_MOST_KINDS = 6
+_LEAST_SHARE = 0.05  # the core mixture would take a smaller kind for outliers
+_LEAST_GAIN = 0.03  # in nats a row
+_WIDEST, _MOST_CELLS = 64, 4_000_000
+
+
+def shape_kinds(z: Floats, codes: Ints, groups: int) -> Ints | None:
+    """Each group's kind, by k-means on covariances with the Gaussian likelihood as the distance."""
+    width, sizes = z.shape[1], np.bincount(codes + 1, minlength=groups + 1)
+    if not 1 < width <= _WIDEST or groups * width**2 > _MOST_CELLS or sizes[1:].max(initial=0) < 30:
+        return None
+    order, present = np.argsort(codes, kind="stable")[sizes[0] :], sizes[1:] > 0
+    sizes = sizes[1:][present]
+    z = np.clip(np.nan_to_num(z), -4, 4)
+    scatters = moments_by_group(z, order, np.append(0, sizes.cumsum()), full=True)[1]
+    scatters += 0.02 * np.eye(width) * sizes[:, None, None]
+
+    def costs_under(members: np.ndarray) -> Floats:
+        """Groups x kinds, for kinds made of the groups that each row of `members` marks."""
+        pooled = np.tensordot(members, scatters, 1) / (members @ sizes)[:, None, None]
+        traces = np.tensordot(scatters, np.linalg.inv(pooled), ([1, 2], [1, 2]))
+        return (traces + np.outer(sizes, np.linalg.slogdet(pooled)[1])) / 2
+
+    own = sizes * (width + np.linalg.slogdet(scatters / sizes[:, None, None])[1]) / 2
+    kinds, luck = np.zeros(len(sizes), np.int64), width * (width + 1)
+    costs = costs_under(np.ones((1, len(sizes))))[:, 0]
+    for count in range(2, min(_MOST_KINDS, len(sizes)) + 1):
+        trial = kinds.copy()
+        trial[np.argmax(costs - own)] = count - 1
+        for _ in range(4):
+            if len(np.unique(trial)) < count:
+                break
+            options = costs_under(1.0 * (trial == np.arange(count)[:, None]))
+            trial = options.argmin(axis=1)
+        if np.bincount(trial, sizes, count).min() < _LEAST_SHARE * sizes.sum():
+            break
+        gain = costs.sum() - options.min(axis=1).sum()
+        if gain < _LEAST_GAIN * sizes.sum() + luck + 2 * len(sizes):
+            break
+        kinds, costs = trial, options.min(axis=1)
+    found = np.full(groups, -1)
+    found[present] = kinds
+    return found if kinds.any() else None

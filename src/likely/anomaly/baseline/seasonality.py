@@ -1,0 +1,241 @@
+"""Daily and weekly cycles, kept only where they foretell days that they have not seen."""
+
+import math
+from functools import cache, cached_property
+
+import numpy as np
+
+from likely._arrays import Flags, Floats, Ints
+from likely._kernels.threads import in_parallel
+from likely._model.records import record, require, require_array
+from likely.anomaly.baseline.shrinkage import WHOLE, sums_by_family
+from likely.anomaly.settings import DAY, HOUR
+from likely.anomaly.stats.group_moments import padded, sums_by
+from likely.data.ids import Ids
+
+_WEEKEND = np.arange(7) >= 5
+# Which weekdays share a curve: all, then working days and weekends, then none.
+_POOLS = [np.ones((7, 7)), 1.0 * (_WEEKEND[:, None] == _WEEKEND), np.eye(7)]
+_WIDTHS = [np.inf, 2.5 * HOUR, HOUR, HOUR / 3, 1]
+_MOST_OWNERS, _ROWS_OF_AN_OWNER = 1000, 150
+_CELLS_AT_ONCE = 1 << 18
+_LEAST_GAIN = 0.003
+_PRIOR_ROWS = 0.05
+
+
+def slots_in_a_day(clock: Floats) -> int:
+    """As many as the rows can fill, down to five minutes each."""
+    steps = np.diff(np.unique(np.rint(clock[np.isfinite(clock)] / 60))) * 60
+    return int(np.clip(np.rint(DAY / np.median(steps)), 1, 288)) if len(steps) else 1
+
+
+def _days_and_slots(clock: Floats, slots: int) -> tuple[Ints, Ints]:
+    """Days count from a Monday. A row stamped a little early belongs to the coming slot."""
+    steps = (np.where(clock == clock, clock, 0) + (3 * DAY + 60)) * (slots / DAY)
+    return np.divmod(np.floor(steps).astype(np.int64), slots)
+
+
+@cache
+def _smoothers(slots: int) -> list[Floats]:
+    gaps = np.abs(np.arange(slots)[:, None] - np.arange(slots))
+    seconds = np.minimum(gaps, slots - gaps) * (DAY / slots)
+    widths = [w for w in _WIDTHS if w > 0.6 * DAY / slots or (w == 1 and slots > 1)]
+    weights = [np.exp(-0.5 * (seconds / width) ** 2) for width in widths]
+    return [np.where(w > 1e-4, w, 0).astype(np.float32) for w in weights]
+
+
+def _foretold(guess: Floats, sums: Floats, counts: Floats) -> Floats:
+    """The squared error that each owner's guess takes away; 0 if that could be luck.
+
+    Whole days are the units of the test, since the rows of one day go together.
+    """
+    along, size = (
+        np.einsum("ods,ods->od", guess, sums),
+        np.einsum("ods,ods,ods->od", guess, guess, counts),
+    )
+    total, days = along.sum(axis=1), np.count_nonzero(size, axis=1)
+    scatter = along - size * (total / np.maximum(size.sum(axis=1), 1e-30))[:, None]
+    clear = total > (3 + 6 / np.maximum(days - 1, 0.1)) * np.sqrt(2 * (scatter**2).sum(axis=1))
+    return np.where(clear & (days > 1), 2 * total - size.sum(axis=1), 0)
+
+
+def _fit_curves(sums: Floats, counts: Floats, squares: Floats) -> tuple[Floats, Floats, Flags]:
+    """From owners x days x slots: each owner's week, and each day as the other days foretell it.
+
+    Each step smooths what is left, at the width that foretells best. Last comes whether any
+    step found a daily, and a weekly, pattern.
+    """
+    owners, days, slots = sums.shape
+    weekday, smoothers = np.arange(days) % 7, _smoothers(slots)
+    weeks, foretold = np.zeros((owners, 7, slots), np.float32), np.zeros_like(sums)
+    reach, found = [counts @ smoother for smoother in smoothers], np.zeros(2, bool)
+    for stage, pool in enumerate(_POOLS):
+        own = pool[:, weekday].astype(np.float32)
+        others, active = own[weekday] - np.eye(days, dtype=np.float32), np.arange(owners)
+        widths = range(stage == 0, len(smoothers))  # one level for all days is no cycle
+        # A single weekend may differ by chance.
+        least = _LEAST_GAIN if not stage or counts.any(axis=(0, 2)).sum() > 12 else 0.1
+        while len(active) and len(widths):
+            left = sums[active] - weeks[active][:, weekday] * counts[active]
+            unexplained = sums[active] - foretold[active] * counts[active]
+            smoothed = [left @ smoothers[w] for w in widths]
+            guesses = [
+                others @ near / (others @ reach[w][active] + _PRIOR_ROWS)
+                for w, near in zip(widths, smoothed, strict=True)
+            ]
+            gains = np.array([_foretold(guess, unexplained, counts[active]) for guess in guesses])
+            best, gain = gains.argmax(axis=0), gains.max(axis=0)
+            taken = gain > least * squares[active] + 1e-9 * counts[active].sum(axis=(1, 2))
+            for k, w in enumerate(widths):
+                chosen = taken & (best == k)
+                near = own @ smoothed[k][chosen]
+                weeks[active[chosen]] += near / (own @ reach[w][active[chosen]] + _PRIOR_ROWS)
+                foretold[active[chosen]] += guesses[k][chosen]
+                found |= np.array([w > 0, stage > 0]) & chosen.any()
+            active = active[taken]
+            squares[active] = np.maximum(squares[active] - gain[taken], 0.02 * squares[active])
+    return weeks, foretold, found
+
+
+def _curves_by_owner(
+    values: Floats,
+    owner: Ints,
+    owners: int,
+    when: tuple[Ints, Ints, int],
+    pooled: bool,
+    n_jobs: int | None,
+) -> tuple[Floats, Floats, Flags]:
+    """Owners x 7 x slots x columns, and each row's value as other days foretell it.
+
+    `when` is the rows' days and slots, and the number of slots. Days four weeks apart count as
+    one. With `pooled`, the owner WHOLE takes every row.
+    """
+    day, slot, slots = when
+    days = 7 * int(np.clip(np.ptp(day) // 7 + 1, 1, 4))
+    merged = 3 if slots % 144 == 0 and owners * days * slots > _CELLS_AT_ONCE else 1
+    shape = owners, days, slots // merged
+    cell = (owner.astype(np.int64) * days + day % days) * shape[2] + slot // merged
+
+    def fit_column(column: Floats) -> tuple[Floats, Floats, Flags]:
+        present = ~np.isnan(column)
+        column = np.where(present, column, 0)
+        totals = (np.bincount(cell, part, math.prod(shape)) for part in (column, present))
+        sums, counts = (total.astype(np.float32).reshape(shape) for total in totals)
+        squares = np.bincount(owner, column**2, owners).astype(float)
+        for part in (sums, counts, squares) if pooled else ():
+            part[WHOLE] = part.sum(axis=0)
+        step = max(1, _CELLS_AT_ONCE // 8 // (days * shape[2]))
+        parts = (slice(first, first + step) for first in range(0, owners, step))
+        weeks, guesses, found = zip(
+            *(_fit_curves(sums[p], counts[p], squares[p]) for p in parts), strict=True
+        )
+        week = np.concatenate(weeks).repeat(merged, axis=2)
+        return week, np.concatenate(guesses).reshape(-1)[cell], np.any(found, axis=0)
+
+    weeks, foretold, found = zip(*in_parallel(fit_column, list(values.T), n_jobs), strict=True)
+    return np.stack(weeks, axis=3), np.column_stack(foretold).astype(float), np.any(found, axis=0)
+
+
+@record("anomaly.cycle")
+class Cycle:
+    """A group's cycle is its family's times a loading, plus its own if it has shown one."""
+
+    shared: Floats  # families x 7 x slots x columns
+    usual_loading: Floats  # families x columns
+    owners: Ids  # the groups with enough rows to speak for themselves
+    loading: Floats
+    own_curve: Ints  # each owner's place in `curves`; the first curve is flat
+    curves: Floats
+    daily: bool
+    weekly: bool
+
+    @cached_property
+    def _own_curve(self) -> Ints:
+        return padded(self.own_curve)
+
+    @cached_property
+    def _loadings(self) -> Floats:
+        return np.concatenate([self.loading, self.usual_loading])
+
+    def at(self, clock: Floats, owner: Ints, family: Ints) -> Floats:
+        """Rows x columns; 0 for a row without a time."""
+        day, slot = _days_and_slots(clock, self.shared.shape[2])
+        day %= 7
+        loading = self._loadings[np.where(owner < 0, len(self.owners) + family, owner)]
+        values = loading * self.shared[family, day, slot]
+        if len(self.curves) > 1:
+            values += self.curves[self._own_curve[owner], day, slot]
+        values[clock != clock] = 0
+        return values
+
+    def check(self) -> None:
+        require(self.shared.ndim == 4 and self.shared.shape[1:] == self.curves.shape[1:], "a cycle")
+        require_array(self.own_curve, np.int64, len(self.owners), below=len(self.curves))
+
+
+def fit_cycle(
+    values: Floats,
+    clock: Floats,
+    names: Ids,
+    codes: Ints,
+    family: Ints,
+    families: int,
+    n_jobs: int | None,
+) -> tuple[Cycle, Floats] | None:
+    """The cycle of values about their group's level, and each row's as other days foretell it.
+
+    `codes` numbers each row's group, and `family` each group's family.
+    """
+    slots, groups = slots_in_a_day(clock), len(names)
+    day, slot = _days_and_slots(clock, slots)
+    timed = np.isfinite(clock) & (codes >= 0)
+    if not timed.any() or not values.size:
+        return None
+    day[~timed], values = day[timed][0], np.where(timed[:, None], values, np.nan)
+    rows = np.bincount(codes[timed], minlength=groups)
+    first, last = np.full(groups, day.max()), np.full(groups, day.min())
+    np.minimum.at(first, codes[timed], day[timed])
+    np.maximum.at(last, codes[timed], day[timed])
+    large = np.flatnonzero((rows >= min(_ROWS_OF_AN_OWNER, len(codes) / 2)) & (last - first >= 2))
+    large = np.sort(large[np.argsort(-rows[large], kind="stable")[:_MOST_OWNERS]])
+    owner_of = np.full(groups + 1, -1)
+    owner_of[large] = np.arange(len(large))
+    owner, kin = owner_of[codes], padded(family)[codes]
+
+    present, known = ~np.isnan(values), np.where(np.isnan(values), 0, values)
+    squares, cells = sums_by(codes, groups, known**2), sums_by(codes, groups, present)
+    pooled = [sums_by_family(family, families, part) for part in (squares, cells)]
+    usual = np.sqrt(pooled[0] / np.maximum(pooled[1], 1))
+    sizes = np.concatenate([np.sqrt(squares / np.maximum(cells, 1))[large], usual])
+    sizes[sizes == 0] = 1
+    place = np.where(owner < 0, len(large) + kin, owner)
+    shared, foretold, found = _curves_by_owner(
+        values / sizes[place], kin, families, (day, slot, slots), pooled=True, n_jobs=n_jobs
+    )
+    along = sums_by(owner, len(large), foretold * known)
+    size = sums_by(owner, len(large), foretold**2 * present)
+    loading = (along + 10 * sizes[: len(large)]) / (size + 10)
+    foretold *= np.concatenate([loading, usual])[place]
+
+    curves, own_curve = np.zeros_like(shared[:1]), np.zeros(len(large), np.int64)
+    if len(large) and groups > 1:
+        theirs = np.flatnonzero(owner >= 0)
+        rest = (values - foretold)[theirs] / sizes[owner[theirs]]
+        own, added, seen = _curves_by_owner(
+            rest,
+            owner[theirs],
+            len(large),
+            (day[theirs], slot[theirs], slots),
+            pooled=False,
+            n_jobs=n_jobs,
+        )
+        foretold[theirs] += added * sizes[owner[theirs]]
+        has_own, found = own.any(axis=(1, 2, 3)), found | seen
+        own_curve[has_own] = np.arange(has_own.sum()) + 1
+        own = own[has_own] * sizes[: len(large)][has_own, None, None].astype(np.float32)
+        curves = np.concatenate([curves, own])
+    if not found.any():
+        return None
+    owners = Ids(names.values.gather(large), len(large))
+    cycle = Cycle(shared, usual, owners, loading, own_curve, curves, bool(found[0]), bool(found[1]))
+    return cycle, foretold * timed[:, None]

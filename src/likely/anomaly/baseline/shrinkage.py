@@ -1,0 +1,157 @@
+"""A level and a spread for each group. A small group borrows from its family, or from the whole.
+
+A family is the groups whose names agree up to the first digit: web-01 and web-07.
+"""
+
+import dataclasses
+import re
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from likely._arrays import Floats, Ints
+from likely._forks import polars_threads_lost
+from likely._kernels.jit import read_only
+from likely._kernels.levels import borrowed_norms
+from likely._model.records import record, require, require_array
+from likely.anomaly.columns.schema import KEY_SEPARATOR
+from likely.anomaly.stats.group_moments import GroupMoments, padded, sums_by
+from likely.data.ids import Ids
+
+WHOLE = 0  # the family of every group that has no other
+_MOST_FAMILIES, _FEW = 50, 64
+_TAIL = rf"\d[^{KEY_SEPARATOR}]*"
+_NO_FAMILIES = Ids(pl.Series([], dtype=pl.String), 0)
+
+
+def _stems(names: pl.Series) -> pl.Series:
+    if len(names) > _FEW and not polars_threads_lost():
+        return names.str.to_lowercase().str.replace_all(_TAIL, "")
+    stems = [name and re.sub(_TAIL, "", name.lower()) for name in names.to_list()]
+    return pl.Series(stems, dtype=pl.String)
+
+
+def find_families(names: pl.Series) -> Ids:
+    counts = _stems(names).alias("stem").value_counts().filter(pl.col("count") > 1)
+    counts = counts.sort(["count", "stem"], descending=[True, False]).head(_MOST_FAMILIES)
+    sizes = counts["count"].to_numpy()
+    if 2 * sizes.sum() < len(names) or sizes.max(initial=0) == len(names):
+        return _NO_FAMILIES
+    return Ids.factorize(counts["stem"])[0]
+
+
+def families_of(families: Ids, names: pl.Series) -> Ints:
+    return families.find(_stems(names)) + 1 if len(families) else np.zeros(len(names), np.int32)
+
+
+@record("anomaly.prior")
+class Prior:
+    """What is known of a group before its first row. Matrices are families x columns."""
+
+    centre: Floats
+    between: Floats  # the variance of the groups' levels
+    within: Floats  # the usual variance about a level
+    unevenness: Floats  # for each column, the variance of the logarithm of that variance
+    persistence: Floats  # the correlation of rows of one day, which makes them tell less
+    rows_a_day: float
+    tightness: Floats  # how much less a column varies once the others are known
+
+    def norms(self, tally: GroupMoments, codes: Ints, family: Ints, own: Floats) -> Floats:
+        """For each row and column: the centre, the deviation and the count of its group.
+
+        The tally is taken without the row's `own` cell, unless that is NaN.
+        """
+        out = np.empty((3, *own.shape))
+        borrowed_norms(
+            read_only(codes, np.int64),
+            read_only(family, np.int64),
+            read_only(own, np.float64),
+            np.stack([tally.count, tally.mean, tally.scatter]),
+            np.stack([self.centre, self.between, self.within]),
+            np.stack([self.unevenness, self.persistence, self.tightness]),
+            float(self.rows_a_day),
+            out,
+        )
+        return out
+
+    def check(self) -> None:
+        for matrix in (self.centre, self.between, self.within):
+            require_array(matrix, np.float64, *self.centre.shape)
+        for trait in (self.unevenness, self.persistence, self.tightness):
+            require_array(trait, np.float64, self.centre.shape[1])
+
+
+def sums_by_family(family: Ints, families: int, values: Floats) -> Floats:
+    """Sums for each family; the whole takes every group."""
+    sums = sums_by(family, families, values)
+    sums[WHOLE] = sums.sum(axis=0)
+    return sums
+
+
+def fit_prior(tally: GroupMoments, family: Ints, families: int) -> Prior:
+    def average(values: Floats, weights: Floats) -> Floats:
+        total = sums_by_family(family, families, weights)
+        found = sums_by_family(family, families, values * weights) / np.maximum(total, 1e-300)
+        return np.where(total > 0, found, found[WHOLE])
+
+    count, freedom = tally.count, np.maximum(tally.count - 1, 0)
+    centre = average(tally.mean, weights := count / (count + 2))
+    offsets = tally.mean - centre[family]
+    overall = average((tally.mean - centre[WHOLE]) ** 2, weights)[WHOLE]
+    least = 1e-12 * np.where(overall > 0, overall, 1)
+    own, says = tally.scatter / np.maximum(freedom, 1), np.minimum(freedom, 30)
+    within = np.maximum(average(own, says), least)
+    within = np.where(says.any(axis=0), within, np.maximum(overall, least))
+
+    sizes = np.maximum(sums_by_family(family, families, (count > 0) * 1.0) - 1, 0)
+    noise = average(within[family] / np.maximum(count, 1), weights)
+    between = np.maximum(
+        average(offsets**2, weights) * (sizes + 1) / np.maximum(sizes, 1) - noise, 0
+    )
+    between[WHOLE] = np.maximum(between[WHOLE], overall - noise[WHOLE])
+    if families > 1:  # a few groups say little of how groups differ
+        usual = (between * sizes)[1:].sum(axis=0) / np.maximum(sizes[1:].sum(axis=0), 1)
+        between[1:] = (between[1:] * sizes[1:] + usual) / (sizes[1:] + 1)
+    between *= 1 + 3 / np.maximum(sizes, 1)
+
+    tested = np.where(freedom >= 4, says, 0)
+    ratios = np.log(np.clip(own / within[family], 1e-3, None))
+    excess = average(ratios**2 - 3 / np.maximum(freedom, 1), tested)[WHOLE]
+    unevenness = np.where(tested.any(axis=0), np.where(excess > 0.02, excess, 1e-15), 0.3)
+    ones = np.ones(count.shape[1])
+    return Prior(centre, between, within, unevenness, 0 * ones, 1.0, ones)
+
+
+@record("anomaly.effects")
+class Effects:
+    tally: GroupMoments
+    families: Ids
+    prior: Prior
+
+    @cached_property
+    def family(self) -> Ints:
+        return padded(families_of(self.families, self.tally.names.values))
+
+    @cached_property
+    def norms(self) -> Floats:
+        """The centre, deviation and count of each group; then of a new one in each family."""
+        families, width = self.prior.centre.shape
+        codes = np.append(np.arange(len(self.tally.names)), np.full(families, -1))
+        family = np.append(self.family[:-1], np.arange(families))
+        return self.prior.norms(self.tally, codes, family, np.full((len(codes), width), np.nan))
+
+    def places(self, cells: pl.Series) -> tuple[Ints, Ints, Ints]:
+        """Each row's group (-1 if it is new), its family, and its row in `norms`."""
+        codes = self.tally.names.find(cells)
+        family = self.family[codes]
+        if not (new := codes < 0).any():
+            return codes, family, codes
+        family[new] = families_of(self.families, cells.gather(np.flatnonzero(new)))
+        return codes, family, np.where(new, len(self.tally.names) + family, codes)
+
+    def with_tally(self, tally: GroupMoments) -> "Effects":
+        return dataclasses.replace(self, tally=tally)
+
+    def check(self) -> None:
+        require(self.prior.centre.shape == (len(self.families) + 1, self.tally.mean.shape[1]), "it")

@@ -1,0 +1,186 @@
+"""Decide from the history what each column is for: measurement, category, id, text or date."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from likely._arrays import Floats
+from likely.anomaly.columns.clock import find_clock
+from likely.anomaly.columns.schema import Feature, Schema, ignore_remedy
+from likely.anomaly.columns.transforms import (
+    Transform,
+    parse_transform,
+    shift_for_log,
+    transform_option,
+)
+from likely.anomaly.settings import Settings
+from likely.data.table import Table
+from likely.errors import LikelyError, counted, listed, option
+
+MOST_COLUMNS = 10_000
+MOST_LEVELS = 10_000
+_ROWS_FOR_A_GLANCE = 5000
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uid|udi|uuid|serial|zip|zipcode|postcode|sku)([\W_](no|nr|number))?$)"
+    r"|[a-z]I[dD]$"
+)
+_COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(index|key|no|nr|number|row|seq|code)$|^unnamed|^#?$")
+_TIME_NAME = re.compile(r"(?i)time|date|epoch|(^|_)(ts|at)$")
+
+
+def natural_order(name: str) -> list[Any]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def _text_role(cells: pl.Series) -> str:
+    cells = cells.drop_nulls()
+    distinct = cells.n_unique()
+    if not len(cells):
+        return "empty"
+    if distinct <= min(MOST_LEVELS, len(cells) / 2) or distinct <= min(10, len(cells) - 2):
+        return "category"
+    return (
+        "free text"
+        if cells.head(200).str.contains(" .* ").sum() > min(len(cells), 200) / 2
+        else "id"
+    )
+
+
+def _whole_number_role(name: str, values: Floats, share: float) -> str:
+    values = values[np.isfinite(values)]
+    if not len(values) or (values != np.rint(values)).any():
+        return "measurement"
+    low, high = values.min(), values.max()
+    if _TIME_NAME.search(name) and any(
+        6e8 * u < low and high < 5e9 * u for u in (1, 1e3, 1e6, 1e9)
+    ):
+        return "date"
+    if _ID_NAME.search(name):
+        return _text_role(pl.Series(values).cast(pl.String))
+    counts_up = high - low < 1.5 * len(values) / share and len(values) >= 30
+    if (counts_up or _COUNTER_NAME.search(name)) and len(np.unique(values)) == len(values) >= 10:
+        return "id"
+    return "measurement"
+
+
+def _some_rows(table: Table) -> Table:
+    step = table.height // _ROWS_FOR_A_GLANCE
+    return table.take(slice(None, None, step)) if step > 1 else table
+
+
+def _roles(table: Table, columns: list[str], share: float) -> dict[str, str]:
+    by_kind = {"number": "measurement", "boolean": "measurement", "time": "date", "empty": "empty"}
+    roles = {
+        column: by_kind.get(kind) or _text_role(table.labels(column))
+        for column, kind in table.kinds(columns).items()
+    }
+    numeric = [column for column, role in roles.items() if role == "measurement"]
+    some = _some_rows(table).numbers(numeric, remedy=ignore_remedy)
+    whole = [numeric[j] for j in np.flatnonzero(((some == np.rint(some)) | np.isnan(some)).all(0))]
+    values = table.numbers(whole, remedy=ignore_remedy)
+    return roles | {
+        name: _whole_number_role(name, values[:, j], share) for j, name in enumerate(whole)
+    }
+
+
+def _features(table: Table, expressions: Mapping[str, str], labels: list[str]) -> list[Feature]:
+    features = []
+    for name, expression in expressions.items():
+        from likely.data.expressions import parse
+
+        if table.find(name):
+            raise LikelyError(f"The feature {name} has the name of a column. Give it another.")
+        read = set(parse(expression, table.columns, f"the feature {name}").meta.root_names())
+        if not read or read & set(labels):
+            raise LikelyError(
+                f"The feature {name} = {expression} reads {'the label' if read else 'no column'}. "
+                "Build it from measurements."
+            )
+        kinds = table.kinds(sorted(read))
+        numbers = [c for c, kind in kinds.items() if kind in ("number", "empty")]
+        features.append(Feature(name, expression, numbers, sorted(read - set(numbers))))
+    return features
+
+
+def _with_transforms(schema: Schema, table: Table, asked: Mapping[str, object] | str) -> Schema:
+    values = schema.values(table if asked else _some_rows(table), ignore_remedy)
+    names = schema.measurements
+    transforms: dict[str, Transform] = {}
+    for given, choice in (dict.fromkeys(names, asked) if isinstance(asked, str) else asked).items():
+        name = given if given in names else table.require([given])[0]
+        if name not in names:
+            raise LikelyError(f"{name} is not a measurement, so it takes no transform. Drop that.")
+        column = values[:, names.index(name)]
+        if not (transform := parse_transform(name, choice, column)):
+            continue
+        outside = np.flatnonzero(np.isfinite(column) & ~np.isfinite(transform(column)))
+        if len(outside):
+            shifted = Transform(0.0, shift_for_log(column[np.isfinite(column)]))
+            raise LikelyError(
+                f"{table.place(outside[0])}: {transform.formula(name)} has no value at "
+                f"{column[outside[0]]:g} ({counted(len(outside), 'such cell')}). "
+                f"Use {transform_option(name, shifted)}."
+            )
+        transforms[name] = transform
+    often = np.isinf(values).sum(axis=0) > max(3, 0.01 * len(values))
+    often_infinite = [names[j] for j in np.flatnonzero(often)]
+    return dataclasses.replace(schema, transforms=transforms, often_infinite=often_infinite)
+
+
+def infer_schema(
+    tables: Iterator[Table], settings: Settings, labels: list[str], share: float = 1
+) -> Schema:
+    """From the first table; the others are read only while a column has shown no value.
+
+    That table may be a random `share` of all rows.
+    """
+    table = next(tables)
+    if not table.columns:  # in the words that scikit-learn's users know
+        shape = f"(shape=({table.height}, 0))"
+        raise LikelyError(f"Found 0 feature(s) {shape} while a minimum of 1 is required. Add one.")
+    if len(table.columns) > MOST_COLUMNS:
+        raise LikelyError(
+            f"The table has {len(table.columns):,} columns, and the limit is {MOST_COLUMNS:,}. "
+            "Keep the ones that matter."
+        )
+    by, ignored = table.require(settings.by), table.require(settings.ignore)
+    time = table.require([settings.time])[0] if settings.time else None
+    inputs = [column for column in table.columns if column not in labels or not table.named]
+    spoken_for = {*by, *ignored, *labels, time}
+    roles = _roles(table, [column for column in inputs if column not in spoken_for], share)
+    while (empty := [c for c in roles if roles[c] == "empty"]) and (later := next(tables, None)):
+        roles |= _roles(later, [column for column in empty if later.find(column)], share)
+    if settings.is_textbook:
+        roles |= {c: "category: not for a Gaussian" for c in roles if roles[c] == "category"}
+
+    def taken_for(role: str) -> list[str]:
+        found = [column for column in roles if roles[column] == role]
+        # By name, so that the order of the columns cannot change the model.
+        return found if settings.is_textbook else sorted(found, key=natural_order)
+
+    carried = {c: role for c, role in roles.items() if role not in ("measurement", "category")}
+    schema = Schema(
+        inputs=inputs,
+        named=table.named,
+        columns=taken_for("measurement"),
+        features=_features(table, settings.features, labels),
+        transforms={},
+        often_infinite=[],
+        categories=taken_for("category"),
+        by=by,
+        clock=find_clock(table, time, settings.time_zone) if time else None,
+        carried=carried | dict.fromkeys(ignored, "ignored") | dict.fromkeys(labels, "the label"),
+        spellings={},
+    )
+    if not (schema.measurements or schema.categories):
+        taken = listed(f"{column} ({role})" for column, role in schema.carried.items())
+        raise LikelyError(
+            f"There is no column to learn from{f', only {taken}' if taken else ''}. Give a table "
+            f"with measurements, or check {option('ignore')} and the file's separator."
+        )
+    return _with_transforms(schema, table, settings.transforms)

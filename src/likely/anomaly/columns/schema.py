@@ -1,0 +1,123 @@
+"""Which column is what, and how a table becomes readings."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from likely._arrays import Floats
+from likely._model.records import record
+from likely.anomaly.columns.clock import Clock
+from likely.anomaly.columns.observations import Observations
+from likely.anomaly.columns.transforms import Transform
+from likely.data.table import Remedy, Table
+from likely.errors import LikelyError, counted, listed, option
+
+KEY_SEPARATOR = "\x1f"  # between the parts of a group's key; no cell holds it
+
+
+def ignore_remedy(column: str) -> str:
+    return f"Correct it, or leave the column out with {option('ignore', [column])}."
+
+
+def group_cells(table: Table, column: str) -> pl.Series:
+    """In one spelling, like a category; but, like an id, NA is a name and no blank."""
+    cells = table.labels(column)
+    return cells.zip_with(cells.is_not_null(), table.texts(column)) if cells.null_count() else cells
+
+
+@record("anomaly.feature")
+class Feature:
+    name: str
+    expression: str
+    numbers: list[str]  # the columns that it reads as numbers
+    others: list[str]  # and those that it reads as text or times
+
+    def values(self, table: Table, names: dict[str, str]) -> Floats:
+        from likely.data.expressions import evaluate
+
+        cells = table.numbers([names.get(c, c) for c in self.numbers])
+        frame = [pl.Series(c, cells[:, j], nan_to_null=True) for j, c in enumerate(self.numbers)]
+        frame += [table.typed([names.get(c, c)]).to_series().alias(c) for c in self.others]
+        result = evaluate(self.expression, pl.DataFrame(frame), f"the feature {self.name}")
+        if not (result.dtype.is_numeric() or result.dtype in (pl.Boolean, pl.Null)):
+            raise LikelyError(
+                f"The feature {self.name} = {self.expression} gives {result.dtype}, not numbers. "
+                "Write a sum, a ratio or a condition."
+            )
+        return result.cast(pl.Float64).to_numpy()
+
+
+@record("anomaly.schema")
+class Schema:
+    inputs: list[str]  # the history's columns in their own order, without the label
+    named: bool
+    columns: list[str]  # those that hold measurements
+    features: list[Feature]
+    transforms: dict[str, Transform]
+    often_infinite: list[str]  # so often in the history that infinity counts as a blank
+    categories: list[str]
+    by: list[str]
+    clock: Clock | None
+    carried: dict[str, str]  # what each column that is not modelled was taken for
+    spellings: dict[str, str]
+    metric: tuple[str, str] | None = None  # a long table's columns for the name and the value
+
+    @cached_property
+    def measurements(self) -> list[str]:
+        return self.columns + [feature.name for feature in self.features]
+
+    @cached_property
+    def needed(self) -> list[str]:
+        """The columns that a table must have to be scored."""
+        read = {c for feature in self.features for c in feature.numbers + feature.others}
+        read |= {*self.columns, *self.categories, *self.by}
+        read |= {self.clock.column} if self.clock else set()
+        return [c for c in self.inputs if c in read] + sorted(read - set(self.inputs))
+
+    def names_in(self, table: Table) -> dict[str, str]:
+        """Where one side has no names, columns are matched by their position."""
+        if table.named and (self.named or table.records or table.find(self.needed[0])):
+            return {}
+        for own in (self.inputs, self.needed):
+            if len(own) == len(table.columns):
+                return {} if own == table.columns else dict(zip(own, table.columns, strict=True))
+        raise LikelyError(
+            f"X has {len(table.columns)} features, but AnomalyDetector is expecting "
+            f"{len(self.inputs)} features as input. Give {counted(len(self.inputs), 'column')} "
+            f"in the order {listed(self.inputs)}, or a table with these names."
+        )
+
+    def values(self, table: Table, remedy: Remedy | None = None) -> Floats:
+        """The measurements in the user's units."""
+        names = self.names_in(table)
+        if not (names or table.records or table.columns == self.inputs):
+            table.require(self.needed)
+        own = [names[column] for column in self.columns] if names else self.columns
+        cells = table.numbers(own, remedy=remedy)
+        if not self.features:
+            return cells
+        return np.column_stack([cells, *(f.values(table, names) for f in self.features)])
+
+    def transformed(self, values: Floats) -> Floats:
+        if not (self.transforms or self.often_infinite):
+            return values
+        numbers = np.array(values, order="F")
+        for j, name in enumerate(self.measurements):
+            if name in self.often_infinite:
+                numbers[np.isinf(values[:, j]), j] = np.nan
+            if name in self.transforms:
+                numbers[:, j] = self.transforms[name](numbers[:, j])
+        return numbers
+
+    def read(self, table: Table, values: Floats | None = None) -> Observations:
+        names = self.names_in(table)
+        numbers = self.transformed(self.values(table) if values is None else values)
+        labels = [table.labels(names.get(c, c)) for c in self.categories]
+        keys = [group_cells(table, names.get(c, c)).alias(c) for c in self.by]
+        if len(keys) > 1:
+            key = pl.concat_str(pl.all().fill_null(""), separator=KEY_SEPARATOR)
+            keys = [pl.DataFrame(keys).select(key).to_series()]
+        clock = self.clock
+        times = clock.read(table, names.get(clock.column, clock.column)) if clock else None
+        return Observations(numbers, labels, keys[0] if keys else None, times)

@@ -1,0 +1,1 @@
+"""From scores to words: the columns at fault, their reasons, and the summary."""

@@ -1,0 +1,171 @@
+"""Which columns of a flagged row are at fault, and what each was expected to hold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from likely._arrays import Floats, Ints
+from likely._kernels.threads import over_ranges
+from likely.anomaly.baseline.categories import blank_cells
+from likely.anomaly.baseline.scales import usual_counts
+from likely.anomaly.density.ensemble import BELL, CORE, FINE, GAUSSIAN, MEMBERS
+from likely.anomaly.density.mixture import Mixture
+from likely.anomaly.model import AnomalyModel, Scored
+
+MOST_FAULTS = 3
+_ALL_TRIED, _TRIED_BY_A_HINT = 8, 3
+_LEAST_RELIEF = 2.0  # what blanking a further column must take off the score
+_FENCED, _UNSEEN = 1e290, 1e300
+_ROWS_AT_ONCE = 512
+
+
+@dataclass
+class Attributions:
+    """One entry for each row and column at fault; a row's worst comes first."""
+
+    row: Ints
+    rank: Ints
+    column: Ints  # among the measurements, and then the categories
+    bounds: Floats  # low, expected and high, as the readings hold them; NaN for a category
+
+
+def dense_columns(model: AnomalyModel) -> Ints:
+    """The measurement behind each of the density's first columns."""
+    return np.delete(np.arange(len(model.schema.measurements)), model.baseline.counted)
+
+
+def _suspects(model: AnomalyModel, z: Floats, width: int) -> Ints:
+    """The columns worth trying in each row: those farthest out, alone or given the rest."""
+    if width <= _ALL_TRIED:
+        return np.broadcast_to(np.arange(width), (len(z), width))
+    gaussian = model.density.gaussian
+    standard = np.nan_to_num(gaussian.view(z, np.float64) - gaussian.means[0])
+    hints = [standard]
+    if (precision := gaussian.precision) is not None:
+        hints.append(np.einsum("ij,jk->ik", standard, precision) / np.sqrt(precision.diagonal()))
+    if model.fences:
+        hints[0] = hints[0] + 1e6 * np.sign(standard) * model.fences.crossed_cells(z)
+    count = 2 * _TRIED_BY_A_HINT // len(hints)
+    sizes = [np.where(np.isnan(z), 1, -np.abs(hint))[:, :width] for hint in hints]
+    return np.hstack([np.argsort(size, axis=1, kind="stable")[:, :count] for size in sizes])
+
+
+def _reliefs(
+    model: AnomalyModel, z: Floats, surprise: Floats, scores: Floats, width: int
+) -> Floats:
+    """Rows x columns: how much of the score goes when that cell is blank."""
+    reliefs = np.full((len(z), width), -np.inf)
+    if width:
+        suspects = _suspects(model, z, width)
+        row, column = np.repeat(np.arange(len(z)), suspects.shape[1]), suspects.ravel()
+        trials = z[row]
+        trials[np.arange(len(row)), column] = np.nan
+        reliefs[row, column] = scores[row] - model.density.scores(trials, surprise[row], 1)
+    return np.where(np.isnan(z[:, :width]), -np.inf, reliefs)
+
+
+def _blame(model: AnomalyModel, scored: Scored, rows: Ints) -> tuple[Ints, Floats]:
+    """Rows x ranks of the columns at fault, or -1; and the density's rows with those blank.
+
+    Columns count the density's own, then the counts, then the categories.
+    """
+    found, width = scored.residuals, len(dense_columns(model))
+    z = found.z[rows]
+    surprises = np.zeros((len(rows), 0)) if found.surprises is None else found.surprises[rows]
+    present = np.hstack(
+        [~np.isnan(scored.observations.numbers[rows][:, model.baseline.counted])]
+        + [~blank_cells(cells.gather(rows))[:, None] for cells in scored.observations.labels]
+    )
+    urgency = np.zeros((len(rows), width + surprises.shape[1]))
+    if found.unseen is not None:
+        urgency[:, -found.unseen.shape[1] :] = _UNSEEN * found.unseen[rows]
+    crossed = (
+        model.fences.crossed_cells(z)[:, :width] if model.fences else np.zeros((len(z), width))
+    )
+    blamed, active = np.full((len(rows), MOST_FAULTS), -1), np.arange(len(rows))
+    for rank in range(MOST_FAULTS):
+        surprise = surprises[active].sum(axis=1)
+        scores = model.density.scores(z[active], surprise, 1)
+        explained = scores <= model.threshold
+        urgency[active, :width] = _FENCED * crossed[active] * explained[:, None]
+        going_on = ~explained | urgency[active].any(axis=1) | (rank == 0)
+        active, surprise, scores = active[going_on], surprise[going_on], scores[going_on]
+        if not len(active):
+            break
+        own = np.where(present[active], surprises[active], -np.inf)
+        reliefs = np.hstack([_reliefs(model, z[active], surprise, scores, width), own])
+        reliefs = np.where(urgency[active] > 0, urgency[active], reliefs)
+        worth_it = (reliefs.max(axis=1) > _LEAST_RELIEF) | (rank == 0)
+        active, column = active[worth_it], reliefs.argmax(axis=1)[worth_it]
+        blamed[active, rank], urgency[active, column], dense = column, 0, column < width
+        z[active[dense], column[dense]], crossed[active[dense], column[dense]] = np.nan, False
+        surprises[active[~dense], column[~dense] - width] = 0
+    return blamed, z
+
+
+def _range_givers(model: AnomalyModel) -> list[Mixture]:
+    members, weights = model.density.members, model.density.weights
+    if len(members) < len(MEMBERS):
+        return members[::-1]
+    first = [] if weights[: CORE + 1].any() else [int(weights.argmax())]
+    return [members[k] for k in (*first, BELL, FINE, CORE, GAUSSIAN)]
+
+
+def expected_ranges(model: AnomalyModel, z: Floats, columns: Ints, values: Floats) -> Floats:
+    """From the first member whose range leaves the value out: a fine one may know it as a fault."""
+    first, *others = _range_givers(model)
+    bounds = first.expected(z, columns)
+    for member in others:
+        inside = np.flatnonzero((bounds[:, 0] <= values) & (values <= bounds[:, 2]))
+        if not len(inside):
+            break
+        trial = member.expected(z[inside], columns[inside])
+        better = (values[inside] < trial[:, 0]) | (values[inside] > trial[:, 2])
+        bounds[inside[better]] = trial[better]
+    return bounds
+
+
+def in_reading_units(
+    model: AnomalyModel, scored: Scored, rows: Ints, columns: Ints, standard: Floats
+) -> Floats:
+    """Undo the baseline for values of the measurement `columns[k]` in the row `rows[k]`."""
+    found, scales = scored.residuals, model.baseline.scales
+    if scales is None or found.centre is None or found.deviation is None:
+        return standard
+    values = found.centre[rows, columns, None] + found.deviation[rows, columns, None] * standard
+    return scales.inverse(values, columns)
+
+
+def _faults_in(model: AnomalyModel, scored: Scored, rows: Ints) -> Attributions:
+    blamed, blanked = _blame(model, scored, rows)
+    index, rank = np.nonzero(blamed >= 0)
+    row, own = rows[index], blamed[index, rank]
+    dense, counted, found = dense_columns(model), model.baseline.counted, scored.residuals
+    width = len(dense) + len(counted)
+    column = np.concatenate([dense, counted, width + np.arange(len(model.schema.categories))])[own]
+    bounds = np.full((len(row), 3), np.nan)
+    if (some := own < len(dense)).any():
+        ranges = expected_ranges(
+            model, blanked[index[some]], own[some], found.z[row[some], own[some]]
+        )
+        bounds[some] = in_reading_units(model, scored, row[some], column[some], ranges)
+    if found.counts and (some := ~some & (own < width)).any():
+        bounds[some] = usual_counts(
+            *(part[row[some], own[some] - len(dense)] for part in found.counts)
+        )
+    values = scored.observations.numbers[row, np.minimum(column, width - 1)] if width else np.nan
+    told = (rank == 0) | ~((bounds[:, 0] <= values) & (values <= bounds[:, 2]))
+    return Attributions(row[told], rank[told], column[told], bounds[told])
+
+
+def attribute(model: AnomalyModel, scored: Scored, rows: Ints, n_jobs: int | None) -> Attributions:
+    parts = over_ranges(
+        lambda start, stop: _faults_in(model, scored, rows[start:stop]),
+        len(rows),
+        _ROWS_AT_ONCE,
+        n_jobs,
+    )
+    fields = ("row", "rank", "column", "bounds")
+    return Attributions(
+        *(np.concatenate([getattr(part, name) for part in parts]) for name in fields)
+    )

@@ -1,0 +1,211 @@
+"""Faults as sentences in the user's units, and notes on how a row was scored."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from likely._arrays import Floats, Ints
+from likely.anomaly.baseline.categories import blank_cells
+from likely.anomaly.columns.schema import KEY_SEPARATOR
+from likely.anomaly.explain.attribution import MOST_FAULTS, Attributions, attribute, dense_columns
+from likely.anomaly.model import AnomalyModel, Scored
+from likely.errors import listed
+
+Texts = NDArray[Any]
+TEXT = np.dtypes.StringDType()
+_LEAST_PARTIAL_CORRELATION = 0.3
+_NAMES_IN_A_NOTE = 3
+
+
+def texts(words: Any) -> Texts:
+    return np.array(words, TEXT)
+
+
+def join(*parts: Any) -> Texts:
+    return reduce(np.strings.add, parts[1:], texts(parts[0]))
+
+
+def written(values: Floats, decimals: Any) -> Texts:
+    """Rounded, and with no zeros at the end."""
+    power = 10.0 ** np.clip(decimals, 0, 300)
+    with np.errstate(over="ignore", invalid="ignore"):
+        rounded = (
+            np.where(np.abs(values * power) < 1e15, np.rint(values * power) / power, values) + 0.0
+        )
+    words = rounded.astype(TEXT)
+    whole = (rounded == np.rint(rounded)) & (np.abs(rounded) < 1e15)
+    words[whole] = rounded[whole].astype(np.int64).astype(TEXT)
+    return words
+
+
+def decimals_for(sizes: Floats) -> Floats:
+    """Enough to show a difference of this size in one or two digits."""
+    return np.ceil(-np.log10(np.clip(np.nan_to_num(sizes), 1e-300, 1e300) / 5))
+
+
+def in_user_units(model: AnomalyModel, columns: Ints, values: Floats) -> Floats:
+    """Undo the transforms. Each row of `values` is of one measurement, and comes back sorted."""
+    schema, values = model.schema, values.copy()
+    if model.info.never_negative is not None:
+        floor = np.append(np.where(model.info.never_negative, 0, -np.inf), -np.inf)
+        for name in schema.transforms:
+            floor[schema.measurements.index(name)] = -np.inf
+        values = np.maximum(values, floor[np.minimum(columns, len(floor) - 1), None])
+    for name, transform in schema.transforms.items():
+        own = columns == schema.measurements.index(name)
+        values[own] = np.sort(transform.inverse(values[own]))
+    return values
+
+
+def _keep_to_whole_numbers(model: AnomalyModel, columns: Ints, bounds: Floats) -> None:
+    if (whole := model.info.whole_numbers) is not None:
+        low, high = np.ceil(bounds[:, 0] - 0.25), np.floor(bounds[:, 2] + 0.25)
+        own = np.append(whole, False)[np.minimum(columns, len(whole))] & (low <= high)
+        bounds[own, 0], bounds[own, 2] = low[own], high[own]
+        bounds[own, 1] = np.clip(bounds[own, 1], low[own], high[own])
+
+
+def _contexts(model: AnomalyModel, scored: Scored, faults: Attributions) -> Texts:
+    """What the range depends on, as in ` for this host at this hour and this net_mbps`."""
+    schema, baseline, dense = model.schema, model.baseline, dense_columns(model)
+    owners = schema.by + [schema.categories[index] for index in baseline.effects]
+    whose = f" for this {listed(owners, 3)}" if owners else ""
+    cycle = baseline.by and baseline.by.cycle
+    when = "" if not cycle else " at this hour" if cycle.daily else " on this weekday"
+    contexts = np.full(len(faults.row), whose + when, TEXT)
+    precision = model.density.gaussian.precision
+    if precision is None or len(dense) < 2:
+        return contexts
+    own = np.flatnonzero(np.isin(faults.column, dense))
+    columns, rows = dense.searchsorted(faults.column[own]), faults.row[own]
+    size = np.sqrt(precision.diagonal()[: len(dense)])
+    links = np.abs(precision[columns, : len(dense)]) / size / size[columns, None]
+    # The range was worked out without blanks, and without the row's other faults.
+    links[np.isnan(scored.residuals.z[rows, : len(dense)])] = 0
+    for step in range(1 - MOST_FAULTS, MOST_FAULTS):
+        other = np.clip(np.arange(len(own)) + step, 0, len(own) - 1)
+        same = rows[other] == rows
+        links[same, columns[other][same]] = 0
+    partner = texts(schema.measurements)[dense[links.argmax(axis=1)]]
+    linked = links.max(axis=1) > _LEAST_PARTIAL_CORRELATION
+    contexts[own[linked]] = join(
+        whose + when + (" and this " if when else " at this "), partner[linked]
+    )
+    return contexts
+
+
+def _of_numbers(names: Texts, values: Floats, bounds: Floats, contexts: Texts) -> Texts:
+    low, expected, high = bounds.T
+    with np.errstate(invalid="ignore"):
+        distance = np.abs(values - expected)
+        decimals = decimals_for(
+            np.fmax(high - low, np.fmin(distance / 1000, np.abs(expected) / 100))
+        )
+    lows, highs = written(low, decimals), written(high, decimals)
+    usual = np.where(lows == highs, lows, join(lows, " to ", highs))
+    inside = (low <= values) & (values <= high)
+    verdict = np.where(
+        inside, texts(" is rare with these other values, though within "), texts(", expected ")
+    )
+    return join(names, " ", written(values, np.maximum(decimals, 0) + 1), verdict, usual, contexts)
+
+
+def _of_category(model: AnomalyModel, scored: Scored, index: int, rows: Ints) -> Texts:
+    schema, category, observations = (
+        model.schema,
+        model.baseline.categories[index],
+        scored.observations,
+    )
+    cells = observations.labels[index].gather(rows)
+    codes, start = (
+        category.levels.find(cells),
+        join(f'{schema.categories[index]} "', cells.to_list(), '"'),
+    )
+    never = f" was never seen, expected {listed(category.commonest(), 5, 'or')}"
+    seen = written(category.counts[codes], 0)
+    rare = join(" is rare: ", seen, f" of {category.counts.sum():,.0f} rows")
+    if category.pairing:
+        parents = [listed(schema.by)] * bool(schema.by) + schema.categories
+        is_common = category.counts[codes] > 0.002 * category.counts.sum()
+        rare[is_common] = f" is rare for this {parents[category.pairing.parent]}"
+    return join(start, np.where(codes < 0, texts(never), rare))
+
+
+@dataclass
+class Explanation:
+    faults: Attributions
+    names: Texts
+    values: Floats
+    bounds: Floats  # low, expected and high
+    sentences: Texts
+
+    def by_row(self) -> tuple[Texts, Texts]:
+        """For each row, its first column and all its sentences in one."""
+        rank = self.faults.rank
+        reasons, place = self.sentences[rank == 0], np.cumsum(rank == 0) - 1
+        for later in range(1, rank.max(initial=0) + 1):
+            own = place[rank == later]
+            reasons[own] = join(reasons[own], "; ", self.sentences[rank == later])
+        return self.names[rank == 0], reasons
+
+
+def explanation(
+    model: AnomalyModel, scored: Scored, values: Floats, rows: Ints, n_jobs: int | None
+) -> Explanation:
+    """Of some flagged rows. `values` are all the measurements in the user's units."""
+    schema, faults = model.schema, attribute(model, scored, rows, n_jobs)
+    width = len(schema.measurements)
+    names = texts(schema.measurements + schema.categories)[faults.column]
+    numeric, seen = faults.column < width, np.full(len(names), np.nan)
+    seen[numeric] = values[faults.row[numeric], faults.column[numeric]]
+    bounds, sentences = (
+        in_user_units(model, faults.column, faults.bounds),
+        np.empty(len(names), TEXT),
+    )
+    _keep_to_whole_numbers(model, faults.column, bounds)
+    contexts = _contexts(model, scored, faults)[numeric]
+    sentences[numeric] = _of_numbers(names[numeric], seen[numeric], bounds[numeric], contexts)
+    for column in np.unique(faults.column[~numeric]):
+        own = faults.column == column
+        sentences[own] = _of_category(model, scored, column - width, faults.row[own])
+    return Explanation(faults, names, seen, bounds, sentences)
+
+
+def group_names(keys: Any) -> Texts:
+    return np.strings.replace(texts([key or "" for key in keys.to_list()]), KEY_SEPARATOR, " / ")
+
+
+def row_notes(model: AnomalyModel, scored: Scored) -> tuple[Ints, Texts]:
+    """The rows that lack a cell, are not scored, or are scored by a fallback; and their notes."""
+    schema, observations, new = model.schema, scored.observations, scored.residuals.new_group
+    blank = [np.isnan(observations.numbers)]
+    blank += [blank_cells(cells)[:, None] for cells in observations.labels]
+    blank += [] if observations.times is None else [np.isnan(observations.times[:, :1])]
+    if not any(part.any() for part in blank) and (new is None or not new.any()):
+        return np.zeros(0, np.int64), texts([])
+    lacking = np.hstack(blank)
+    rows = np.flatnonzero(lacking.any(axis=1) if new is None else lacking.any(axis=1) | new)
+    lacking, notes = lacking[rows], np.full(len(rows), "", TEXT)
+    names = texts(schema.measurements + schema.categories + [schema.clock and schema.clock.column])
+    counts = lacking.sum(axis=1)
+    for place in range(_NAMES_IN_A_NOTE):
+        own = np.flatnonzero(counts > place)
+        first = lacking[own].argmax(axis=1)
+        notes[own] = join(notes[own], ", " if place else "lacks ", names[first])
+        lacking[own, first] = False
+    more = counts > _NAMES_IN_A_NOTE
+    notes[more] = join(
+        notes[more], " and ", (counts[more] - _NAMES_IN_A_NOTE).astype(TEXT), " more"
+    )
+    notes[counts > 0] = join(notes[counts > 0], ": scored on the other cells")
+    if new is not None and observations.groups is not None and new.any():
+        own = np.flatnonzero(new[rows])
+        who = group_names(observations.groups.gather(rows[own]))
+        who = np.where(who == "", texts("is blank"), join(who, " is new"))
+        fallback = join(" / ".join(schema.by) + " ", who, ": scored by a fallback")
+        notes[own] = np.where(counts[own] > 0, join(fallback, "; ", notes[own]), fallback)
+    notes[np.isnan(scored.scores[rows])] = "not scored: every modelled cell is blank"
+    return rows, notes

@@ -1,0 +1,180 @@
+"""What a detector has learned, guessed and skipped, in plain words."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from likely.anomaly.density.ensemble import GAUSSIAN, MEMBERS, THREE_MIXTURES
+from likely.anomaly.explain.reasons import decimals_for, written
+from likely.anomaly.model import AnomalyModel, Regime
+from likely.anomaly.settings import DAY, PERIODS, TEXTBOOK
+from likely.errors import counted, listed, option, options_are_flags
+
+_LABEL_NAME = re.compile(
+    r"(?i)y|label|result|outcome|verdict|passed|"
+    r"(.*[ _])?(anomaly|outlier|fraud|failure|failed|defect)"
+)
+_SOURCES = {"budget": "from the budget of false alarms", "epsilon": "as given"}
+
+
+def _learned(model: AnomalyModel) -> str:
+    schema, by, info = model.schema, model.baseline.by, model.info
+    parts = [counted(len(schema.measurements), "measurement")] * bool(schema.measurements)
+    parts += [counted(len(schema.categories), "category", "categories")] * bool(schema.categories)
+    text = f"Learned from {counted(round(info.rows), 'row')}: {listed(parts)}"
+    if by and schema.by:
+        text += f" for {counted(len(by.effects.tally.names), 'group')} by {listed(schema.by)}"
+    if by and by.cycle:
+        kinds = ["daily"] * by.cycle.daily + ["weekly"] * by.cycle.weekly
+        text += f", with a {listed(kinds)} cycle"
+    elif schema.clock:
+        text += f"; {schema.clock.column} shows no daily or weekly cycle"
+    if info.sampled < 0.999 * info.rows and model.kind not in TEXTBOOK and not info.updates:
+        text += f". The density rests on a random sample of {info.sampled:,}"
+    return text + "."
+
+
+def _columns(model: AnomalyModel) -> Iterator[str]:
+    schema, scales = model.schema, model.baseline.scales
+    names = [
+        schema.transforms[name].formula(name) if name in schema.transforms else name
+        for name in schema.measurements
+    ]
+    if names:
+        yield f"Measurements: {listed(names, 12)}."
+    if schema.features:
+        yield f"Features: {listed(f'{f.name} = {f.expression}' for f in schema.features)}."
+    if scales and scales.logged.any():
+        yield f"Modelled on a log scale: {listed(np.array(names)[scales.logged])}."
+    if scales and scales.counted.any():
+        yield f"Modelled as counts: {listed(np.array(names)[scales.counted])}."
+    if schema.categories:
+        sizes = (counted(len(category.levels), "level") for category in model.baseline.categories)
+        yield f"Categories: {listed(map('{} ({})'.format, schema.categories, sizes))}."
+    carried = [f"{column} ({role})" for column, role in schema.carried.items() if role != "empty"]
+    if carried:
+        yield f"Carried along, not modelled: {listed(carried, 12)}."
+    if not schema.clock and (dates := [c for c, role in schema.carried.items() if role == "date"]):
+        yield f"For daily and weekly cycles, pass {option('time', dates[0])}."
+    verdicts = [c for c in schema.columns + schema.categories if _LABEL_NAME.fullmatch(c)]
+    if verdicts and not model.meaning:
+        remedy = option("ignore", verdicts[:1])
+        remedy = remedy if model.kind == "scan" else option("y", verdicts[0], flag="label")
+        yield f"If {verdicts[0]} says which rows are anomalies, pass {remedy}."
+
+
+def model_name(model: AnomalyModel) -> str:
+    weights = model.density.weights
+    if model.kind in TEXTBOOK:
+        return "a Gaussian for each column" if model.kind == "independent" else MEMBERS[GAUSSIAN]
+    if model.kind == "scan":
+        return "the density of the rows that fit best"
+    if model.density.stack:
+        return "a logistic regression on the labels, which is weaker on new kinds of fault"
+    if np.array_equal(weights, THREE_MIXTURES):
+        return "three mixtures"
+    best = MEMBERS[int(np.argmax(weights - THREE_MIXTURES))]
+    return best if weights.max() == 1 else f"three mixtures and {best}"
+
+
+def _number(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,g}" if value < 1e6 else f"{value:,.0f}"
+
+
+def false_alarm_rate(model: AnomalyModel) -> str:
+    """`1 false alarm in 1,000 normal rows, or 5.8 a day`."""
+    share, pace = model.info.share, model.info.rows_per_second
+    if share < 1e-9:
+        return "hardly any false alarms"
+    text = f"about 1 false alarm in {_number(1 / share)} normal rows"
+    if math.isfinite(pace):
+        daily = share * pace * DAY
+        period = "an hour" if daily > 48 else "a day" if daily > 0.9 else "a week"
+        text += f", or {_number(share * pace * PERIODS[period.split()[1]])} {period}"
+    return text
+
+
+def _epsilon(log_epsilon: float) -> str:
+    if abs(log_epsilon) < 700:
+        return f"{math.exp(log_epsilon):.3g}"
+    power, digits = divmod(log_epsilon / math.log(10), 1)
+    return f"{10**digits:.3g}e{power:.0f}"
+
+
+def _threshold(model: AnomalyModel) -> Iterator[str]:
+    info = model.info
+    aim = "chosen for the lowest cost" if info.costs else "chosen for the best F1"
+    source = _SOURCES.get(info.threshold_from, aim)
+    rule = f"anomaly_score > {model.threshold_rarity:.3g}"
+    if model.kind in TEXTBOOK:
+        rule = f"p(x) < {_epsilon(-model.threshold)} (log epsilon {-model.threshold:.4g})"
+        if info.validation_f1 is not None:
+            source += f" (F1 {info.validation_f1:.3f} on the validation rows)"
+    yield f"Model: {model_name(model)}. It flags {rule}, {source}."
+    if model.kind != "scan":
+        flagged = f"Of the history itself, {_number(100 * info.flagged)}% is flagged."
+        yield f"Expect {false_alarm_rate(model)}. {flagged}"
+    if model.kind == "supervised" and not model.density.stack:
+        yield "It has no labels yet, so it scores as the default model does until it is tuned."
+
+
+def evaluation_text(found: dict[str, Any]) -> str:
+    def figure(name: str) -> str:
+        low, high = found[f"{name}_interval"]
+        return f"{found[name]:.2f} ({low:.2f} to {high:.2f})"
+
+    anomalies = found["true_positives"] + found["false_negatives"]
+    normal = found["false_positives"] + found["true_negatives"]
+    alarms = (
+        f"{counted(found['false_positives'], 'false alarm')} in {counted(normal, 'normal row')}"
+    )
+    if not anomalies:
+        return f"{alarms}; no anomaly was left to measure on."
+    return (
+        f"caught {found['true_positives']:,} of {counted(anomalies, 'anomaly', 'anomalies')}, with "
+        f"{alarms}. Precision {figure('precision')}, recall {figure('recall')}, F1 {figure('f1')}, "
+        f"average precision {figure('average_precision')}; 95% intervals."
+    )
+
+
+def cluster_text(cluster: Regime) -> str:
+    ends = np.array([cluster.low, cluster.high, cluster.usual_low, cluster.usual_high])
+    low, high, usual_low, usual_high = written(ends, decimals_for(np.ptp(ends) / 10))
+    own = low if low == high else f"from {low} to {high}"
+    rest = usual_low if usual_low == usual_high else f"{usual_low} to {usual_high}"
+    overlaps = cluster.low <= cluster.usual_high and cluster.usual_low <= cluster.high
+    beside = "unusual for the rest of each row" if overlaps else f"against {rest} for the rest"
+    return f"{counted(cluster.rows, 'row')} with {cluster.column} {own}, {beside}"
+
+
+def _history(model: AnomalyModel) -> Iterator[str]:
+    info = model.info
+    if info.past_incidents:
+        looks = "row that looks like a past incident", "rows that look like past incidents"
+        yield f"Left out {counted(info.past_incidents, *looks)}."
+    if info.past_faults > 0 and model.kind != "scan":
+        faults = counted(info.past_faults, "row")
+        yield f"Found {faults} far from all others: likely past faults, not counted as normal."
+    for cluster in info.left_out:
+        yield f"Left out, as asked: {cluster_text(cluster)}."
+    for number, cluster in enumerate(model.apart, 1):
+        yield f"Group {number} lies apart: {cluster_text(cluster)}."
+    if model.apart:
+        lister = "likely anomaly apart" if options_are_flags() else "rows_apart(table)"
+        remedy = f" If it is a fault, fit with {option('leave_out', 1)}."
+        remedy = "" if info.left_out or info.updates else remedy
+        yield f"Such a group counts as normal.{remedy} `{lister}` lists its rows."
+
+
+def summarise(model: AnomalyModel) -> str:
+    lines = [_learned(model), *_columns(model), *_history(model)]
+    lines += [str(model.meaning)] if model.meaning else []
+    lines += _threshold(model)
+    if model.info.evaluation:
+        lines.append(
+            f"On rows that took no part in that choice: {evaluation_text(model.info.evaluation)}"
+        )
+    return "\n".join([*lines, *model.info.notes, *model.info.last_update])

@@ -1,0 +1,104 @@
+"""The first pass over a history: a bounded sample for each label, and what was set aside."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from likely._arrays import Ints
+from likely.anomaly.columns.observations import Observations, Sample, random_keys
+from likely.anomaly.columns.schema import Schema, ignore_remedy
+from likely.anomaly.columns.targets import BLANK, labels_of
+from likely.data.table import Table
+from likely.errors import counted, listed
+
+_MOST_NOTES = 20
+_INFINITE = 1e140  # past this, sums of squares overflow
+
+
+def sample_size(schema: Schema, textbook: bool) -> int:
+    """How many rows a fit holds at once. Groups and cycles need more than a density does."""
+    width = len(schema.measurements) + len(schema.categories)
+    if schema.by or schema.clock:
+        return int(np.clip(3_000_000 // width, 20_000, 400_000))
+    return 20_000 if textbook else int(np.clip(6_000_000 // width, 20_000, 200_000))
+
+
+def memory_size(schema: Schema) -> int:
+    """How many of them the model keeps, for `update`."""
+    width = len(schema.measurements) + len(schema.categories)
+    return int(np.clip(1_000_000 // width, 1000, 150_000 if schema.by or schema.clock else 50_000))
+
+
+def without_infinities(observations: Observations) -> tuple[Observations, Ints]:
+    """With each infinite cell blank, and their number in each column."""
+    infinite = (observations.numbers > _INFINITE) | (observations.numbers < -_INFINITE)
+    if not infinite.any():
+        return observations, np.zeros(infinite.shape[1], np.int64)
+    numbers = np.where(infinite, np.nan, observations.numbers)
+    return dataclasses.replace(observations, numbers=numbers), infinite.sum(axis=0)
+
+
+@dataclass
+class Gathered:
+    samples: dict[str, Sample]  # for each label
+    most: int
+    infinite: Ints
+    empty: int
+    notes: list[str]
+    spellings: dict[str, str]
+
+    def merged(self, other: "Gathered") -> "Gathered":
+        samples = self.samples | other.samples
+        for label in self.samples.keys() & other.samples.keys():
+            samples[label] = self.samples[label].merged(other.samples[label], self.most)
+        notes = list(dict.fromkeys(self.notes + other.notes))[:_MOST_NOTES]
+        infinite, empty = self.infinite + other.infinite, self.empty + other.empty
+        return Gathered(
+            samples, self.most, infinite, empty, notes, other.spellings | self.spellings
+        )
+
+    def sample_of(self, labels: list[str]) -> Sample | None:
+        found = [self.samples[label] for label in labels if label in self.samples]
+        return reduce(lambda a, b: a.merged(b, self.most), found) if found else None
+
+    def set_aside(self, schema: Schema) -> list[str]:
+        notes = list(self.notes)
+        if self.infinite.any():
+            cells = (
+                f"{counted(int(self.infinite[j]), 'infinite cell')} in {schema.measurements[j]}"
+                for j in np.flatnonzero(self.infinite)
+            )
+            notes.append(f"Set aside {listed(cells)}.")
+        if self.empty:
+            notes.append(
+                f"Skipped {counted(self.empty, 'row')} in which every modelled cell is blank."
+            )
+        return notes
+
+
+def gather(
+    table: Table, observations: Observations, first: int, y: Any, most: int, seed: int
+) -> Gathered:
+    """`observations` are the table's, and `first` is the position of its first row in the input."""
+    cleaned, infinite = without_infinities(observations)
+    usable, keys = ~cleaned.empty_rows(), random_keys(first, len(observations), seed)
+    labels, codes = ([BLANK], 0) if y is None else labels_of(table, y)
+    samples = {}
+    for code, label in enumerate(labels):
+        rows = usable & (codes == code)
+        total = int(rows.sum())
+        rate = 1.0 if total <= most else float(np.partition(keys[rows], most)[most])
+        rows &= keys < rate
+        kept = dataclasses.replace(
+            cleaned.take(rows), positions=np.flatnonzero(rows) + float(first)
+        )
+        samples[label] = Sample(kept, keys[rows], rate, total)
+    empty = len(usable) - int(usable.sum())
+    return Gathered(samples, most, infinite, empty, list(table.notes), dict(table.spellings))
+
+
+def read_history(schema: Schema, table: Table) -> Observations:
+    return schema.read(table, schema.values(table, ignore_remedy))

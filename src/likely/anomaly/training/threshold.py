@@ -1,0 +1,236 @@
+"""Choose the model and the threshold from labels, and measure the choice on other rows."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from likely._arrays import Flags, Floats
+from likely._kernels.threads import in_parallel, single_threaded_blas
+from likely.anomaly.baseline.baseline import Residuals
+from likely.anomaly.columns.observations import Observations
+from likely.anomaly.density.ensemble import BELL, MEMBERS, THREE_MIXTURES, Density
+from likely.anomaly.density.gaussian import fit_gaussian, textbook_moments
+from likely.anomaly.density.supervised import fit_stack
+from likely.anomaly.model import AnomalyModel, HeldOut
+from likely.anomaly.stats.calibration import Calibration, calibrate
+from likely.anomaly.stats.metrics import Costs, average_precision, best_cut, evaluation, merit
+from likely.anomaly.training.cross_fit import Trial, with_info
+from likely.anomaly.training.screening import ScreenedSample
+from likely.errors import LikelyError, option
+
+_FOLDS = 5
+_CUTS, _BINS = 300, 1200
+
+
+def costs_from(miss_cost: Any, alarm_cost: Any) -> Costs | None:
+    if miss_cost is None and alarm_cost is None:
+        return None
+    costs = [1.0 if cost is None else cost for cost in (miss_cost, alarm_cost)]
+    if not all(isinstance(cost, int | float | np.number) and 0 < cost < math.inf for cost in costs):
+        raise LikelyError(f"{option('miss_cost')} and {option('alarm_cost')} must be above 0.")
+    return float(costs[0]), float(costs[1])
+
+
+@dataclass
+class Labelled:
+    members: Floats
+    bell: Floats | None
+    labels: Flags
+    lifted: Flags
+    weight: float = 1.0  # how many rows each normal one stands for
+
+    def take(self, rows: Flags) -> "Labelled":
+        bell = None if self.bell is None else self.bell[rows]
+        return Labelled(self.members[rows], bell, self.labels[rows], self.lifted[rows], self.weight)
+
+
+def combined(density: Density, members: Floats, bell: Floats | None) -> Floats:
+    if density.stack and bell is not None:
+        return density.stack.log_odds(members, bell)
+    return members @ density.weights
+
+
+def calibration_under(density: Density, held: HeldOut) -> Calibration:
+    return calibrate(combined(density, held.members, held.bell)[held.usual])
+
+
+def _soft_counts(places: Floats, cuts: Floats, width: float) -> Floats:
+    """How many lie above each cut, if each could as well have been a little higher or lower."""
+    counts, edges = np.histogram(np.clip(places, cuts[0] - 1, cuts[-1] + 1), _BINS)
+    middles, counts = (edges[1:] + edges[:-1])[counts > 0] / 2, counts[counts > 0]
+    return (0.5 + 0.5 * np.tanh((middles - cuts[:, None]) / (2 * width))) @ counts
+
+
+def _lasting_cut(scores: Floats, rows: Labelled, costs: Costs | None) -> float:
+    """The best threshold once the scores are blurred, so that it keeps clear of both sides."""
+    calibration = calibrate(scores[~rows.labels])
+    places = np.log1p(calibration.rarity(scores))
+    odd, normal = places[rows.labels], places[~rows.labels]
+    cuts = np.linspace(0, min(odd.max(), normal.max() + 1.5) + 0.1, _CUTS)
+    spread = np.median(odd) - np.quantile(odd, 0.1) if len(odd) > 2 else 1
+    caught = _soft_counts(odd, cuts, float(np.clip(0.3 * spread * len(odd) ** -0.4, 0.01, 0.1)))
+    # The tail of the calibration stands for the normal rows that have not come yet.
+    expected = len(normal) * 10 ** -np.expm1(cuts)
+    false_alarms = rows.weight * (0.7 * _soft_counts(normal, cuts, 0.01) + 0.3 * expected)
+    best = cuts[np.argmax(merit(caught, false_alarms, len(odd) - caught, costs))]
+    return calibration.score_at(math.expm1(best))
+
+
+def _choose(model: AnomalyModel, rows: Labelled, costs: Costs | None) -> tuple[Density, float]:
+    density = model.density
+    if not rows.labels.any() or rows.labels.all():
+        return density, model.threshold
+    if len(density.members) == 1:
+        return density, best_cut(rows.members[:, 0], rows.labels, costs, rows.weight)
+    # Average precision, which is steadier than the F1 at one cut; the first wins a tie.
+    singles = np.eye(len(MEMBERS))
+    choices = [density.weights, THREE_MIXTURES, *((singles + THREE_MIXTURES) / 2), *singles]
+    weights = max(
+        choices, key=lambda w: average_precision(rows.members @ w, rows.labels, rows.weight)
+    )
+    stack = None if rows.bell is None else fit_stack(rows.members, rows.bell, rows.labels, weights)
+    density = Density(density.members, weights, stack)
+    return density, _lasting_cut(combined(density, rows.members, rows.bell), rows, costs)
+
+
+def _measured_apart(
+    model: AnomalyModel, rows: Labelled, costs: Costs | None, n_jobs: int | None
+) -> dict[str, Any]:
+    """Each fifth of the rows is judged by the choice that the other four fifths made."""
+    fold = np.empty(len(rows.labels), int)
+    for kind in (rows.labels, ~rows.labels):
+        fold[kind] = np.argsort(np.argsort(_fingerprints(rows.members[kind]))) % _FOLDS
+    rarities, flags = np.empty(len(fold)), rows.lifted.copy()
+
+    def judge(held: Flags) -> None:
+        density, cut = _choose(model, rows.take(~held), costs)
+        scores = combined(density, rows.members, rows.bell)
+        rarities[held] = calibrate(scores[~rows.labels]).rarity(scores[held])
+        flags[held] |= scores[held] > cut
+
+    in_parallel(judge, [fold == k for k in range(_FOLDS)], n_jobs)
+    return evaluation(rarities, flags, rows.labels, rows.weight)
+
+
+def _fingerprints(members: Floats) -> Floats:
+    """Numbers as good as random that do not depend on the order of the rows."""
+    return members[:, 0] * 997 % 1
+
+
+def _labelled(
+    model: AnomalyModel, residuals: Residuals, labels: Flags, n_jobs: int | None
+) -> Labelled:
+    members, surprise = model.density.member_scores(residuals.z, n_jobs), residuals.surprise
+    members += 0 if surprise is None else surprise[:, None]
+    bell = model.density.members[BELL].view(residuals.z) if model.kind == "supervised" else None
+    lifted = model.lifted(residuals)
+    return Labelled(members, bell, labels, labels & False if lifted is None else lifted)
+
+
+def _with_choice(model: AnomalyModel, density: Density, cut: float, **info: object) -> AnomalyModel:
+    calibration = calibration_under(density, model.held_out)
+    model = dataclasses.replace(model, density=density, calibration=calibration, threshold=cut)
+    return with_info(model, share=10**-model.threshold_rarity, threshold_from="labels", **info)
+
+
+def _tuned(
+    model: AnomalyModel, rows: Labelled, costs: Costs | None, n_jobs: int | None
+) -> AnomalyModel:
+    with single_threaded_blas():
+        density, cut = _choose(model, rows, costs)
+        measured = _measured_apart(model, rows, costs, n_jobs)
+    scores = combined(density, rows.members, rows.bell)
+    own = evaluation(scores, scores > cut, rows.labels, rows.weight)
+    return _with_choice(
+        model, density, cut, evaluation=measured, validation_f1=own["f1"], costs=costs
+    )
+
+
+def tuned_on(
+    model: AnomalyModel,
+    observations: Observations,
+    labels: Flags,
+    costs: Costs | None,
+    n_jobs: int | None,
+) -> AnomalyModel:
+    """With the caller's own validation rows. Fences go if they catch more normal rows than not."""
+    residuals = model.baseline.residuals(observations)
+    crossed = model.fences.crossed(residuals.z) if model.fences else labels & False
+    if (crossed & ~labels).sum() > (crossed & labels).sum():
+        model = dataclasses.replace(model, fences=None)
+    return _tuned(model, _labelled(model, residuals, labels, n_jobs), costs, n_jobs)
+
+
+def _scored_like_neighbours(
+    residuals: Residuals, sequence: Floats, trials: Sequence[Trial]
+) -> Floats:
+    """By the trial that has not seen the rows around each one, as normal rows were scored."""
+    known = np.concatenate([trial.unseen for trial in trials])
+    owners = np.repeat(np.arange(len(trials)), [len(trial.unseen) for trial in trials])
+    order = np.argsort(known)
+    owner = owners[order[np.minimum(known[order].searchsorted(sequence), len(known) - 1)]]
+    members = np.empty((len(sequence), len(MEMBERS)))
+    for k, trial in enumerate(trials):
+        members[owner == k] = trial.density.member_scores(residuals.z[owner == k])
+    surprise = residuals.surprise
+    return members if surprise is None else members + surprise[:, None]
+
+
+def cross_tuned(
+    model: AnomalyModel,
+    anomalies: Observations,
+    costs: Costs | None,
+    n_jobs: int | None,
+    trials: Sequence[Trial] = (),
+) -> AnomalyModel:
+    """With the held-out rows of a history that is labelled normal, and every anomaly."""
+    model, held = dataclasses.replace(model, fences=None), model.held_out
+    residuals = model.baseline.residuals(anomalies)
+    odd = _labelled(model, residuals, np.ones(len(anomalies), bool), n_jobs)
+    if trials and anomalies.sequence is not None:
+        odd.members = _scored_like_neighbours(residuals, anomalies.sequence, trials)
+    normal = np.zeros(len(held.usual), bool)
+    bell = None if held.bell is None or odd.bell is None else np.vstack([held.bell, odd.bell])
+    rows = Labelled(
+        np.vstack([held.members, odd.members]),
+        bell,
+        np.append(normal, odd.labels),
+        np.append(normal, odd.lifted),
+        model.info.rows / len(normal),
+    )
+    return _tuned(model, rows, costs, n_jobs)
+
+
+def textbook_tuned(
+    model: AnomalyModel, history: ScreenedSample, anomalies: Observations, costs: Costs | None
+) -> AnomalyModel:
+    """Normal rows go 60/20/20 to train, validation and test; anomalies half and half."""
+    z, odd = history.residuals.z, model.baseline.residuals(anomalies).z
+    in_time = history.arrangement == "time"
+    z = z[np.argsort(history.place)] if in_time else z
+    train, validation, test = np.split(z, [max(1, int(0.6 * len(z))), int(0.8 * len(z))])
+    gaussian = fit_gaussian(textbook_moments(train, model.kind == "multivariate"))
+    faults = gaussian.scores(odd)
+    keys = _fingerprints(faults[:, None]) if anomalies.times is None else anomalies.times[:, 0]
+    halves = np.array_split(faults[np.argsort(keys, kind="stable")], 2)
+    weight = model.info.rows / len(z)
+
+    def joined(normal: Floats, half: Floats) -> tuple[Floats, Flags]:
+        scores = np.append(gaussian.scores(normal), half)
+        return scores, np.arange(len(scores)) >= len(normal)
+
+    scores, labels = joined(validation, halves[0])
+    is_given = model.info.threshold_from == "epsilon"
+    cut = model.threshold if is_given else best_cut(scores, labels, costs, weight)
+    own = evaluation(scores, scores > cut, labels, weight)
+    scores, labels = joined(test, halves[1])
+    measured = evaluation(scores, scores > cut, labels, weight)
+    if is_given:
+        return with_info(model, evaluation=measured)
+    return _with_choice(
+        model, model.density, cut, evaluation=measured, validation_f1=own["f1"], costs=costs
+    )

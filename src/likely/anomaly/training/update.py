@@ -1,0 +1,198 @@
+"""Learn from new rows without the old ones: merge the statistics, and learn from those again."""
+
+import dataclasses
+import datetime
+import re
+from collections import Counter
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from likely._arrays import Flags
+from likely._kernels.threads import single_threaded_blas
+from likely.anomaly.columns.clock import rows_per_second
+from likely.anomaly.columns.observations import Sample
+from likely.anomaly.columns.targets import BLANK, labels_of
+from likely.anomaly.density.ensemble import Density
+from likely.anomaly.explain.attribution import attribute
+from likely.anomaly.explain.drift import drift_notice, is_far_over_budget
+from likely.anomaly.model import AnomalyModel, Scored
+from likely.anomaly.settings import DAY, HOUR, WEEK, Settings
+from likely.anomaly.stats.group_moments import GroupMoments
+from likely.anomaly.stats.moments import Moments
+from likely.anomaly.training.cross_fit import learn, with_flagged_share, with_info
+from likely.anomaly.training.exact_moments import merged_moments
+from likely.anomaly.training.fit import exact_statistics, with_moments
+from likely.anomaly.training.sampling import Gathered, gather, sample_size, without_infinities
+from likely.anomaly.training.screening import examine
+from likely.anomaly.training.threshold import calibration_under
+from likely.anomaly.watch.incidents import find_runs
+from likely.data.partitions import Parts
+from likely.data.table import Table
+from likely.errors import LikelyError, counted, option
+
+_FAR_BEYOND = 3  # a lone row a thousand times rarer than the threshold is no normal tail
+_DRIFTING_SHARE = 0.3
+_ROWS_FOR_REASONS = 300
+_UNITS = {"h": HOUR, "d": DAY, "w": WEEK}
+
+
+@dataclass
+class News:
+    gathered: Gathered
+    tally: GroupMoments | None
+    moments: Moments | None
+    rows: int
+    flagged: int
+    reasons: Counter[str]
+
+    def merged(self, other: "News") -> "News":
+        return News(
+            self.gathered.merged(other.gathered),
+            self.tally and other.tally and self.tally.merged(other.tally),
+            merged_moments(self.moments, other.moments),
+            self.rows + other.rows,
+            self.flagged + other.flagged,
+            self.reasons + other.reasons,
+        )
+
+
+def _not_normal(model: AnomalyModel, scored: Scored, follows_drift: bool) -> Flags:
+    """Rows of incidents. Lone, mild flags stay, or the tail would shrink each time."""
+    flags = scored.flags
+    if is_far_over_budget(model, int(flags.sum()), len(flags)):
+        skipped = flags.copy()
+    else:
+        skipped = model.calibration.rarity(scored.scores) > model.threshold_rarity + _FAR_BEYOND
+    if model.schema.clock:
+        runs = find_runs(model, scored)
+        rows = runs.rows[np.bincount(runs.incident)[runs.incident] > 1]
+        # A mild shift of a great part of the rows is the drift that a half-life is there to follow.
+        is_drift = follows_drift and len(rows) > _DRIFTING_SHARE * len(flags)
+        skipped[rows[flags[rows]] if is_drift else rows] = True
+    new = scored.residuals.new_group
+    if new is not None:  # a fallback cannot tell what is normal for a new group
+        skipped &= ~new
+    if scored.residuals.unseen is not None:  # and a new category is news, not a fault
+        skipped &= ~scored.residuals.unseen.any(axis=1)
+    return skipped
+
+
+def _news_in(
+    model: AnomalyModel, table: Table, first: int, settings: Settings, fades: bool
+) -> News:
+    schema, meaning = model.schema, model.meaning
+    scored = model.score(schema.read(table), settings.n_jobs)
+    skipped = _not_normal(model, scored, fades)
+    if meaning and meaning.column and table.find(meaning.column):
+        skipped |= meaning.flags(*labels_of(table, meaning.column))
+    flagged = np.flatnonzero(scored.flags)
+    faults = attribute(model, scored, flagged[:: 1 + len(flagged) // _ROWS_FOR_REASONS], 1)
+    names = schema.measurements + schema.categories
+    reasons = Counter(names[column] for column in faults.column[faults.rank == 0])
+    kept, seed = scored.observations.take(~skipped), settings.seed + 1 + model.info.updates
+    gathered = gather(table, kept, first, None, sample_size(schema, settings.is_textbook), seed)
+    kept = without_infinities(kept)[0]
+    kept = kept.take(~kept.empty_rows())
+    tally = model.baseline.tally(kept) if schema.by else None
+    moments = exact_statistics(model, kept, settings.n_jobs)
+    return News(gathered, tally, moments, table.height, len(flagged), reasons)
+
+
+def parse_half_life(given: object, has_time: bool) -> tuple[float, bool] | None:
+    """The half-life, and whether it is in seconds rather than rows."""
+    if given is None:
+        return None
+    if isinstance(given, datetime.timedelta):
+        given = f"{given.total_seconds() / HOUR:f}h"
+    text = f"{float(given):f}" if isinstance(given, Real) else str(given).strip().lower()
+    found = re.fullmatch(r"(\d+(?:\.\d*)?) *(rows?|h|hours?|d|days?|w|weeks?)?", text)
+    unit = _UNITS.get((found[2] or "r")[0]) if found else None
+    if not found or not float(found[1]) or (unit and not has_time):
+        raise LikelyError(
+            f"{option('half_life', given)} is not a half-life. Give a number of rows, or, for a "
+            "model with a time column, a duration such as 12h, 7d or 4w."
+        )
+    return float(found[1]) * (unit or 1), unit is not None
+
+
+def _weight_of_the_past(
+    model: AnomalyModel, new: Sample, half_life: tuple[float, bool] | None
+) -> float:
+    if half_life is None:
+        return 1.0
+    length, in_seconds = half_life
+    old, now = model.memory.observations.times, new.observations.times
+    age = new.total
+    if in_seconds and old is not None and now is not None:
+        age = np.nan_to_num(np.fmax.reduce(now[:, 0]) - np.fmax.reduce(old[:, 0]))
+    return float(0.5 ** (max(age, 0) / length))
+
+
+def _as_tuned(fresh: AnomalyModel, old: AnomalyModel) -> AnomalyModel:
+    """What labels chose stays: the members' weights, and the share of normal rows flagged."""
+    density = Density(fresh.density.members, old.density.weights, old.density.stack)
+    calibration = calibration_under(density, fresh.held_out)
+    threshold = calibration.score_at(old.threshold_rarity)
+    fences = old.fences and fresh.fences
+    fresh = dataclasses.replace(
+        fresh, density=density, calibration=calibration, threshold=threshold, fences=fences
+    )
+    kept = ("share", "threshold_from", "costs", "validation_f1", "evaluation")
+    return with_info(fresh, **{name: getattr(old.info, name) for name in kept})
+
+
+def _relearned(
+    model: AnomalyModel, news: News, new: Sample, weight: float, settings: Settings
+) -> AnomalyModel:
+    schema, times = model.schema, new.observations.times
+    sample = model.memory.faded(weight).merged(new, news.gathered.most)
+    if len(sample.keys) < min(20, len(model.memory.keys)):
+        raise LikelyError(f"So short a half-life leaves too few rows. Raise {option('half_life')}.")
+    pace = model.info.rows_per_second
+    if times is not None and np.fmax.reduce(times[:, 0]) - np.fmin.reduce(times[:, 0]) > 0.9 * DAY:
+        pace = rows_per_second(times[:, 0]) * news.rows / len(new.keys)
+    history = examine(sample.observations, schema, settings, model.baseline.scales)
+    fresh = learn(history, sample, schema, settings, pace=pace)
+    has_gaps = weight < 1 or not sample.is_whole
+    if news.tally and model.baseline.by and has_gaps:
+        tally = model.baseline.by.effects.tally.faded(weight).merged(news.tally)
+        fresh = dataclasses.replace(fresh, baseline=fresh.baseline.with_tally(tally))
+    if model.moments and news.moments and not (model.baseline.by and sample.is_whole):
+        fresh = with_moments(fresh, model.moments.faded(weight).merged(news.moments))
+    if model.windows and has_gaps:
+        fresh = dataclasses.replace(fresh, windows=model.windows)
+    fresh = dataclasses.replace(fresh, meaning=model.meaning)
+    fresh = with_info(fresh, notes=model.info.notes, left_out=model.info.left_out)
+    return _as_tuned(fresh, model) if model.info.threshold_from == "labels" else fresh
+
+
+def updated(
+    model: AnomalyModel, parts: Parts, settings: Settings, half_life: object
+) -> AnomalyModel:
+    fading = parse_half_life(half_life, model.schema.clock is not None)
+    with single_threaded_blas():
+        news = parts.fold(
+            lambda table, first: _news_in(model, table, first, settings, bool(fading)), News.merged
+        )
+        new = news.gathered.samples[BLANK]
+        weight = _weight_of_the_past(model, new, fading) if new.total else 1.0
+        fresh = _relearned(model, news, new, weight, settings) if new.total else model
+    skipped = news.rows - round(new.total) - news.gathered.empty
+    drift = drift_notice(model, news.reasons, news.flagged, news.rows)
+    lines = [
+        f"The last update learned from {counted(round(new.total), 'new row')}"
+        + (
+            f", and left out {skipped:,} that look like incidents or are labelled so"
+            if skipped
+            else ""
+        )
+        + (f". Earlier rows now count for {weight:.0%}." if weight < 1 else "."),
+        drift and f"Of the new rows, {news.flagged:,} were flagged. {drift}",
+        *news.gathered.set_aside(model.schema),
+    ]
+    fresh = with_info(
+        fresh, updates=model.info.updates + 1, last_update=[line for line in lines if line]
+    )
+    return with_flagged_share(fresh, settings.n_jobs)

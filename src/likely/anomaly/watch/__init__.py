@@ -1,0 +1,1 @@
+"""Rows in the order of time, and the incidents among them."""

@@ -1,0 +1,197 @@
+"""Where the table lies in a sheet of cells: what lies above it, and its header."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from likely.data.cells.numbers import NO_NUMBER
+from likely.data.frames.sources import Rows, numbered_columns
+from likely.data.options import check_width
+from likely.errors import LikelyError, counted, listed
+
+Row = Sequence[str]
+
+FILE_STEP = 2**40
+_VALUE = re.compile(r"[-+(\u2212$€£ ]*[.,]?\d[\d\s.,:/'+\-eETZ]*(?:[%$€£)]|[AP]M)?")
+_BLANK = frozenset(NO_NUMBER)
+RULE = r"^[-=+:|\s]*[-=]{3}[-=+:|\s]*$"
+_COMMENT = ("#", "//")
+
+
+@dataclass
+class Sheet:
+    """Cells read from a file, with the number of the line that each row starts on."""
+
+    frame: pl.DataFrame
+    lines: Rows
+    notes: list[str] = field(default_factory=list)
+    unit: str = "line"
+    named: bool = True
+    from_text: bool = True
+    records: bool = False
+    point_is_usual: bool = True
+    files: Sequence[str] = ()  # if several: a line's number is then FILE_STEP * file + line
+
+    def name_as_at_fit(self, names: list[str], source: str) -> None:
+        """Rows without a header, as `tail` gives them, take these names if they are as many."""
+        if len(set(names)) == self.frame.width and names[0] not in ("", "x1"):
+            self.frame.columns, self.named = names, True
+            unnamed = f"{source} has no header"
+            in_order = f"{unnamed}, so its columns are taken to be {listed(names)}, as at fit."
+            self.notes = [in_order if note.startswith(unnamed) else note for note in self.notes]
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str] | None  # as written
+    names: list[str]
+    first_row: int
+    notes: list[str]
+    padding: int = 0  # empty cells at the end of each row, which the header lacks
+
+
+def _filled(row: Row) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number or a date, and so not like a column's name."""
+    return _VALUE.fullmatch(cell.strip()) is not None
+
+
+def _is_word(cell: str) -> bool:
+    return cell.strip().lower() not in _BLANK and not is_value(cell)
+
+
+def _value_columns(body: Sequence[Row], width: int) -> list[int]:
+    body = body[: max(5, 400 // width)]
+    columns = ([row[index] for row in body if index < len(row)] for index in range(width))
+    return [
+        index
+        for index, cells in enumerate(columns)
+        if sum(map(is_value, cells)) > 2 * sum(map(_is_word, cells))
+    ]
+
+
+def _is_header(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
+    if not body:
+        return not any(map(is_value, row))
+    if any(_is_word(row[index]) for index in valued):
+        return True
+    values = [cell.strip() for cell in row if is_value(cell)]
+    if len(values) > 1 and all(value.isdecimal() and len(value) < 6 for value in values):
+        first = int(values[0])  # pandas numbers unnamed columns from 0; a report has years
+        run = list(map(int, values)) == list(range(first, first + len(values)))
+        if run and (first == 0 or 1900 < first < 2100):
+            return True
+    if any(is_value(row[index]) for index in valued):
+        return _is_scale(row, body, valued)
+    recurring = _recurring(row, body)
+    return not (recurring[0] or 2 * sum(recurring) >= len(row))
+
+
+def _recurring(row: Row, body: Sequence[Row]) -> list[bool]:
+    """Whether each cell stands again in its column, as data does and a name does not."""
+    others = [other for other in body if other != row and len(other) == len(row)]
+    return [bool(cell) and any(other[i] == cell for other in others) for i, cell in enumerate(row)]
+
+
+def _is_scale(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
+    """Columns named by rising numbers, such as wavelengths, above rows that look otherwise."""
+    rows = [row, *(other for other in body[:5] if len(other) == len(row))]
+    try:
+        numbers = np.array([[float(cells[index]) for index in valued] for cells in rows])
+    except ValueError:
+        return False
+    rising, whole = [(np.diff(cells) > 0).all() for cells in numbers], numbers % 1 == 0
+    if len(valued) < 3 or len(rows) < 3 or not rising[0]:
+        return False
+    return bool(
+        (whole[0].all() and not whole[1:].any()) or (len(valued) > 9 and not any(rising[1:]))
+    )
+
+
+def _are_units(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
+    """Words where numbers belong. A single one is a typo, unless the rest of the row is blank."""
+    if any(map(is_value, row)) or len(row) < 2:
+        return False
+    if not (words := sum(_is_word(row[index]) for index in valued)):
+        return {cell.strip() for cell in row} - {""} == {"-"}
+    return (words > 1 or words == sum(map(_is_word, row))) and not any(
+        recurs and _is_word(cell) for cell, recurs in zip(row, _recurring(row, body), strict=True)
+    )
+
+
+def _names(header: Row, name: str) -> list[str]:
+    names = [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in header]
+    names[0] = names[0].lstrip("\ufeff").removeprefix("# ")
+    if repeated := [cell for cell, count in Counter(names).items() if cell and count > 1]:
+        raise LikelyError(
+            f"{name} has more than one column named {listed(repeated)}. Give each its own name."
+        )
+    taken = set(names)
+    unnamed = (f"column_{number}" for number in range(1, len(names) + 1))
+    return [cell or new + "_" * (new in taken) for cell, new in zip(names, unnamed, strict=True)]
+
+
+def _first_row(rows: Sequence[Row], width: int) -> int:
+    """The header or the first row of data: titles and remarks above it fill fewer cells."""
+    counts = [_filled(row) for row in rows]
+    filled = sorted(count for count in counts if count)
+    usual = filled[len(filled) * 3 // 4]
+    for index, (row, count) in enumerate(zip(rows, counts, strict=True)):
+        unnamed_first = count == usual - 1 > 0 and len(row) == width and not row[0].strip()
+        if count * 2 <= usual and not unnamed_first:
+            continue
+        fuller = next((i for i in range(index + 1, len(rows)) if counts[i] > count), None)
+        if fuller is not None and fuller <= index + 12 and not any(map(is_value, rows[fuller])):
+            below = [other for other in rows[fuller + 1 :] if _filled(other)]
+            valued = [i for i in _value_columns(below, width) if i < len(rows[fuller])]
+            if valued and all(_is_word(rows[fuller][i]) for i in valued[1:] or valued):
+                continue
+        if not row[0].startswith(_COMMENT) or len(row) == width:
+            return index
+    return next(index for index, count in enumerate(counts) if count)
+
+
+def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
+    """From the first rows of a file. `header` says whether there is one, if the user knows."""
+    lengths = Counter(len(row) for row in rows if _filled(row))
+    if not lengths:
+        raise LikelyError(f"{name} is empty. Give a table with a header and rows.")
+    width = max(lengths, key=lambda length: (lengths[length], length))
+    check_width(max(lengths), name)
+    start = _first_row(rows, width)
+    top, body = list(rows[start]), [row for row in rows[start + 1 :] if _filled(row)]
+    notes = []
+    if skipped := sum(1 for row in rows[:start] if _filled(row)):
+        notes.append(f"Skipped {counted(skipped, 'line')} above the table in {name}.")
+    if len(top) == width - 1 and all(len(row) == width and row[-1].strip() for row in body[:50]):
+        labels = [row[0] for row in body]
+        if len(set(labels)) == len(labels) and not any(map(is_value, top)):
+            top = ["", *top]  # R writes no name above its row names
+    padding = 0
+    if sum(_filled(row[len(top) :]) > 0 for row in body) * 2 < len(body):
+        padding = max(0, width - len(top))  # rows end in a separator
+        top += [""] * padding
+    valued = _value_columns(body, len(top))
+    if not (_is_header(top, body, valued) if header is None else header):
+        names = numbered_columns(max(width, len(top)))
+        if header is None:
+            notes.append(f"{name} has no header, so its columns are named {listed(names, 4)}.")
+        return Layout(None, names, start, notes)
+    first_row = start + 1
+    below = rows[first_row] if len(body) > 3 else []
+    if (
+        len(below) == len(top)
+        and not re.match(RULE, "".join(below))
+        and _are_units(below, body, valued)
+    ):
+        notes.append(f"Skipped the line of units under the header of {name}.")
+        first_row += 1
+    return Layout(top, _names(top, name), first_row, notes, padding)

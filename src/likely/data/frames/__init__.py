@@ -1,0 +1,1 @@
+"""Frames, arrays and records, in and out."""

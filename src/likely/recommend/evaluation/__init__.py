@@ -1,0 +1,1 @@
+"""Holding events out, and testing a model on them."""

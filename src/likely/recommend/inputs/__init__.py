@@ -1,0 +1,1 @@
+"""From tables of events and attributes to numbered interactions."""

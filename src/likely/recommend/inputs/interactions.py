@@ -1,0 +1,111 @@
+"""From events to one entry for each pair of a user and an item."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from likely._arrays import Flags, Floats, Ints
+from likely.errors import counted
+from likely.recommend.csr import Csr, sorted_pairs, starts_of
+from likely.recommend.inputs.events import UNDATED, Events
+
+
+class Merged(NamedTuple):
+    rows: Csr
+    times: Ints | None
+    repeats: int
+    empty: int  # pairs left out, since their counts add up to 0 or less
+
+
+def merge_repeats(
+    users: Ints, items: Ints, values: Floats, times: Ints | None, shape: tuple[int, int],
+    implicit: bool, first_new: int = 0,
+) -> Merged:  # fmt: skip
+    """Counts add up, and keep their first time. Of ratings the latest wins; undated, the last.
+
+    At equal times, a row from `first_new` on wins, and then the higher rating, so that the
+    order of dated rows never matters.
+    """
+    indptr, indices, places = pairs = sorted_pairs(users, items, *shape)
+    opens = np.ones(len(indices) + 1, bool)  # whether an entry is its pair's first
+    np.not_equal(indices[1:], indices[:-1], out=opens[1:-1])
+    opens[indptr] = True
+    repeated = np.flatnonzero(~(opens[:-1] & opens[1:]))
+    kept = pairs.where(opens[:-1]) if len(repeated) else pairs
+    merged, dates = values[kept.data], None if times is None else times[kept.data]
+    if len(repeated):
+        origins, firsts = places[repeated], np.flatnonzero(opens[repeated])
+        groups = opens[repeated].cumsum() - 1
+        at = repeated[firsts] - (firsts - np.arange(len(firsts)))  # among the entries kept
+        if implicit:
+            merged[at] = np.bincount(groups, values[origins])
+            if times is not None and dates is not None:
+                dates[at] = np.minimum.reduceat(times[origins], firsts)
+        else:
+            if times is not None:
+                higher = np.where(times[origins] == UNDATED, 0, values[origins])
+                origins = origins[
+                    np.lexsort((higher, origins >= first_new, times[origins], groups))
+                ]
+            winners = origins[np.append(firsts[1:], len(origins)) - 1]
+            merged[at] = values[winners]
+            if times is not None and dates is not None:
+                dates[at] = times[winners]
+    rows, repeats = kept.holding(merged), len(values) - len(merged)
+    if implicit and not (real := merged > 0).all():
+        dates = None if dates is None else dates[real]
+        return Merged(rows.where(real), dates, repeats, int((~real).sum()))
+    return Merged(rows, dates, repeats, 0)
+
+
+def merge_notes(merged: Merged, implicit: bool) -> list[str]:
+    """What was left out. Counts that add up lose nothing."""
+    notes = []
+    if merged.repeats and not implicit:
+        which = "last row" if merged.times is None else "latest"
+        notes.append(f"Found {counted(merged.repeats, 'repeated rating')}; the {which} holds.")
+    if merged.empty:
+        notes.append(f"Set aside {counted(merged.empty, 'pair')} whose count is 0 or less.")
+    return notes
+
+
+class Interactions(NamedTuple):
+    """Users and items are numbered in the order of their ids' text, and may have no entries."""
+
+    user_ids: pl.Series
+    item_ids: pl.Series
+    rows: Csr
+    times: Ints | None
+    implicit: bool
+
+    def where(self, kept: Flags) -> "Interactions":
+        times = None if self.times is None else self.times[kept]
+        return self._replace(rows=self.rows.where(kept), times=times)
+
+    def by_popularity(self) -> "Interactions":
+        """Items from the most popular down, and users who have entries first.
+
+        The order depends on nothing but the data, and so neither does any random draw.
+        """
+        lengths, items = self.rows.lengths(), len(self.item_ids)
+        user_order = np.argsort(lengths == 0, kind="stable")
+        item_order = np.argsort(-np.bincount(self.rows.indices, minlength=items), kind="stable")
+        numbers = np.argsort(item_order).astype(np.int32)[self.rows.indices]
+        # Transposing twice sorts each row. Without times, the values themselves can go along.
+        carried = self.rows.data if self.times is None else np.arange(len(numbers), dtype=np.uint32)
+        rows = Csr(starts_of(lengths[lengths > 0]), numbers, carried)
+        rows = rows.transposed(items).transposed(rows.height)
+        return Interactions(
+            self.user_ids.gather(user_order),
+            self.item_ids.gather(item_order),
+            rows if self.times is None else rows.holding(self.rows.data[rows.data]),
+            None if self.times is None else self.times[rows.data],
+            self.implicit,
+        )
+
+
+def interactions_of(events: Events, implicit: bool) -> tuple[Interactions, Merged]:
+    shape = len(events.user_ids), len(events.item_ids)
+    merged = merge_repeats(events.users, events.items, events.values, events.times, shape, implicit)
+    return Interactions(events.user_ids, events.item_ids, *merged[:2], implicit), merged

@@ -1,0 +1,159 @@
+"""Sparse item-to-item weights: EASE, solved on each item's nearest items.
+
+With X the strengths, G = X' diag(user weights) X, and N the neighbours of item j:
+
+    W[N, j] = inv(G[N, N] + diag(penalty + G[n, n] for n in N)) G[N, j]
+"""
+
+import numpy as np
+
+from likely._arrays import Floats, Ints
+from likely._kernels.neighbours import nearest_items, regress_on_nearest
+from likely._kernels.threads import over_ranges
+from likely._model.records import record, require, require_array
+from likely._progress import progress
+from likely.recommend.csr import Csr, no_entries, starts_of
+
+NEIGHBOURS = 100
+PENALTY = 30.0
+MOST_PER_USER = 3000  # a longer history is thinned out, since its cost is its length squared
+SLIGHT = 0.02  # of an item's largest weight; those under it are half the work of a list
+_ITEMS_AT_A_TIME = 256
+
+
+@record("recommend.links")
+class Links:
+    """For each target, its neighbours (-1 past the last) and their weights."""
+
+    targets: Ints  # in rising order
+    near: Ints
+    weights: Floats
+
+    def check(self) -> None:
+        require_array(self.targets, np.int32, None, below=2**31)
+        require_array(self.near, np.int32, len(self.targets), NEIGHBOURS)
+        require_array(self.weights, np.float32, *self.near.shape)
+        require(self.near.min(initial=0) >= -1 and (np.diff(self.targets) > 0).all(), "a link")
+
+    @classmethod
+    def none(cls) -> "Links":
+        near = np.zeros((0, NEIGHBOURS), np.int32)
+        return cls(np.zeros(0, np.int32), near, near.astype(np.float32))
+
+    def by_target(self) -> Csr:
+        """Without a copy, and so with the -1s."""
+        indptr = starts_of(np.bincount(self.targets) * NEIGHBOURS)
+        return Csr(indptr, self.near.reshape(-1), self.weights.reshape(-1))
+
+    def by_source(self, items: int) -> Csr:
+        if not len(self.targets):
+            return no_entries()
+        real = (self.near >= 0) & (self.weights != 0)
+        rows = Csr(starts_of(real.sum(axis=1)), self.near[real], self.weights[real])
+        rows = rows.transposed(items)
+        return rows._replace(indices=self.targets[rows.indices])
+
+    def into(self, item: int) -> tuple[Ints, Floats]:
+        row = self.targets.searchsorted(item)
+        if row == len(self.targets) or self.targets[row] != item:
+            return np.zeros(0, np.int32), np.zeros(0, np.float32)
+        return self.near[row][self.near[row] >= 0], self.weights[row][self.near[row] >= 0]
+
+    def stay_among(self, items: int) -> bool:
+        return bool(max(self.near.max(initial=0), self.targets.max(initial=0)) < items)
+
+
+def _thinned(rows: Csr) -> Csr:
+    lengths = rows.lengths()
+    if lengths.max(initial=0) <= MOST_PER_USER:
+        return rows
+    strides = np.repeat((-(-lengths // MOST_PER_USER)).astype(np.int32), lengths)
+    return rows.where((rows.indices + rows.owners()) % strides == 0)
+
+
+def _nearest(
+    rows: Csr, user_scale: Floats, scale: Floats, first: int, n_jobs: int | None
+) -> tuple[Ints, Floats]:
+    """The largest Gram entries of the items from `first` on."""
+    by_user = _thinned(rows).scaled(user_scale, scale)
+    by_item, count = by_user.transposed(len(scale)), len(scale) - first
+    near, gram = np.empty((count, NEIGHBOURS), np.int32), np.empty((count, NEIGHBOURS), np.float32)
+    with progress("Linking items", count) as advance:
+
+        def work(a: int, b: int) -> None:
+            near[a:b], gram[a:b] = nearest_items(by_item, by_user, first + a, first + b, NEIGHBOURS)
+            advance(b - a)
+
+        over_ranges(work, count, _ITEMS_AT_A_TIME, n_jobs)
+    return near, gram
+
+
+def _regressed(near: Ints, gram: Floats, scale: Floats, first: int, n_jobs: int | None) -> Floats:
+    weights = np.empty((len(near) - first, NEIGHBOURS), np.float32)
+
+    def work(a: int, b: int) -> None:
+        rows = slice(first + a, first + b)
+        found = regress_on_nearest(near, gram, rows.start, rows.stop)
+        found *= scale[near[rows]] / scale[rows, None]
+        sizes = np.abs(found)
+        weights[a:b] = found * (sizes >= SLIGHT * sizes.max(axis=1, keepdims=True))
+
+    over_ranges(work, len(weights), _ITEMS_AT_A_TIME, n_jobs)
+    return weights
+
+
+def _scales(rows: Csr, items: int, usual: float, penalty: float) -> tuple[Floats, Floats]:
+    """For users, the root of their weight. For items, what gives the system a unit diagonal."""
+    weights = np.maximum(rows.lengths(), 1) ** -0.5 / usual
+    squares = np.repeat(weights.astype(np.float32), rows.lengths()) * rows.data**2
+    diagonal = penalty + 2 * np.bincount(rows.indices, squares, items)
+    return np.sqrt(weights), (np.maximum(diagonal, 1e-6) ** -0.5).astype(np.float32)
+
+
+@record("recommend.neighbours")
+class Neighbours:
+    """The links, and what it takes to link a later item in the same way."""
+
+    links: Links
+    gram: Floats
+    scale: Floats
+    usual_weight: float
+    penalty: float
+
+    def check(self) -> None:
+        require_array(self.scale, np.float32, len(self.links.near))
+        require_array(self.gram, np.float32, *self.links.near.shape)
+        require(self.links.stay_among(self.count), "a neighbour")
+        require(self.gram.min() >= 0 and self.gram.max() <= 1, "a Gram entry")
+
+    @classmethod
+    def of(cls, rows: Csr, items: int, penalty: float, n_jobs: int | None) -> "Neighbours":
+        counts = rows.lengths()
+        usual = float(np.sqrt(counts).sum() / counts.sum())  # the mean weight over entries
+        user_scale, scale = _scales(rows, items, usual, penalty)
+        near, gram = _nearest(rows, user_scale, scale, 0, n_jobs)
+        targets = np.arange(items, dtype=np.int32)
+        links = Links(targets, near, _regressed(near, gram, scale, 0, n_jobs))
+        return cls(links, gram, scale, usual, penalty)
+
+    @property
+    def count(self) -> int:
+        return len(self.scale)
+
+    def later(self, rows: Csr, n_jobs: int | None) -> Links:
+        """Links into the items past the fit's, given the rows of all users who have one of them."""
+        numbers = np.union1d(np.arange(self.count, dtype=np.int32), rows.indices)
+        rows = rows._replace(indices=numbers.searchsorted(rows.indices).astype(np.int32))
+        items = len(numbers)
+        user_scale, scale = _scales(rows, items, self.usual_weight, self.penalty)
+        scale[: self.count] = self.scale
+        near, gram = _nearest(rows, user_scale, scale, self.count, n_jobs)
+        # Only the neighbours' own lists matter, so the work is done among those alone.
+        old = np.unique(near[(near >= 0) & (near < self.count)])
+        used = np.concatenate([old, np.arange(self.count, items)])
+        places = np.full(items + 1, -1, np.int32)
+        places[used] = np.arange(len(used))
+        lists = places[np.vstack([self.links.near[old], near])]
+        sizes = np.vstack([self.gram[old], gram])
+        weights = _regressed(lists, sizes, scale[used], len(old), n_jobs)
+        return Links(numbers[self.count :], np.where(near < 0, near, numbers[near]), weights)

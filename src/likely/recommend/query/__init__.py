@@ -1,0 +1,1 @@
+"""From a request to lists: filters, ranking, predictions and the frames that hold them."""

@@ -1,0 +1,115 @@
+"""From row numbers back to frames of ids, titles and attributes."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from likely._arrays import Floats, Ints
+from likely._kernels.threads import over_ranges
+from likely._progress import progress
+from likely.data.cells.categories import as_text
+from likely.recommend.query.predict import SOURCES
+from likely.recommend.query.ranking import Lists, Ranker, Request
+from likely.recommend.query.similar import SIMILAR_SOURCES
+from likely.recommend.state import RecommenderState
+
+_OWN_COLUMNS = ("user", "rank", "item", "score", "source", "because")
+_BETWEEN = "; "
+_ROWS_IN_A_TASK, _ROWS_IN_A_BATCH = 20_000, 400_000
+_FEW_ROWS = 100  # up to here, Python joins text faster than a query can be planned
+_RANKS = pl.Series("rank", np.arange(1, _FEW_ROWS + 1))
+SOURCE_NAMES = pl.Series("source", SOURCES)
+_SIMILAR_NAMES = pl.Series("source", SIMILAR_SOURCES)
+
+
+class Presenter:
+    def __init__(self, state: RecommenderState) -> None:
+        self._state = state
+
+    @cached_property
+    def _items(self) -> list[pl.Series]:
+        """Each item's id, then its attributes, with `item_` before a name that a result has."""
+        columns = {"item": self._state.items.values}
+        attributes = (
+            pl.DataFrame() if self._state.catalogue is None else self._state.catalogue.frame
+        )
+        for cells in attributes:
+            name = cells.name
+            while name in _OWN_COLUMNS or (name != cells.name and name in attributes.columns):
+                name = f"item_{name}"
+            columns[name] = cells
+        return [cells.alias(name).rechunk() for name, cells in columns.items()]
+
+    @cached_property
+    def labels(self) -> pl.Series:
+        """What to call each item, and a null at -1."""
+        catalogue, labels = self._state.catalogue, as_text(self._state.items.values)
+        if catalogue is not None and catalogue.title is not None:
+            titles = as_text(catalogue.frame[catalogue.title])
+            labels = titles.zip_with(titles.is_not_null(), labels)
+        return labels.extend_constant(None, 1).rechunk()
+
+    def _because(self, reasons: Ints) -> pl.Series:
+        labels = self.labels
+        if len(reasons) <= _FEW_ROWS:
+            label = labels.item
+            named = ([label(item) for item in row if item >= 0] for row in reasons.tolist())
+            return pl.Series(
+                "because", [_BETWEEN.join(names) or None for names in named], pl.String
+            )
+        places = np.where(reasons < 0, len(labels) - 1, reasons).astype(np.uint32).T
+        names = pl.DataFrame({str(rank): labels[at] for rank, at in enumerate(places)})
+        joined = pl.concat_str(pl.all(), separator=_BETWEEN, ignore_nulls=True)
+        return names.select(because=pl.when(pl.first().is_not_null()).then(joined)).to_series()
+
+    def _frame(
+        self, before: list[pl.Series], items: Ints, scores: Floats, after: list[pl.Series]
+    ) -> pl.DataFrame:
+        rows = pl.Series(items.astype(np.uint32))
+        ids, *attributes = (cells[rows] for cells in self._items)
+        return pl.DataFrame([*before, ids, pl.Series("score", scores), *after, *attributes])
+
+    def lists(self, users: pl.Series | None, lists: Lists) -> pl.DataFrame:
+        """A visitor's list has no column of users."""
+        real = lists.items >= 0
+        owners, places = real.nonzero()
+        before = [] if users is None else [_chosen(users, owners).alias("user")]
+        is_one_list = len(real) == 1 and len(places) <= _FEW_ROWS
+        before.append(
+            _RANKS.slice(0, len(places)) if is_one_list else pl.Series("rank", places + 1)
+        )
+        after = [_chosen(SOURCE_NAMES, lists.sources[real]), self._because(lists.reasons[real])]
+        return self._frame(before, lists.items[real], lists.scores[real], after)
+
+    def batches(
+        self, ranker: Ranker, ids: pl.Series, users: Ints, request: Request, n_jobs: int | None
+    ) -> Iterator[pl.DataFrame]:
+        """The lists of any number of users, in frames of bounded size."""
+        length = max(min(request.n, request.shelf.count), 10)
+        task, batch = (max(rows // length, 4) for rows in (_ROWS_IN_A_TASK, _ROWS_IN_A_BATCH))
+
+        def frame(ids: pl.Series, users: Ints) -> pl.DataFrame:
+            return self.lists(ids, ranker.lists_of(users, request, n_jobs))
+
+        def frames(ids: pl.Series, users: Ints) -> list[pl.DataFrame]:
+            return over_ranges(lambda a, b: frame(ids[a:b], users[a:b]), len(users), task, n_jobs)
+
+        if len(users) <= task:
+            yield frame(ids, users)
+            return
+        with progress("Recommending", len(users)) as advance:
+            for start in range(0, len(users), batch):
+                yield pl.concat(frames(ids[start : start + batch], users[start : start + batch]))
+                advance(batch)
+
+    def similar(self, items: Ints, scores: Floats, sources: Ints) -> pl.DataFrame:
+        ranks = pl.Series("rank", np.arange(1, len(items) + 1))
+        return self._frame([ranks], items, scores, [_chosen(_SIMILAR_NAMES, sources)])
+
+
+def _chosen(values: pl.Series, places: Ints) -> pl.Series:
+    if 0 < len(places) <= _FEW_ROWS and len(set(few := places.tolist())) == 1:
+        return values.new_from_index(few[0], len(few))  # a tenth of the cost of a gather
+    return values[places.astype(np.uint32)]

@@ -1,0 +1,103 @@
+"""What callers ask with, as row numbers: users, a visitor's ratings, and later tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from likely._arrays import Ints
+from likely._forks import require_polars_threads
+from likely.data.ids import as_ids, in_type
+from likely.data.table import Table
+from likely.errors import LikelyError, listed, warn
+from likely.recommend.csr import Csr
+from likely.recommend.inputs.columns import Columns, find_columns
+from likely.recommend.inputs.events import LARGEST_VALUE, Events, read_events
+from likely.recommend.inputs.history import Pairs
+from likely.recommend.state import RecommenderState
+
+
+def asked_users(state: RecommenderState, users: Any) -> tuple[pl.Series, Ints]:
+    """Each user once, in the fitted type where that can hold them; None means everyone."""
+    known = state.users.values
+    if users is None:
+        require_polars_threads("list items for every user")
+        order = known.arg_sort()
+        return known.gather(order), order.to_numpy().astype(np.int32)
+    if type(users) in (str, int) and (number := state.users.number_of(str(users))) >= 0:
+        return known.slice(number, 1), np.array([number], np.int32)
+    ids = as_ids(users)
+    if ids.has_nulls():
+        raise LikelyError("A user's id is blank. Leave it out, or ask with recommend_for.")
+    ids = ids.unique(maintain_order=True) if len(ids) > 1 else ids
+    alike = in_type(ids, known.dtype)
+    return ids if alike is None else alike, state.users.find(ids)
+
+
+def _amount(state: RecommenderState, item: Any, value: Any) -> float:
+    scale = state.scale
+    if value is None:  # named without a rating: a like
+        return 1.0 if scale.implicit else scale.highest
+    low, high = (0, LARGEST_VALUE) if scale.implicit else (scale.lowest, scale.highest)
+    try:
+        if low <= (amount := float(value)) <= high or np.float32(amount) in (low, high):
+            return amount
+    except (TypeError, ValueError, OverflowError):
+        pass
+    wanted = "a count of 0 or more" if scale.implicit else f"a rating from {low:g} to {high:g}"
+    raise LikelyError(f'"{value}" for item {item} is not {wanted}. Correct it.')
+
+
+def _from_pandas(state: RecommenderState, series: Any) -> Any:
+    """A series holds either the items, or their values under an index of items."""
+    names = ("item", state.origin.columns[1])
+    if series.index.name in names or series.index.dtype.kind == "O":
+        return series.to_dict()
+    if series.name in names or type(series.index).__name__ == "RangeIndex":
+        return series
+    raise LikelyError(
+        "Cannot tell whether the series holds items or their ratings. Give series.tolist() for "
+        "items, or series.to_dict() for ratings by item."
+    )
+
+
+def visitor(state: RecommenderState, rated: Any) -> Pairs:
+    """From a mapping of items to values, or from items alone, each a purchase or a top rating."""
+    if type(rated).__name__ == "Series" and hasattr(rated, "index"):
+        rated = _from_pandas(state, rated)
+    elif isinstance(rated, list) and rated and all(type(e) is tuple and len(e) == 2 for e in rated):
+        rated = dict(rated)
+    ids = as_ids(list(rated) if isinstance(rated, Mapping) else [] if rated is None else rated)
+    values = rated.values() if isinstance(rated, Mapping) else [None] * len(ids)
+    numbers, amounts = state.items.find(ids), dict[int, float]()
+    for item, number, value in zip(ids.to_list(), numbers.tolist(), values, strict=True):
+        earlier = amounts.get(number, 0) if state.scale.implicit else 0
+        amounts[number] = earlier + _amount(state, item, value)
+    if amounts.pop(-1, None) is not None:
+        warn(f"Left out items that the model does not know: {listed(ids.filter(numbers < 0))}.")
+    items = sorted(n for n, amount in amounts.items() if amount > 0 or not state.scale.implicit)
+    data = np.array([amounts[item] for item in items], np.float32)
+    rows = Csr(np.array([0, len(items)]), np.array(items, np.int32), data)
+    return Pairs.of(rows, None, state.scale)
+
+
+def later_columns(state: RecommenderState, table: Table, with_values: bool) -> Columns:
+    """The fitted columns where the table has them, and otherwise found as at fit."""
+    fitted = Columns(*state.origin.columns)
+    if table.records and not table.height:  # an empty list shows no columns
+        return fitted
+    user, item, value, time = (table.find(name) if name else None for name in fitted)
+    if not with_values:
+        return find_columns(table, Columns(user, item, "", ""))
+    given = Columns(user, item, value if fitted.rating else "", time if fitted.time else "")
+    columns = find_columns(table, given, state.scale.implicit)
+    if not columns.rating and not state.scale.implicit:
+        table.require([str(fitted.rating)])
+    return columns
+
+
+def later_events(state: RecommenderState, source: Any) -> Events:
+    return read_events(
+        source, lambda table: later_columns(state, table, True), state.origin.spellings
+    )

@@ -1,0 +1,1 @@
+"""The recommender on Spark frames."""

@@ -1,0 +1,117 @@
+"""The recommender's methods for a Spark frame."""
+
+import copy
+import dataclasses
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from pyspark.sql import DataFrame, SparkSession, types
+
+from likely._spark.answering import in_place_of, with_columns
+from likely._spark.blocks import task_slots
+from likely._spark.shipping import task_threads
+from likely._spark.tables import TableMaker, column
+from likely.data.ids import as_ids, ids_in
+from likely.data.table import Table
+from likely.errors import LikelyError, listed, option
+from likely.recommend import fit as fitting
+from likely.recommend.inputs.columns import Columns, counts_or_ratings, find_columns
+from likely.recommend.inputs.events import Events
+from likely.recommend.query.requests import later_columns
+from likely.recommend.settings import Settings
+from likely.recommend.spark.als import fit_als_on_spark
+from likely.recommend.spark.events import SparkEvents
+from likely.recommend.state import RecommenderState
+
+if TYPE_CHECKING:
+    from likely.recommend.recommender import Recommender
+
+MOST_LISTED = 5_000_000
+_ID_TYPES = (types.IntegralType, types.FloatType, types.DoubleType, types.StringType)
+
+
+def listing(frame: DataFrame, role: str) -> Table:
+    """Attributes are part of the model, so they come to the driver. `role` is items or users."""
+    maker = TableMaker.of(frame)
+    if (count := frame.count()) > MOST_LISTED:
+        raise LikelyError(
+            f"{option(role)} has {count:,} rows, and on Spark the limit is {MOST_LISTED:,}, since "
+            f"a model holds them. Keep the {role} that are still active."
+        )
+    return maker.table(frame.toArrow())
+
+
+def fit(
+    frame: DataFrame, given: Columns, items: Any, users: Any, settings: Settings, evaluate: bool
+) -> RecommenderState:
+    source = SparkEvents(frame, lambda table: find_columns(table, given, settings.implicit))
+    # Where only the values tell counts from ratings, they must come as they are.
+    counts, guessed = counts_or_ratings(source.sample.columns.rating or "", np.ones(1))
+    add_up = counts and not guessed if settings.implicit is None else settings.implicit
+    events, repeats = source.gathered(add_up)
+    pairs, origin = fitting.prepared(events, settings)
+    del events
+    origin = dataclasses.replace(origin, repeats=repeats + origin.repeats)
+    learner = partial(fit_als_on_spark, frame.sparkSession) if settings.model == "als" else None
+    return fitting.fit(pairs, origin, items, users, settings, evaluate, learner)
+
+
+def later_events(state: RecommenderState, frame: DataFrame) -> Events:
+    choose = partial(later_columns, state, with_values=True)
+    return SparkEvents(frame, choose, state.origin.spellings).gathered(add_up=False)[0]
+
+
+def annotated(recommender: "Recommender", frame: DataFrame) -> DataFrame:
+    state, sent = recommender._fitted, copy.copy(recommender)
+    header = TableMaker.of(frame, state.origin.spellings).without_rows(frame)
+    read = [str(name) for name in later_columns(state, header, False)[:2]]
+
+    def work(table: Table) -> pl.DataFrame:
+        return sent.set_params(n_jobs=task_threads()).annotate(table).select("predicted", "source")
+
+    return with_columns(frame, work, read, work(header), state.origin.spellings)
+
+
+def _users_in(frame: DataFrame, fitted_name: str) -> DataFrame:
+    """Each once, without blanks, and spread over the cluster."""
+    header = TableMaker.of(frame).without_rows(frame)
+    name = header.find(fitted_name) or header.find("user")
+    if name is None and len(frame.columns) != 1:
+        raise LikelyError(
+            f"Cannot tell which column of the Spark frame holds the users: "
+            f"{listed(frame.columns, 12, 'or')}. Select that one."
+        )
+    name = name or frame.columns[0]
+    ids = column(name)
+    ids = ids if isinstance(frame.schema[name].dataType, _ID_TYPES) else ids.cast("string")
+    users = frame.select(ids.alias("user")).dropna()
+    return users.repartition(task_slots(frame.sparkSession), "user").distinct()
+
+
+def recommended(
+    recommender: "Recommender", users: DataFrame | None, n: int, where: str | None, **options: Any
+) -> DataFrame:
+    """Without `users`, for everyone."""
+    state, sent = recommender._fitted, copy.copy(recommender)
+    options |= {k: as_ids(options[k]) for k in ("exclude", "among") if options[k] is not None}
+    # A first list checks the request on the driver, and shows the columns.
+    example = next(recommender.recommend_in_batches(state.users.values[:1], n, where, **options))
+
+    def lists(ids: pl.Series) -> Iterator[pl.DataFrame]:
+        sent.set_params(n_jobs=task_threads())
+        for found in sent.recommend_in_batches(ids.drop_nulls(), n, where, **options):
+            yield found.with_columns(found["user"].cast(ids.dtype))
+
+    if users is not None:
+        users = _users_in(users, state.origin.columns[0])
+        asked = TableMaker.of(users).without_rows(users).cells("user").dtype
+        example = example.clear().cast({"user": asked})
+        return in_place_of(users, lambda table: lists(ids_in(table, "user")), example)
+
+    def by_number(table: Table) -> Iterator[pl.DataFrame]:
+        return lists(state.users.values.gather(np.asarray(table.cells("id"))))
+
+    return in_place_of(SparkSession.active().range(len(state.users)), by_number, example)
