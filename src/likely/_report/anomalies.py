@@ -173,15 +173,7 @@ def _timeline_pictures(findings: Findings) -> Iterator[Picture]:
 
 
 def _notes(model: AnomalyModel, findings: Findings) -> list[str]:
-    notes = list(findings.notes)[:_MOST_NOTES]
-    if findings.unscored:
-        notes.append(
-            f"Not scored, as every modelled cell is blank: {counted(findings.unscored, 'row')}."
-        )
-    if findings.fallbacks:
-        notes.append(
-            f"Scored by a fallback, as the group is new: {counted(findings.fallbacks, 'row')}."
-        )
+    notes = list(findings.notes)[:_MOST_NOTES] + findings.caveats()
     is_explained = findings.survey.anomalies or model.kind == "scan"
     if not is_explained and findings.flagged > _TOO_MANY_FOR_FAULTS * findings.rows:
         notes.insert(0, drift_notice(model, findings.reasons, findings.flagged, findings.rows))

@@ -11,6 +11,7 @@ import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
 from likely.anomaly.explain.reasons import explanation, group_names
+from likely.anomaly.explain.totals import Totals
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
 from likely.anomaly.stats.metrics import evaluation
@@ -131,15 +132,10 @@ def _joined(earlier: pl.DataFrame, later: pl.DataFrame, step: float) -> pl.DataF
 
 
 @dataclass
-class Findings:
+class Findings(Totals):
     survey: Survey
     name: str | None  # of the file, without its folder, since the page gets passed on
-    rows: int = 0
-    flagged: int = 0
-    unscored: int = 0
-    fallbacks: int = 0
     worst: list[Row] = field(default_factory=list)
-    reasons: Counter[str] = field(default_factory=Counter)  # flagged rows by their first column
     reasons_are_exact: bool = True
     incidents: pl.DataFrame | None = None
     timelines: list[Timeline] = field(default_factory=list)
@@ -147,11 +143,7 @@ class Findings:
     _judged: list[tuple[Floats, Flags, Flags]] = field(default_factory=list)
 
     def add(self, model: AnomalyModel, part: Part, n_jobs: int | None) -> None:
-        scored, new = part.scored, part.scored.residuals.new_group
-        self.rows += part.table.height
-        self.flagged += int(scored.flags.sum())
-        self.unscored += int(np.isnan(scored.scores).sum())
-        self.fallbacks += 0 if new is None else int(new.sum())
+        self.count(scored := part.scored)
         self._count_reasons(model, part, n_jobs)
         if model.schema.clock and part.table.height:
             self._add_incidents(model, part, n_jobs)

@@ -16,6 +16,7 @@ from likely._spark import is_spark
 from likely.anomaly.explain.annotate import annotations, fault_lines
 from likely.anomaly.explain.example import typical_row
 from likely.anomaly.explain.summary import summarise
+from likely.anomaly.explain.totals import Totals
 from likely.anomaly.inputs import history_parts, labelled_rows, new_parts, wide_table
 from likely.anomaly.model import AnomalyModel, Scored
 from likely.anomaly.settings import Settings, settings_from
@@ -183,8 +184,11 @@ class AnomalyDetector(Estimator[AnomalyModel]):
             from likely.anomaly.spark import annotated_on_spark
 
             return annotated_on_spark(self._fitted, table)
+        return self._annotated(table)
+
+    def _annotated(self, table: Any, totals: Totals | None = None) -> Any:
         table = self._table(table)
-        columns = annotations(self._fitted, table, self.n_jobs)
+        columns = annotations(self._fitted, table, self.n_jobs, totals)
         _say(table.notes)
         return table.with_columns(columns)
 

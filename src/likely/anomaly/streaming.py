@@ -1,20 +1,19 @@
 """Annotate files of any size, and standard input as it arrives, in constant memory."""
 
 import time
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import polars as pl
 
+from likely.anomaly.columns.schema import Schema
 from likely.anomaly.detector import AnomalyDetector
-from likely.anomaly.explain.drift import drift_notice
+from likely.anomaly.explain.totals import Totals
 from likely.anomaly.inputs import is_long, wide_table
 from likely.data.batches import batches
 from likely.data.live import is_live, live_answers
 from likely.data.table import Table
-from likely.errors import counted
 
 _MOST_WAITING, _PATIENCE = 100_000, 5.0  # rows, and seconds
 _SINCE = "\x1fsince"
@@ -23,14 +22,14 @@ _SINCE = "\x1fsince"
 class _Assembler:
     """Holds a long stream's row back until it has every metric, or its group has moved on."""
 
-    def __init__(self, detector: AnomalyDetector) -> None:
-        self._detector, self._layout = detector, detector._fitted.schema
+    def __init__(self, schema: Schema, answer: Callable[[Any], pl.DataFrame]) -> None:
+        self._schema, self._answer = schema, answer
         self._waiting: pl.DataFrame | None = None
 
     def answer(self, table: Table) -> pl.DataFrame:
-        schema = self._layout
+        schema = self._schema
         if not schema.clock or not is_long(schema, table):
-            return self._detector.annotate(table)
+            return self._answer(table)
         now, keys = time.monotonic(), [schema.clock.column, *schema.by]
         rows = wide_table(schema, table).frame.select(*schema.needed, pl.lit(now).alias(_SINCE))
         if self._waiting is not None:
@@ -46,55 +45,23 @@ class _Assembler:
         is_oldest = pl.int_range(pl.len()) < len(rows) - _MOST_WAITING
         ready = timed.select((complete | moved_on | is_oldest).fill_null(False)).to_series()
         self._waiting = rows.filter(~ready)
-        return self._detector.annotate(rows.filter(ready).select(schema.needed))
+        return self._answer(rows.filter(ready).select(schema.needed))
 
     def rest(self) -> Iterator[pl.DataFrame]:
         if self._waiting is not None and self._waiting.height:
-            yield self._detector.annotate(self._waiting.select(self._layout.needed))
+            yield self._answer(self._waiting.select(self._schema.needed))
 
 
-def annotated_batches(detector: AnomalyDetector, source: Any) -> Iterator[pl.DataFrame]:
-    schema = detector._fitted.schema
+def annotated_batches(
+    detector: AnomalyDetector, source: Any, totals: Totals | None = None
+) -> Iterator[pl.DataFrame]:
+    """`totals` counts the rows as they are answered."""
+    schema, annotate = detector._fitted.schema, partial(detector._annotated, totals=totals)
     if is_live(source):
-        assembler = _Assembler(detector)
+        assembler = _Assembler(schema, annotate)
         yield from live_answers(assembler.answer, learned=schema.spellings)
         yield from assembler.rest()
     elif schema.metric:  # the lines of one row may lie anywhere in the file
-        yield detector.annotate(source)
+        yield annotate(source)
     else:
-        yield from map(detector.annotate, batches(source, learned=schema.spellings))
-
-
-@dataclass
-class Totals:
-    reasons: Counter[str]
-    rows: int = 0
-    flagged: int = 0
-    unscored: int = 0
-    fallbacks: int = 0
-
-    def add(self, annotated: pl.DataFrame) -> None:
-        self.rows += annotated.height
-        self.unscored += annotated["anomaly_score"].null_count()
-        if annotated["note"].count():
-            self.fallbacks += int(
-                annotated["note"].str.contains("by a fallback", literal=True).sum()
-            )
-        if annotated["reason_column"].count():
-            self.reasons.update(dict(annotated["reason_column"].drop_nulls().value_counts().rows()))
-            self.flagged = self.reasons.total()
-
-    def summary(self, detector: AnomalyDetector) -> str:
-        model = detector._fitted
-        lines = [f"Flagged {self.flagged:,} of {counted(self.rows, 'row')}."]
-        if self.unscored:
-            lines.append(
-                f"Not scored, as every modelled cell is blank: {counted(self.unscored, 'row')}."
-            )
-        if self.fallbacks:
-            lines.append(
-                f"Scored by a fallback, as the group is new: {counted(self.fallbacks, 'row')}."
-            )
-        if model.kind != "scan":
-            lines.append(drift_notice(model, self.reasons, self.flagged, self.rows))
-        return " ".join(filter(None, lines))
+        yield from map(annotate, batches(source, learned=schema.spellings))

@@ -1,7 +1,6 @@
 """`likely anomaly`: each command calls the Python API."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -146,17 +145,17 @@ def _answer(
         emit(lines, *target)
         say(f"Found {counted(lines.height, 'incident')}.")
         return int(lines.height)
-    from likely.anomaly.streaming import Totals, annotated_batches
+    from likely.anomaly.explain.totals import Totals
+    from likely.anomaly.streaming import annotated_batches
 
-    totals = Totals(Counter())
+    totals = Totals()
 
     def frames() -> Iterator["pl.DataFrame"]:
-        for frame in annotated_batches(detector, table):
-            totals.add(frame)
+        for frame in annotated_batches(detector, table, totals):
             yield frame.filter(frame["is_anomaly"]) if only_flagged else frame
 
     emit(frames(), *target)
-    say(totals.summary(detector))
+    say(totals.summary(detector._fitted))
     return totals.flagged
 
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from likely._arrays import Floats, Ints
 from likely.anomaly.explain.reasons import Texts, explanation, row_notes, texts
+from likely.anomaly.explain.totals import Totals
 from likely.anomaly.model import AnomalyModel, Scored
 from likely.data.table import Table
 
@@ -30,8 +31,12 @@ def _nothing_to_say() -> list[pl.Series]:
     return [pl.Series("is_anomaly", [False]), *blanks]
 
 
-def annotations(model: AnomalyModel, table: Table, n_jobs: int | None) -> pl.DataFrame:
+def annotations(
+    model: AnomalyModel, table: Table, n_jobs: int | None, totals: Totals | None = None
+) -> pl.DataFrame:
     scored, values = scored_table(model, table, n_jobs)
+    if totals:
+        totals.count(scored)
     rarity = pl.Series("anomaly_score", model.calibration.rarity(scored.scores), nan_to_null=True)
     noted, notes = row_notes(model, scored)
     if table.height == 1 and not (len(noted) or scored.flags[0]):
@@ -40,6 +45,8 @@ def annotations(model: AnomalyModel, table: Table, n_jobs: int | None) -> pl.Dat
     columns = reasons = texts([])
     if len(rows):
         columns, reasons = explanation(model, scored, values, rows, n_jobs).by_row()
+        if totals:
+            totals.reasons.update(columns.tolist())
     return pl.DataFrame(
         [
             rarity,
