@@ -14,7 +14,7 @@ def test_a_column_named_like_a_note_is_not_counted_as_a_fallback():
     history = history.with_columns(cpu=rng.normal(size=200))
     detector = likely.AnomalyDetector(by="host").fit(history)
     rows = pl.DataFrame(
-        {"host": ["a", "c", "a", "b"], name: [None, 0, None, 0.0], "cpu": [0, 0, None, 50.0]}
+        {"host": ["a", "c", "a", "b"], name: [None, 0, None, 0], "cpu": [0, 0, None, 50]}
     )
     totals = Totals()
     list(annotated_batches(detector, rows, totals))
