@@ -1,6 +1,7 @@
 """The anomaly commands on input of many batches."""
 
 import gzip
+import os
 import signal
 import subprocess
 import sys
@@ -19,16 +20,22 @@ from likely.data.batches import BATCH_BYTES, batches
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and limits")
 EARLIER = "an earlier result"
+SMALL_BATCH = 2**16
+IN_SMALL_BATCHES = f"""
+import likely.data.batches, likely.cli
+likely.data.batches.BATCH_BYTES = {SMALL_BATCH}
+likely.cli.main()
+"""
 
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setitem(batches.__kwdefaults__, "size", 2**17)
+    monkeypatch.setattr("likely.data.batches.BATCH_BYTES", SMALL_BATCH)
 
 
 @pytest.fixture(scope="module")
 def rows():
-    return made_up_metrics(30_000, hosts=5)
+    return made_up_metrics(12_000, hosts=5)
 
 
 @pytest.fixture(scope="module")
@@ -39,19 +46,25 @@ def forms(rows, tmp_path_factory):
     rows.write_parquet(folder / "all.parquet")
     (folder / "all.csv.gz").write_bytes(gzip.compress((folder / "all.csv").read_bytes(), 1))
     (folder / "days").mkdir()
-    for number, part in enumerate(rows.iter_slices(7000)):
+    for number, part in enumerate(rows.iter_slices(2500)):
         part.write_csv(folder / f"part-{number}.csv")
         part.write_parquet(folder / "days" / f"{number}.parquet")
     return folder
 
 
+@pytest.fixture(scope="module")
+def scores_from_a_frame(rows):
+    choices = ({"model": "multivariate"}, {"by": "host", "time": "timestamp"})
+    return [(o, AnomalyDetector(**o).fit(rows).score_samples(rows)) for o in choices]
+
+
 @pytest.mark.usefixtures("small_batches")
 @pytest.mark.parametrize("form", ["all.csv", "all.csv.gz", "all.parquet", "part-*.csv", "days"])
-def test_each_form_of_input_gives_the_answers_of_a_frame(rows, forms, form):
+def test_each_form_of_input_gives_the_answers_of_a_frame(rows, forms, form, scores_from_a_frame):
     assert len(list(batches(forms / form))) > 4
-    for options in ({"model": "multivariate"}, {"by": "host", "time": "timestamp"}):
-        streamed, whole = (AnomalyDetector(**options).fit(table) for table in (forms / form, rows))
-        np.testing.assert_allclose(streamed.score_samples(rows), whole.score_samples(rows), 1e-9)
+    for options, expected in scores_from_a_frame:
+        streamed = AnomalyDetector(**options).fit(forms / form)
+        np.testing.assert_allclose(streamed.score_samples(rows), expected, 1e-9)
 
 
 @pytest.mark.usefixtures("small_batches")
@@ -79,12 +92,12 @@ def test_the_sample_is_of_the_whole_input_and_depends_on_the_seed_alone(tmp_path
 @pytest.mark.usefixtures("small_batches")
 @pytest.mark.parametrize("time_column", [None, "timestamp"])
 def test_incidents_that_cross_batches_are_found_whole(rows, tmp_path, time_column):
-    hot = (pl.col("host") == "web-3") & pl.int_range(pl.len()).is_between(10_000, 20_000)
+    hot = (pl.col("host") == "web-3") & pl.int_range(pl.len()).is_between(2000, 7000)
     today = rows.with_columns(pl.col("mem_pct") + 40 * hot)
     today.write_csv(path := tmp_path / "today.csv")
     detector = AnomalyDetector(by="host", time=time_column).fit(rows)
     assert_frame_equal(found := detector.incidents(path), detector.incidents(today))
-    assert 2000 <= found["rows"].max() < 2100
+    assert 1000 <= found["rows"].max() < 1100
 
 
 def test_scan_of_a_glob_writes_every_row_in_order(rows, forms, likely_command, tmp_path):
@@ -95,78 +108,95 @@ def test_scan_of_a_glob_writes_every_row_in_order(rows, forms, likely_command, t
 
 
 @pytest.fixture(scope="module")
-def large(rows, tmp_path_factory):
-    """A model, and a file of several batches of the real size."""
-    folder = tmp_path_factory.mktemp("large")
-    AnomalyDetector(by="host").fit(rows).save(folder / "ops.likely")
-    made_up_metrics(1_000_000, hosts=5).write_csv(folder / "rows.csv")
-    assert (folder / "rows.csv").stat().st_size > 3 * BATCH_BYTES
-    return folder
+def model(rows, forms):
+    AnomalyDetector("independent", by="host").fit(rows).save(path := forms / "ops.likely")
+    return path
 
 
 @posix_only
-def test_five_times_the_rows_need_no_more_memory(large):
+def test_five_times_the_rows_need_no_more_memory(rows, model, tmp_path):
+    """Long remarks make a large file of rows that are few, and so quick to learn from."""
+    rows.with_columns(remark=pl.lit("x" * 6000)).write_csv(path := tmp_path / "rows.csv")
+    assert path.stat().st_size > 4 * BATCH_BYTES
     for name, copies in (("once", 1), ("five", 5)):
-        (large / name).mkdir()
+        (tmp_path / name).mkdir()
         for number in range(copies):
-            (large / name / f"{number}.csv").symlink_to(large / "rows.csv")
-    for command in ("fit {} -o plain.likely", "score ops.likely {} --only-flagged -o out.csv"):
-        once, five = (cost_of(large, command.format(name))[1] for name in ("once", "five"))
+            (tmp_path / name / f"{number}.csv").symlink_to(path)
+    for command in (
+        "fit {} --ignore remark -o plain.likely",
+        f"score {model} {{}} --only-flagged -o out.csv",
+    ):
+        once, five = (cost_of(tmp_path, command.format(name))[1] for name in ("once", "five"))
         assert five < 1.5 * once
 
 
 def start(folder, *arguments, **options):
     """A command whose output, the last argument, has been written before."""
     (folder / arguments[-1]).write_text(EARLIER)
-    command = [sys.executable, "-m", "likely", "anomaly", *map(str, arguments)]
+    command = [sys.executable, "-c", IN_SMALL_BATCHES, "anomaly", *map(str, arguments)]
     return subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, **options)
+
+
+def assert_as_it_was(folder, output):
+    assert [path.name for path in folder.iterdir()] == [output]
+    assert (folder / output).read_text() == EARLIER
 
 
 def assert_nothing_written(process, folder, output, code):
     said = process.communicate(timeout=120)[1]
     assert process.returncode == code and "Traceback" not in said, said
-    assert [path.name for path in folder.iterdir()] == [output]
-    assert (folder / output).read_text() == EARLIER
+    assert_as_it_was(folder, output)
     return said
 
 
 @pytest.fixture(scope="module")
-def damaged(large):
-    lines = (large / "rows.csv").read_bytes() + b"2025-06-01T00:00:00,web-1,1,2,3,4,1O.5\n"
-    (large / "damaged.csv").write_bytes(lines)
-    return large / "damaged.csv"
+def damaged(forms):
+    lines = (forms / "all.csv").read_bytes() + b"2025-06-01T00:00:00,web-1,1,2,3,4,1O.5\n"
+    (forms / "damaged.csv").write_bytes(lines)
+    return forms / "damaged.csv"
 
 
+@pytest.mark.usefixtures("small_batches")
 @pytest.mark.parametrize(
     ("command", "output"),
     [("score", "out.csv"), ("score", "out.parquet"), ("update", "new.likely")],
 )
-def test_a_bad_last_line_leaves_the_output_as_it_was(large, damaged, tmp_path, command, output):
-    process = start(tmp_path, command, large / "ops.likely", damaged, "-o", output)
-    assert 'line 1000002: "1O.5"' in assert_nothing_written(process, tmp_path, output, 2)
+def test_a_bad_last_line_leaves_the_output_as_it_was(
+    model, damaged, likely_command, tmp_path, command, output
+):
+    (tmp_path / output).write_text(EARLIER)
+    done = likely_command("anomaly", command, model, damaged, "-o", output)
+    assert done.returncode == 2 and 'line 12002: "1O.5"' in done.stderr, done.stderr
+    assert_as_it_was(tmp_path, output)
 
 
 @posix_only
 @pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet"])
-def test_a_full_disk_leaves_the_output_as_it_was(large, tmp_path, output):
+def test_a_full_disk_leaves_the_output_as_it_was(model, forms, tmp_path, output):
     import resource
 
-    no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (2**21, 2**21))
-    arguments = "score", large / "ops.likely", large / "rows.csv", "-o", output
-    process = start(tmp_path, *arguments, preexec_fn=no_room)
+    no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (2**17, 2**17))
+    arguments = "score", model, forms / "all.csv", "-o", output
+    settings = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # the limit would cut it short
+    process = start(tmp_path, *arguments, preexec_fn=no_room, env=settings)
     assert f"Cannot write {output}" in assert_nothing_written(process, tmp_path, output, 2)
 
 
 @posix_only
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
-def test_an_interrupt_leaves_the_output_as_it_was(large, tmp_path, output, stop):
+def test_an_interrupt_leaves_the_output_as_it_was(model, forms, tmp_path, output, stop):
     # A shell starts background jobs with Ctrl-C ignored.
     heeded = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    arguments = "score", large / "ops.likely", large / "rows.csv", "-o", output
-    process = start(tmp_path, *arguments, preexec_fn=heeded)
-    while not any(p.is_file() and p.stat().st_size > 1000 for p in tmp_path.rglob("*")):
-        assert process.poll() is None
-        time.sleep(0.005)
-    process.send_signal(stop)
-    assert_nothing_written(process, tmp_path, output, 128 + stop)
+    os.mkfifo(
+        source := forms / f"pipe-{stop}-{output}"
+    )  # it stays open, so the command cannot finish
+    process = start(tmp_path, "score", model, source, "-o", output, preexec_fn=heeded)
+    with source.open("wb") as pipe:
+        pipe.write((forms / "all.csv").read_bytes())
+        pipe.flush()
+        while not any(p.is_file() and p.stat().st_size > 1000 for p in tmp_path.rglob("*")):
+            assert process.poll() is None
+            time.sleep(0.005)
+        process.send_signal(stop)
+        assert_nothing_written(process, tmp_path, output, 128 + stop)

@@ -82,7 +82,7 @@ def test_other_columns_pass_through_whatever_their_name_and_type(spark):
         "'stale' as Reason", "timestamp'2025-01-01 10:00:00' as seen",
     )  # fmt: skip
     scanned = likely.scan(rows, ignore="Reason")
-    own = rows.drop("Reason")
+    own = rows.withColumnRenamed("Reason", "input_Reason")
     assert scanned.schema[: len(own.columns)] == own.schema
     found = scanned.collect()
     assert [row[: len(own.columns)] for row in found] == list(map(tuple, own.collect()))

@@ -9,6 +9,7 @@ from pyspark.sql.types import StructField, StructType
 
 from likely._spark.shipping import Batches, mapped, numbered_names
 from likely._spark.tables import TableMaker, column, in_spark_types, spark_schema
+from likely.data.names import kept_names
 from likely.data.table import Table
 
 _ROWS_IN_A_BATCH = 50_000
@@ -21,15 +22,16 @@ def with_columns(
     example: pl.DataFrame,
     learned: Mapping[str, str],
 ) -> DataFrame:
-    """The frame untouched, then columns like those of `example`, in place of any of their names.
+    """The frame untouched, then columns like those of `example`; see `kept_names` for a clash.
 
     `work` is given only the columns in `read`.
     """
     maker, names = TableMaker.of(frame.select(*map(column, read)), learned), frame.columns
-    added, taken = spark_schema(example), {name.casefold() for name in example.columns}
-    kept = [place for place, name in enumerate(names) if name.casefold() not in taken]
+    renamed = kept_names(names, example.columns, str.casefold)  # Spark ignores letter case
+    outer = [renamed.get(name, name) for name in names]
+    kept = [place for place, name in enumerate(outer) if name is not None]
     needed = [names.index(name) for name in read]
-    fields = [*(frame.schema[place] for place in kept), *added]
+    fields = [*(frame.schema[place] for place in kept), *spark_schema(example)]
     inner = numbered_names(len(fields))
 
     def task(batches: Batches) -> Batches:
@@ -43,7 +45,7 @@ def with_columns(
             for n, f in zip(inner, fields, strict=True)
         ]
     )
-    return mapped(frame, task, schema).toDF(*(field.name for field in fields))
+    return mapped(frame, task, schema).toDF(*(outer[place] for place in kept), *example.columns)
 
 
 def in_place_of(

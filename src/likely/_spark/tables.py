@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pyarrow as pa
@@ -16,7 +15,7 @@ from pyspark.sql.types import StructType
 from likely._spark.shipping import Batches, partition_number
 from likely.data.batches import BATCH_BYTES
 from likely.data.cells.categories import as_text
-from likely.data.formats.header import Sheet
+from likely.data.formats.sheet import Sheet
 from likely.data.options import Reading
 from likely.data.table import Table
 from likely.errors import LikelyError, listed
@@ -64,7 +63,7 @@ class TableMaker:
             for cells in rows.columns
         ]
         frame = pl.DataFrame(pa.table(columns, self.names)).rechunk()
-        sheet = Sheet(frame, np.arange(first, first + frame.height), unit="row", from_text=False)
+        sheet = Sheet.of_frame(frame, first)
         table = Table.of_sheet(sheet, name, Reading(), None)
         table.learned = self.learned
         return table

@@ -9,7 +9,6 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from likely._progress import progress
@@ -23,12 +22,12 @@ from likely.data.formats.encoding import (
     is_wide,
     plain_text,
 )
-from likely.data.formats.header import Sheet
 from likely.data.formats.json import is_json, read_json_lines
+from likely.data.formats.sheet import Sheet
 from likely.data.options import Reading, check_width, default_reading
 from likely.data.table import Table, as_table
 
-BATCH_BYTES = 2**24
+BATCH_BYTES = 2**24  # enough to keep every core busy; its cells take about ten times as much
 
 
 def end_of_records(data: bytes) -> int:
@@ -100,8 +99,7 @@ def _parquet_sheets(path: str, size: int) -> Iterator[tuple[Sheet, float]]:
         step = max(1, size // (8 * len(scan.collect_schema()) or 1))
         for start in range(0, max(total, 1), step):
             frame = scan.slice(start, step).collect()
-            rows = np.arange(start, start + frame.height) + 1
-            yield Sheet(frame, rows, unit="row", from_text=False), frame.height / max(total, 1)
+            yield Sheet.of_frame(frame, start + 1), frame.height / max(total, 1)
 
 
 def _sheets(
@@ -137,7 +135,7 @@ def _tables(path: str, reading: Reading, size: int) -> Iterator[Table]:
 
 
 def batches(
-    source: Any, *, learned: Mapping[str, str] | None = None, size: int = BATCH_BYTES
+    source: Any, *, learned: Mapping[str, str] | None = None, size: int | None = None
 ) -> Iterator[Table]:
     """At least one table, each from about `size` bytes. What is in memory already comes whole.
 
@@ -147,6 +145,7 @@ def batches(
         yield as_table(source, learned=learned)
         return
     paths, reading = files.paths_in(os.fspath(source)), default_reading()
+    size = size or BATCH_BYTES
     spellings: dict[str, str] = {}
     known = ChainMap(spellings, dict(learned or {}))
     with progress(f"Reading {source}", sum(map(_size, paths)) or None) as advance:

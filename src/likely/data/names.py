@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from likely.errors import LikelyError, listed
 
@@ -32,18 +32,22 @@ def lacking(
     )
 
 
-def kept_names(own: Sequence[str], added: Sequence[str]) -> dict[str, str | None]:
+def kept_names(
+    own: Sequence[str], added: Sequence[str], key: Callable[[str], str] = str
+) -> dict[str, str | None]:
     """New names for a table's columns that a result's would replace; None drops one.
 
-    Only a table with all of the result's columns, an earlier answer, loses them.
+    Only a table with all of the result's columns, an earlier answer, loses them. Names with the
+    same `key` are one name.
     """
-    clashes = [name for name in added if name in own]
-    if len(clashes) == len(added):
+    taken, results = set(map(key, own)), set(map(key, added))
+    clashes = [name for name in own if key(name) in results]
+    if results <= taken:
         return dict.fromkeys(clashes)
     names: dict[str, str | None] = {}
     for name in clashes:
         kept = f"input_{name}"
-        while kept in own:
+        while key(kept) in taken:
             kept = f"input_{kept}"
         names[name] = kept
     return names

@@ -24,7 +24,7 @@ from likely.data.cells.numbers import (
 )
 from likely.data.cells.times import Times, parse_times
 from likely.data.formats.files import name_of, read_files
-from likely.data.formats.header import FILE_STEP, Sheet
+from likely.data.formats.sheet import FILE_STEP, Sheet
 from likely.data.frames.intake import source_of
 from likely.data.frames.sources import Matrix, PolarsSource, Rows, Source, to_kind
 from likely.data.names import by_folded_name, folded, lacking

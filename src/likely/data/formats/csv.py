@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from likely.data.formats.encoding import count_byte
-from likely.data.formats.header import Row, Sheet, find_layout, is_value
+from likely.data.formats.header import Row, find_layout, is_value
+from likely.data.formats.sheet import Sheet
 from likely.data.formats.tidying import spare_columns, tidy
 from likely.data.frames.sources import Rows
 from likely.data.options import MAX_LINE_BYTES, BadLine, Reading, reading_option

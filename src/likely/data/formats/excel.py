@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from likely.data.formats.header import Sheet, find_layout
+from likely.data.formats.header import find_layout
+from likely.data.formats.sheet import Sheet
 from likely.data.formats.tidying import spare_columns, tidy
 from likely.data.options import Reading, reading_option
 from likely.errors import LikelyError, listed

@@ -20,8 +20,8 @@ from likely._forks import require_polars_threads
 from likely.data.formats.csv import DelimitedReader
 from likely.data.formats.encoding import check_line_lengths, plain_text, without_preamble
 from likely.data.formats.excel import read_workbook
-from likely.data.formats.header import FILE_STEP, Sheet
 from likely.data.formats.json import is_json, read_json
+from likely.data.formats.sheet import FILE_STEP, Sheet
 from likely.data.names import by_folded_name
 from likely.data.options import MAX_LINE_BYTES, Reading, check_width
 from likely.errors import LikelyError, listed
@@ -128,7 +128,7 @@ def read_bytes(data: bytes, name: str, reading: Reading) -> Sheet:
             frame = (pl.read_parquet if data.startswith(PARQUET) else pl.read_ipc)(data)
         check_width(frame.width, name)
         frame = frame.drop("__index_level_0__", strict=False)
-        return Sheet(frame, np.arange(1, frame.height + 1), unit="row", from_text=False)
+        return Sheet.of_frame(frame)
     if data.startswith(WORKBOOKS):
         return read_workbook(data, name, reading)
     data, notes = plain_text(data, name, reading.encoding)

@@ -4,46 +4,21 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from likely.data.cells.numbers import NO_NUMBER
-from likely.data.frames.sources import Rows, numbered_columns
+from likely.data.frames.sources import numbered_columns
 from likely.data.options import check_width
 from likely.errors import LikelyError, counted, listed
 
 Row = Sequence[str]
 
-FILE_STEP = 2**40
 _VALUE = re.compile(r"[-+(\u2212$€£ ]*[.,]?\d[\d\s.,:/'+\-eETZ]*(?:[%$€£)]|[AP]M)?")
 _BLANK = frozenset(NO_NUMBER)
 RULE = r"^[-=+:|\s]*[-=]{3}[-=+:|\s]*$"
 _COMMENT = ("#", "//")
-
-
-@dataclass
-class Sheet:
-    """Cells read from a file, with the number of the line that each row starts on."""
-
-    frame: pl.DataFrame
-    lines: Rows
-    notes: list[str] = field(default_factory=list)
-    unit: str = "line"
-    named: bool = True
-    from_text: bool = True
-    records: bool = False
-    point_is_usual: bool = True
-    files: Sequence[str] = ()  # if several: a line's number is then FILE_STEP * file + line
-
-    def name_as_at_fit(self, names: list[str], source: str) -> None:
-        """Rows without a header, as `tail` gives them, take these names if they are as many."""
-        if len(set(names)) == self.frame.width and names[0] not in ("", "x1"):
-            self.frame.columns, self.named = names, True
-            unnamed = f"{source} has no header"
-            in_order = f"{unnamed}, so its columns are taken to be {listed(names)}, as at fit."
-            self.notes = [in_order if note.startswith(unnamed) else note for note in self.notes]
 
 
 @dataclass(frozen=True)
@@ -53,6 +28,7 @@ class Layout:
     first_row: int
     notes: list[str]
     padding: int = 0  # empty cells at the end of each row, which the header lacks
+    no_header_note: str | None = None
 
 
 def _filled(row: Row) -> int:
@@ -182,9 +158,10 @@ def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
     valued = _value_columns(body, len(top))
     if not (_is_header(top, body, valued) if header is None else header):
         names = numbered_columns(max(width, len(top)))
-        if header is None:
-            notes.append(f"{name} has no header, so its columns are named {listed(names, 4)}.")
-        return Layout(None, names, start, notes)
+        if header is not None:
+            return Layout(None, names, start, notes)
+        guess = f"{name} has no header, so its columns are named {listed(names, 4)}."
+        return Layout(None, names, start, [*notes, guess], no_header_note=guess)
     first_row = start + 1
     below = rows[first_row] if len(body) > 3 else []
     if (

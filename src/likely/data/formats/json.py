@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from likely.data.formats.header import Sheet
+from likely.data.formats.sheet import Sheet
 from likely.data.frames.sources import RecordSource, numbered_columns
 from likely.data.options import BadLine, check_width
 from likely.errors import LikelyError

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from likely.data.formats.header import RULE, Layout, Row, Sheet
+from likely.data.formats.header import RULE, Layout, Row
+from likely.data.formats.sheet import Sheet
 from likely.data.frames.sources import Rows
 from likely.errors import counted
 
@@ -83,7 +84,8 @@ def tidy(frame: pl.DataFrame, lines: Rows, layout: Layout, name: str, last: bool
             notes.append(f"Skipped {counted(len(rows), what)} in {name} ({where}).")
     if not keep.all():
         frame, lines = frame.filter(keep), lines[keep]
-    return Sheet(frame, lines, notes, named=layout.header is not None)
+    named = layout.header is not None
+    return Sheet(frame, lines, notes, named=named, no_header_note=layout.no_header_note)
 
 
 def spare_columns(frame: pl.DataFrame, layout: Layout, name: str) -> tuple[list[str], list[str]]:
