@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(VENV)
+# One worker runs the tests of a file, which share fitted models, and all of those on Spark.
+PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test lint bench oldest
 
@@ -11,7 +13,7 @@ demo: $(VENV)/.runtime
 
 # make test ONLY=tests/data
 test: $(VENV)/.test
-	$(BIN)/python -m pytest $(ONLY)
+	$(BIN)/python -m pytest $(PARALLEL) $(ONLY)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check
@@ -30,7 +32,7 @@ oldest: | $(BIN)/uv
 		pyproject.toml > build/oldest/versions.txt
 	$(BIN)/uv pip install --quiet --python build/oldest --constraint build/oldest/versions.txt \
 		--reinstall-package likely '.[serve,spark]' --group test
-	build/oldest/bin/python -m pytest $(ONLY)
+	build/oldest/bin/python -m pytest $(PARALLEL) $(ONLY)
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \

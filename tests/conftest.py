@@ -4,6 +4,16 @@ import sys
 import pytest
 
 from benchmarks.datasets import SHARED
+from tests.commands import run_likely
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one worker. Spark's are longest, and start first."""
+    for item in items:
+        on_spark = item.path.parent.name == "spark"
+        item.add_marker(pytest.mark.xdist_group("spark" if on_spark else item.path.stem))
+    items.sort(key=lambda item: item.path.parent.name != "spark")
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +26,13 @@ def shared():
 
 @pytest.fixture
 def likely_command(tmp_path):
-    """Runs the command line in a process of its own, in an empty folder."""
+    """Runs the command line in this process, in an empty folder."""
+    return lambda *arguments, input=None: run_likely(arguments, tmp_path, input)
+
+
+@pytest.fixture
+def likely_process(tmp_path):
+    """The same in a process of its own, for what depends on a fresh start or on the process."""
 
     def run(*arguments, input=None):
         command = [sys.executable, "-m", "likely", *map(str, arguments)]

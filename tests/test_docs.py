@@ -1,14 +1,21 @@
 """Every example in the manual runs, page by page, among the files of `likely demo .`."""
 
+import ast
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
+import matplotlib
 import pytest
+from matplotlib import pyplot
+
+from tests.commands import run_likely
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -16,18 +23,11 @@ _BLOCK = re.compile(r"^( *)```(python|sh)\n(.*?)^\1```$", re.MULTILINE | re.DOTA
 _COMMAND = re.compile(r"(^|[|;&] *)likely ")
 _ENDLESS = re.compile(r"likely serve|tail -[fF]")
 
-# Python blocks share their names, and commands run between them in the page's order.
-_RUNNER = """
-import ast, subprocess, sys
-names = {"__name__": "__main__"}
-for language, line, code in ast.literal_eval(sys.stdin.read()):
-    if language == "python":
-        exec(compile("\\n" * line + code, sys.argv[1], "exec"), names)
-        continue
-    status = subprocess.run(["bash", "-o", "pipefail", "-c", code], stdin=subprocess.DEVNULL)
-    if status.returncode > ("--fail-on-alarm" in code) or status.returncode < 0:
-        sys.exit(f"{sys.argv[1]}, block at line {line}: exit {status.returncode} from {code}")
-"""
+_SHELL_SYNTAX = re.compile(r"[|;&<>$*`]")
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_GIVES_ROWS = re.compile(
+    r"likely (anomaly (score|scan|apart|watch)|recommend (top|similar|predict)) (?!.*(-o |>))"
+)
 
 
 class Example(NamedTuple):
@@ -48,28 +48,76 @@ def examples(text):
                 yield Example("sh", line, command)
 
 
+def _print_rows(*values, **options):
+    """Stands for `print` in an example, which must have something to show."""
+    for value in values:
+        assert not (hasattr(value, "shape") and 0 in value.shape), "the example gives no rows"
+        str(value)
+
+
+def _run_block(code, page, names):
+    for statement in ast.parse(code, page).body:
+        if isinstance(statement, ast.Expr):
+            _print_rows(eval(compile(ast.Expression(statement.value), page, "eval"), names))
+        else:
+            exec(compile(ast.Module([statement], []), page, "exec"), names)
+
+
+def _run_command(command, folder):
+    if _SHELL_SYNTAX.search(_QUOTED.sub("", command)) or not command.startswith("likely "):
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        done = subprocess.run(
+            ["bash", "-o", "pipefail", "-c", command],
+            cwd=folder,
+            env=os.environ | {"PATH": path},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+    else:
+        done = run_likely(shlex.split(command, comments=True)[1:], folder)
+    allowed = (0, 1) if "--fail-on-alarm" in command else (0,)
+    assert done.returncode in allowed, f"{command}\n{done.stderr[-3000:]}"
+    if _GIVES_ROWS.search(command):
+        header_lines = 0 if "--format json" in command else 1
+        assert len(done.stdout.splitlines()) > header_lines, f"no rows from {command}"
+
+
 def run(text, name, folder):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    return subprocess.run(
-        [sys.executable, "-c", _RUNNER, name],
-        input=repr([tuple(example) for example in examples(text)]),
-        cwd=folder,
-        env=os.environ | {"PATH": path, "MPLBACKEND": "Agg"},
-        capture_output=True,
-        text=True,
-    )
+    """Python blocks share their names, and commands run between them in the page's order."""
+    names = {"__name__": "__main__", "print": _print_rows}
+    matplotlib.use("Agg")
+    try:
+        with chdir(folder):
+            for language, line, code in examples(text):
+                if language == "python":
+                    _run_block("\n" * line + code, name, names)
+                else:
+                    _run_command(code, folder)
+    finally:
+        pyplot.close("all")
 
 
+@pytest.mark.filterwarnings("ignore::likely.LikelyWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, demo, tmp_path):
-    folder = shutil.copytree(demo, tmp_path / "page")
-    done = run(page.read_text(encoding="utf-8"), str(page), folder)
-    assert done.returncode == 0, done.stderr[-3000:]
+    run(page.read_text(encoding="utf-8"), str(page), shutil.copytree(demo, tmp_path / "page"))
 
 
-@pytest.mark.parametrize("block", ["```python\n1 / 0\n```", "```sh\nlikely nothing | cat\n```"])
-def test_a_broken_example_is_noticed(block, tmp_path):
-    assert run(block, "page.md", tmp_path).returncode != 0
+@pytest.mark.parametrize(
+    "block",
+    [
+        "python\n1 / 0",
+        "python\nimport polars\nprint(polars.DataFrame())",
+        "python\nimport polars\npolars.DataFrame()",
+        "sh\nlikely nothing",
+        "sh\nlikely nothing | cat",
+        "sh\nlikely recommend top shop.likely --user 007 --where 'price < 0'",
+    ],
+)
+def test_an_example_that_fails_or_gives_no_rows_is_noticed(block, demo):
+    with pytest.raises((AssertionError, ZeroDivisionError)):
+        run(f"```{block}\n```", "page.md", demo)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -132,11 +132,11 @@ def test_unsafe_or_unclear_settings_are_refused(host, token, paths, cause):
         Settings(paths, host, token, [])
 
 
-def test_a_port_in_use_and_a_bad_model_get_a_message(parts, demo, likely_command):
+def test_a_port_in_use_and_a_bad_model_get_a_message(parts, demo, likely_process):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        done = likely_command("serve", parts, "--port", taken.getsockname()[1])
+        done = likely_process("serve", parts, "--port", taken.getsockname()[1])
     assert done.returncode == 2 and "in use" in done.stderr
-    done = likely_command("serve", demo / "parts.csv", "--port", 0)
+    done = likely_process("serve", demo / "parts.csv", "--port", 0)
     assert done.returncode == 2 and "not a likely model" in done.stderr
 
 

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
@@ -60,27 +61,33 @@ def _say_warnings() -> None:
     warnings.showwarning = show
 
 
-def main() -> None:
-    """Exit with 0; 1 for alarms under --fail-on-alarm; 2 for bad input."""
+def run(arguments: Sequence[str]) -> int:
+    """Do what the arguments say, and give the exit status."""
     spell_options_as_flags()
     _say_warnings()
+    try:
+        app(arguments, prog_name="likely")
+    except SystemExit as stop:
+        # Typer's 1 for a closed pipe would mean an alarm.
+        return 0 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+    except LikelyError as error:
+        say(str(error))
+    except MemoryError:
+        say("Out of memory. Free some, or give a smaller table.")
+    except OSError as error:
+        say(f"Cannot go on: {error.strerror or error}. Check free space and permissions.")
+    return 2
+
+
+def main() -> None:
     # Collecting garbage while Numba loads, and again at exit, takes a fifth of a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     # Unwind as for Ctrl-C, so that no draft of an output is left behind.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    status = run(sys.argv[1:])
     try:
-        app(prog_name="likely")
-    except SystemExit as stop:
-        if isinstance(stop.__context__, BrokenPipeError):  # Typer's 1 would mean an alarm
-            os._exit(0)
-        raise
-    except LikelyError as error:
-        say(str(error))
-        sys.exit(2)
-    except MemoryError:
-        say("Out of memory. Free some, or give a smaller table.")
-        sys.exit(2)
-    except OSError as error:
-        say(f"Cannot go on: {error.strerror or error}. Check free space and permissions.")
-        os._exit(2)  # a usual exit would try to flush the failed output again
+        sys.stdout.flush()
+    except OSError:
+        os._exit(status)  # a usual exit would try to flush the failed output again
+    sys.exit(status)
