@@ -11,7 +11,7 @@ import pytest
 
 import likely
 from likely import AnomalyDetector, LikelyError, Recommender
-from likely._report.findings import findings_in
+from likely.anomaly.inspection import findings_in
 from likely.data.batches import batches
 
 pytestmark = pytest.mark.filterwarnings("ignore::likely.LikelyWarning")
@@ -71,14 +71,13 @@ def test_a_file_in_batches_gives_the_findings_of_the_whole(tmp_path, small_batch
     detector, table = AnomalyDetector().fit(parts(0), "result"), parts(1, 30_000)
     table.write_csv(tmp_path / "parts.csv")
     whole, pieced = (
-        findings_in(detector._fitted, source, None, detector._settings())
-        for source in (table, tmp_path / "parts.csv")
+        findings_in(detector, source, None) for source in (table, tmp_path / "parts.csv")
     )
     assert pieced.evaluation == whole.evaluation == detector.evaluate(table, "result")
     assert [row.reason for row in pieced.worst] == [row.reason for row in whole.worst]
     assert pieced.worst[0].name == f"line {detector.anomaly_score(table).argmax() + 2}"
-    assert np.array_equal(pieced.survey.normal.keys, whole.survey.normal.keys)
-    assert len(pieced.survey.normal.keys) <= 10_000
+    assert np.array_equal(pieced._survey.normal.keys, whole._survey.normal.keys)
+    assert len(pieced._survey.normal.keys) <= 10_000
 
 
 def test_an_incident_that_spans_batches_counts_once(tmp_path, small_batches):
@@ -87,8 +86,8 @@ def test_an_incident_that_spans_batches_counts_once(tmp_path, small_batches):
     detector = AnomalyDetector(by="host", time="t", false_alarms=1e-7).fit(table)
     faulty = (pl.col("host") == "q") & pl.int_range(3000).is_between(500, 2000)
     table.with_columns(pl.col("b") + 30 * faulty).write_csv(path := tmp_path / "today.csv")
-    found = findings_in(detector._fitted, path, None, detector._settings())
-    assert found.incidents.equals(detector.incidents(path))
+    found = findings_in(detector, path, None)
+    assert found.incidents.drop("column").equals(detector.incidents(path))
     assert found.incidents["rows"].to_list() == [750]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from likely._atomic import replacing
-from likely.anomaly.detector import AnomalyDetector
+from likely.anomaly.inspection import AnomalyDetector
 from likely.errors import LikelyError
 from likely.recommend.recommender import Recommender
 

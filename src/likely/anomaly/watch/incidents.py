@@ -90,7 +90,9 @@ def find_runs(model: AnomalyModel, scored: Scored) -> Runs:
     return Runs(order[places], incident, np.maximum(own, rarity[places]))
 
 
-def _shift_reasons(model: AnomalyModel, scored: Scored, runs: Runs, which: Flags) -> Texts:
+def _shift_reasons(
+    model: AnomalyModel, scored: Scored, runs: Runs, which: Flags
+) -> tuple[Texts, Texts]:
     """Name the column whose mean is farthest out, given the others."""
     count, standard = len(which), scored.residuals.standard[runs.rows]
     sizes = np.bincount(runs.incident, minlength=count)[:, None]
@@ -111,9 +113,10 @@ def _shift_reasons(model: AnomalyModel, scored: Scored, runs: Runs, which: Flags
     decimals = decimals_for(np.abs(actual - usual) / 2)
     side = np.where(actual > usual, texts(" stayed high: "), texts(" stayed low: "))
     names = texts(model.schema.measurements)[columns]
-    return join(
+    reasons = join(
         names, side, written(actual, decimals), " on average, expected ", written(usual, decimals)
-    )[which]
+    )
+    return names[which], reasons[which]
 
 
 def _stamps(model: AnomalyModel, table: Table, name: str, rows: Ints) -> pl.Series:
@@ -126,12 +129,13 @@ def _stamps(model: AnomalyModel, table: Table, name: str, rows: Ints) -> pl.Seri
 
 
 def incident_lines(model: AnomalyModel, table: Table, n_jobs: int | None) -> pl.DataFrame:
-    return incidents_in(model, table, *scored_table(model, table, n_jobs), n_jobs)
+    return incidents_in(model, table, *scored_table(model, table, n_jobs), n_jobs).drop("column")
 
 
 def incidents_in(
     model: AnomalyModel, table: Table, scored: Scored, values: Floats, n_jobs: int | None
 ) -> pl.DataFrame:
+    """With `column`, the first that each reason names."""
     runs = find_runs(model, scored)
     sizes = np.bincount(runs.incident)
     lasts, firsts = np.cumsum(sizes) - 1, np.cumsum(sizes) - sizes
@@ -143,10 +147,12 @@ def incidents_in(
     sudden = 4 * np.bincount(runs.incident, scored.flags[runs.rows], len(sizes)) > np.minimum(
         sizes, 20
     )
-    reasons = np.empty(len(sizes), TEXT)
-    reasons[sudden] = explanation(model, scored, values, worst[sudden], n_jobs).by_row()[1]
+    columns, reasons = np.empty(len(sizes), TEXT), np.empty(len(sizes), TEXT)
+    columns[sudden], reasons[sudden] = explanation(
+        model, scored, values, worst[sudden], n_jobs
+    ).by_row()
     if not sudden.all():
-        reasons[~sudden] = _shift_reasons(model, scored, runs, ~sudden)
+        columns[~sudden], reasons[~sudden] = _shift_reasons(model, scored, runs, ~sudden)
     groups = scored.observations.groups
     names = [None] * len(sizes) if groups is None else group_names(groups.gather(worst)).tolist()
     lines = [
@@ -156,5 +162,6 @@ def incidents_in(
         pl.Series("rows", sizes, pl.Int64),
         pl.Series("peak", peaks),
         pl.Series("reason", reasons.tolist(), pl.String),
+        pl.Series("column", columns.tolist(), pl.String),
     ]
     return pl.DataFrame(lines).sort("start", "group", maintain_order=True)

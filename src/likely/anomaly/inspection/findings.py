@@ -10,19 +10,24 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
+from likely.anomaly.detector import AnomalyDetector
+from likely.anomaly.explain.drift import drift_notice
 from likely.anomaly.explain.reasons import explanation, group_names
 from likely.anomaly.explain.totals import Totals
+from likely.anomaly.inspection.overview import Inspection
+from likely.anomaly.inspection.series import Series, group_rows, series_of
+from likely.anomaly.inspection.subjects import fitted
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
 from likely.anomaly.stats.metrics import evaluation
-from likely.anomaly.survey import Part, Survey, scored_parts
+from likely.anomaly.survey import Part, Survey, as_modelled, scored_parts
 from likely.anomaly.watch.incidents import incidents_in
 from likely.data.table import Table
-from likely.plot.series import Series, column_named_in, group_rows, series_of
 
 MOST_LINES, MOST_TIMELINES = 15, 4
 _ROWS_FOR_REASONS = 300
 _ROWS_ROUND_AN_INCIDENT = 100
+_TOO_MANY_FOR_FAULTS = 0.1  # of the rows: more flags than this speak of drift
 
 
 class Row(NamedTuple):
@@ -79,8 +84,8 @@ def _worst_rows(
 
 def _timeline(model: AnomalyModel, part: Part, lines: pl.DataFrame, line: dict[str, Any]) -> Series:
     """The incident with the rows round it, and any other incident of the group among those."""
-    rows, column = group_rows(part, line["group"]), column_named_in(model, line["reason"])
-    assert part.scored.observations.times is not None and column is not None
+    rows, column = group_rows(part, line["group"]), model.schema.measurements.index(line["column"])
+    assert part.scored.observations.times is not None
     instants = part.scored.observations.times[rows, 0]
     own = lines.filter(lines["group"].eq_missing(line["group"]))
     starts, ends = (own[name].dt.epoch("us").to_numpy() / 1e6 for name in ("start", "end"))
@@ -92,19 +97,19 @@ def _timeline(model: AnomalyModel, part: Part, lines: pl.DataFrame, line: dict[s
     return series_of(model, part, rows[near], column, marked[near])
 
 
-def _varied(model: AnomalyModel, lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _varied(lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The worst, but first the worst for each column, since those show different faults."""
     lines = sorted(lines, key=lambda line: -line["peak"])
-    firsts = {column_named_in(model, line["reason"]): line for line in reversed(lines)}
+    firsts = {line["column"]: line for line in reversed(lines)}
     chosen = sorted(lines, key=lambda line: line not in firsts.values())[:MOST_TIMELINES]
     return [line for line in lines if line in chosen]
 
 
 def _timelines(model: AnomalyModel, part: Part, lines: pl.DataFrame) -> list[Timeline]:
     worst = lines.drop_nulls(["start", "end"]).top_k(MOST_LINES, by="peak").to_dicts()
-    worst = [line for line in worst if column_named_in(model, line["reason"]) is not None]
+    worst = [line for line in worst if line["column"] in model.schema.measurements]
     timed = lines.drop_nulls(["start", "end"])
-    return [Timeline(line, _timeline(model, part, timed, line)) for line in _varied(model, worst)]
+    return [Timeline(line, _timeline(model, part, timed, line)) for line in _varied(worst)]
 
 
 def _calm_timeline(model: AnomalyModel, part: Part) -> list[Timeline]:
@@ -125,7 +130,7 @@ def _joined(earlier: pl.DataFrame, later: pl.DataFrame, step: float) -> pl.DataF
     goes_on = (pl.col("later") != pl.col("later_before")) & (gap <= 3.5 * step)
     goes_on &= pl.col("group").eq_missing(pl.col("group_before"))
     runs = both.sort("group", "start").with_columns(before)
-    worst = pl.col("reason").get(pl.col("peak").arg_max())
+    worst = pl.col("reason", "column").get(pl.col("peak").arg_max())
     number = (~goes_on.fill_null(False)).cum_sum().alias("run")
     ends = pl.first("group"), pl.min("start"), pl.max("end"), pl.sum("rows"), pl.max("peak")
     return runs.group_by(number, maintain_order=True).agg(*ends, worst).drop("run")
@@ -133,7 +138,9 @@ def _joined(earlier: pl.DataFrame, later: pl.DataFrame, step: float) -> pl.DataF
 
 @dataclass
 class Findings(Totals):
-    survey: Survey
+    _model: AnomalyModel
+    _settings: Settings
+    _survey: Survey
     name: str | None  # of the file, without its folder, since the page gets passed on
     worst: list[Row] = field(default_factory=list)
     reasons_are_exact: bool = True
@@ -142,7 +149,8 @@ class Findings(Totals):
     notes: dict[str, None] = field(default_factory=dict)
     _judged: list[tuple[Floats, Flags, Flags]] = field(default_factory=list)
 
-    def add(self, model: AnomalyModel, part: Part, n_jobs: int | None) -> None:
+    def add(self, part: Part) -> None:
+        model, n_jobs = self._model, self._settings.n_jobs
         self.count(scored := part.scored)
         self._count_reasons(model, part, n_jobs)
         if model.schema.clock and part.table.height:
@@ -166,7 +174,7 @@ class Findings(Totals):
     def _add_incidents(self, model: AnomalyModel, part: Part, n_jobs: int | None) -> None:
         lines = incidents_in(model, part.table, part.scored, part.values, n_jobs)
         drawn = [t for t in self.timelines if "peak" in t.incident] + _timelines(model, part, lines)
-        chosen = _varied(model, [timeline.incident for timeline in drawn])
+        chosen = _varied([timeline.incident for timeline in drawn])
         drawn = sorted(
             (t for t in drawn if t.incident in chosen), key=lambda t: -t.incident["peak"]
         )
@@ -184,17 +192,59 @@ class Findings(Totals):
         scores, flags, labels = map(np.concatenate, zip(*self._judged, strict=True))
         return evaluation(scores, flags, labels)
 
+    @property
+    def inspection(self) -> Inspection:
+        return Inspection(self._model, self._settings, self._survey)
 
-def findings_in(model: AnomalyModel, source: Any, y: Any, settings: Settings) -> Findings:
+    @property
+    def held_out_evaluation(self) -> dict[str, Any] | None:
+        """From the fit, on rows that took no part in its choices."""
+        return self._model.info.evaluation
+
+    @property
+    def is_seen(self) -> bool:
+        """Whether the model has learned from this table, or was tuned on it."""
+        own, kept = self.evaluation, self.held_out_evaluation
+        was_tuned_on = bool(own and kept and _class_sizes(own) == _class_sizes(kept))
+        model = self._model
+        return model.kind != "scan" and (was_tuned_on or _has_learned_from(model, self._survey))
+
+    @property
+    def drift(self) -> str:
+        """A notice, where far too many rows are flagged and no label explains that."""
+        is_explained = self._survey.anomalies or self._model.kind == "scan"
+        if is_explained or self.flagged <= _TOO_MANY_FOR_FAULTS * self.rows:
+            return ""
+        return drift_notice(self._model, self.reasons, self.flagged, self.rows)
+
+
+def _class_sizes(found: dict[str, Any]) -> tuple[int, int]:
+    anomalies = found["true_positives"] + found["false_negatives"]
+    return anomalies, found["true_negatives"] + found["false_positives"]
+
+
+def _has_learned_from(model: AnomalyModel, survey: Survey) -> bool:
+    """Whether the table's rows turn up in the model's own sample as often as the history's do."""
+    own, kept = as_modelled(model.schema, survey.normal.observations), model.memory.observations
+    if not own.numbers.size:
+        return survey.normal.total == model.info.rows
+    keys, known = (
+        np.nan_to_num(rows.numbers[:, :20]).cumsum(axis=1)[:, -1] for rows in (own, kept)
+    )
+    return bool(np.isin(keys, known).mean() > 0.5 * min(model.memory.rate, 1))
+
+
+def findings_in(detector: AnomalyDetector, source: Any, y: Any) -> Findings:
+    model, settings = fitted(detector)
     found = None
     for part in scored_parts(model, source, y, settings):
         if found is None:
             name = source if isinstance(source, str | Path) else part.table.name
             is_file = part.table.name != Table.name
-            found = Findings(Survey.of(part), Path(name).name if is_file else None)
+            found = Findings(model, settings, Survey.of(part), Path(name).name if is_file else None)
         else:
-            found.survey = found.survey.merged(Survey.of(part))
-        found.add(model, part, settings.n_jobs)
+            found._survey = found._survey.merged(Survey.of(part))
+        found.add(part)
     assert found is not None
-    found.survey.checked()
+    found._survey.checked()
     return found

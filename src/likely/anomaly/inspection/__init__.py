@@ -1,0 +1,34 @@
+"""All that pictures and the report may know of a detector, as plain arrays and words.
+
+    inspect(detector, table, y)        an `Inspection`: each column's `Marginal`, the `ScoreCounts`,
+                                       a `Plane` of two columns, advice and the summary
+    findings_in(detector, table, y)    `Findings`: the counts, the worst rows and incidents, and an
+                                       `Inspection`, from one pass
+    timeline_of(detector, table, ...)  a `Series`: one measurement of one group through time
+
+`plot` and `_report` import nothing else of `likely.anomaly`, so the model can change under them.
+"""
+
+from likely.anomaly.detector import AnomalyDetector
+from likely.anomaly.inspection.findings import Findings, findings_in
+from likely.anomaly.inspection.marginals import Marginal
+from likely.anomaly.inspection.overview import Inspection, inspect
+from likely.anomaly.inspection.planes import Field, Plane
+from likely.anomaly.inspection.score_counts import ScoreCounts
+from likely.anomaly.inspection.series import Series, timeline_of
+from likely.anomaly.settings import TEXTBOOK
+
+__all__ = [
+    "TEXTBOOK",
+    "AnomalyDetector",
+    "Field",
+    "Findings",
+    "Inspection",
+    "Marginal",
+    "Plane",
+    "ScoreCounts",
+    "Series",
+    "findings_in",
+    "inspect",
+    "timeline_of",
+]
