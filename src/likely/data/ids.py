@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Ints
-from likely._forks import polars_threads_lost
 from likely._model.records import record, require
 from likely.data.cells.categories import as_text
+from likely.data.cells.short_path import is_few
 from likely.data.frames.sources import series_of
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError
 
-_FEW = 64
+_DICT_ADVANTAGE = 20  # a dict that is built already beats a join for a twentieth of its ids
 
 
 def plain_ids(cells: pl.Series) -> pl.Series:
@@ -111,8 +111,8 @@ class Ids:
 
     def find(self, cells: pl.Series) -> Ints:
         """The number of each id, or -1."""
-        few = max(_FEW, len(self) // 20 if "_first" in vars(self) else 0)
-        if len(cells) <= few or polars_threads_lost():
+        has_dict = "_first" in vars(self)
+        if is_few(len(cells)) or (has_dict and len(cells) * _DICT_ADVANTAGE <= len(self)):
             return np.array([*map(self.number_of, as_text(cells).to_list())], np.int32)
         known = self.values
         if cells.dtype != known.dtype or cells.dtype.is_float():

@@ -11,22 +11,22 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Floats, Ints
-from likely._forks import polars_threads_lost
 from likely._kernels.jit import read_only
 from likely._kernels.levels import borrowed_norms
 from likely._model.records import record, require, require_array
 from likely.anomaly.columns.schema import KEY_SEPARATOR
 from likely.anomaly.stats.group_moments import GroupMoments, padded, sums_by
+from likely.data.cells.short_path import is_few
 from likely.data.ids import Ids
 
 WHOLE = 0  # the family of every group that has no other
-_MOST_FAMILIES, _FEW = 50, 64
+_MOST_FAMILIES = 50
 _TAIL = rf"\d[^{KEY_SEPARATOR}]*"
 _NO_FAMILIES = Ids(pl.Series([], dtype=pl.String), 0)
 
 
 def _stems(names: pl.Series) -> pl.Series:
-    if len(names) > _FEW and not polars_threads_lost():
+    if not is_few(len(names)):
         return names.str.to_lowercase().str.replace_all(_TAIL, "")
     stems = [name and re.sub(_TAIL, "", name.lower()) for name in names.to_list()]
     return pl.Series(stems, dtype=pl.String)

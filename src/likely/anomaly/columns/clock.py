@@ -11,6 +11,8 @@ from likely.anomaly.settings import DAY, HOUR
 from likely.data.table import Table
 from likely.errors import LikelyError, option
 
+_LONGEST_GAP = 10  # in usual steps; in a longer one, nothing was being measured
+
 
 def _seconds(times: pl.Series) -> Floats:
     return times.cast(pl.Int64).to_numpy() / 1e6
@@ -63,4 +65,4 @@ def rows_per_second(instants: Floats) -> float:
     if not len(steps):
         return np.nan
     usual = float(np.median(steps))
-    return len(instants) / (np.minimum(steps, max(DAY, 10 * usual)).sum() + usual)
+    return len(instants) / (np.minimum(steps, max(DAY, _LONGEST_GAP * usual)).sum() + usual)

@@ -10,7 +10,7 @@ import polars as pl
 
 from likely._arrays import Floats
 from likely.anomaly.columns.clock import find_clock
-from likely.anomaly.columns.schema import Feature, Schema, ignore_remedy
+from likely.anomaly.columns.schema import Feature, Role, Schema, ignore_remedy, role_in_words
 from likely.anomaly.columns.transforms import (
     Transform,
     parse_transform,
@@ -24,9 +24,14 @@ from likely.errors import LikelyError, counted, listed, option
 MOST_COLUMNS = 10_000
 MOST_LEVELS = 10_000
 _ROWS_FOR_A_GLANCE = 5000
+_FEW_LEVELS = 10  # are categories even in a table too short for each to repeat
+_EPOCH_SECONDS = (6e8, 5e9)  # 1989 to 2128
+_COUNTER_GAPS = 1.5  # a row counter spans at most this many times its rows
+_ROWS_TO_SEE_COUNTING, _ROWS_TO_SEE_DISTINCT = 30, 10  # fewer may be so by chance
+_OFTEN_INFINITE_CELLS, _OFTEN_INFINITE_SHARE = 3, 0.01  # past both, infinity is no fault
 
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|udi|uuid|serial|zip|zipcode|postcode|sku)([\W_](no|nr|number))?$)"
+    r"(?i:(^|[\W_])(id|uid|uuid|serial|zip|zipcode|postcode|sku)([\W_](no|nr|number))?$)"
     r"|[a-z]I[dD]$"
 )
 _COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(index|key|no|nr|number|row|seq|code)$|^unnamed|^#?$")
@@ -37,33 +42,35 @@ def natural_order(name: str) -> list[Any]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
-def _text_role(cells: pl.Series) -> str:
+def _text_role(cells: pl.Series) -> Role:
     cells = cells.drop_nulls()
     distinct = cells.n_unique()
     if not len(cells):
         return "empty"
-    if distinct <= min(MOST_LEVELS, len(cells) / 2) or distinct <= min(10, len(cells) - 2):
+    if distinct <= min(MOST_LEVELS, len(cells) / 2) or distinct <= min(_FEW_LEVELS, len(cells) - 2):
         return "category"
     return (
-        "free text"
+        "free_text"
         if cells.head(200).str.contains(" .* ").sum() > min(len(cells), 200) / 2
         else "id"
     )
 
 
-def _whole_number_role(name: str, values: Floats, share: float) -> str:
+def _whole_number_role(name: str, values: Floats, share: float) -> Role:
     values = values[np.isfinite(values)]
     if not len(values) or (values != np.rint(values)).any():
         return "measurement"
     low, high = values.min(), values.max()
     if _TIME_NAME.search(name) and any(
-        6e8 * u < low and high < 5e9 * u for u in (1, 1e3, 1e6, 1e9)
+        _EPOCH_SECONDS[0] * u < low and high < _EPOCH_SECONDS[1] * u for u in (1, 1e3, 1e6, 1e9)
     ):
         return "date"
     if _ID_NAME.search(name):
         return _text_role(pl.Series(values).cast(pl.String))
-    counts_up = high - low < 1.5 * len(values) / share and len(values) >= 30
-    if (counts_up or _COUNTER_NAME.search(name)) and len(np.unique(values)) == len(values) >= 10:
+    rows = len(values)
+    counts_up = high - low < _COUNTER_GAPS * rows / share and rows >= _ROWS_TO_SEE_COUNTING
+    is_counter = (counts_up or _COUNTER_NAME.search(name)) and rows >= _ROWS_TO_SEE_DISTINCT
+    if is_counter and len(np.unique(values)) == rows:
         return "id"
     return "measurement"
 
@@ -73,8 +80,13 @@ def _some_rows(table: Table) -> Table:
     return table.take(slice(None, None, step)) if step > 1 else table
 
 
-def _roles(table: Table, columns: list[str], share: float) -> dict[str, str]:
-    by_kind = {"number": "measurement", "boolean": "measurement", "time": "date", "empty": "empty"}
+def _roles(table: Table, columns: list[str], share: float) -> dict[str, Role]:
+    by_kind: dict[str, Role] = {
+        "number": "measurement",
+        "boolean": "measurement",
+        "time": "date",
+        "empty": "empty",
+    }
     roles = {
         column: by_kind.get(kind) or _text_role(table.labels(column))
         for column, kind in table.kinds(columns).items()
@@ -127,7 +139,9 @@ def _with_transforms(schema: Schema, table: Table, asked: Mapping[str, object] |
                 f"Use {transform_option(name, shifted)}."
             )
         transforms[name] = transform
-    often = np.isinf(values).sum(axis=0) > max(3, 0.01 * len(values))
+    often = np.isinf(values).sum(axis=0) > max(
+        _OFTEN_INFINITE_CELLS, _OFTEN_INFINITE_SHARE * len(values)
+    )
     often_infinite = [names[j] for j in np.flatnonzero(often)]
     return dataclasses.replace(schema, transforms=transforms, often_infinite=often_infinite)
 
@@ -156,9 +170,9 @@ def infer_schema(
     while (empty := [c for c in roles if roles[c] == "empty"]) and (later := next(tables, None)):
         roles |= _roles(later, [column for column in empty if later.find(column)], share)
     if settings.is_textbook:
-        roles |= {c: "category: not for a Gaussian" for c in roles if roles[c] == "category"}
+        roles |= {c: "unused_category" for c in roles if roles[c] == "category"}
 
-    def taken_for(role: str) -> list[str]:
+    def taken_for(role: Role) -> list[str]:
         found = [column for column in roles if roles[column] == role]
         # By name, so that the order of the columns cannot change the model.
         return found if settings.is_textbook else sorted(found, key=natural_order)
@@ -174,11 +188,11 @@ def infer_schema(
         categories=taken_for("category"),
         by=by,
         clock=find_clock(table, time, settings.time_zone) if time else None,
-        carried=carried | dict.fromkeys(ignored, "ignored") | dict.fromkeys(labels, "the label"),
+        carried=carried | dict.fromkeys(ignored, "ignored") | dict.fromkeys(labels, "label"),
         spellings={},
     )
     if not (schema.measurements or schema.categories):
-        taken = listed(f"{column} ({role})" for column, role in schema.carried.items())
+        taken = listed(role_in_words(column, role) for column, role in schema.carried.items())
         raise LikelyError(
             f"There is no column to learn from{f', only {taken}' if taken else ''}. Give a table "
             f"with measurements, or check {option('ignore')} and the file's separator."

@@ -12,6 +12,9 @@ from likely.data.ids import Ids
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError, listed, option
 
+# So many lines may have been sent twice. More repeats mean that a key column is missing.
+_RESENT_SHARE, _RESENT_LINES = 0.01, 10
+
 
 def find_long_columns(table: Table, metric: str, others: Sequence[str]) -> tuple[str, str]:
     """The columns with each line's metric and its value. `others` have a use already."""
@@ -49,7 +52,7 @@ def widened(
     )
     cells[row[lines], column[lines]] = values[lines]
     clashes = lines[np.abs(cells[row[lines], column[lines]] - values[lines]) > 0]
-    if len(clashes) > 0.01 * len(lines) + 10:
+    if len(clashes) > _RESENT_SHARE * len(lines) + _RESENT_LINES:
         spare = [c for c in table.columns if c not in (name, value, *keys)]
         raise LikelyError(
             f"{table.place(clashes[0])}: {metrics.values[int(column[clashes[0]])]} has several "

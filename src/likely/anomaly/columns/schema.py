@@ -1,12 +1,13 @@
-"""Which column is what, and how a table becomes readings."""
+"""Which column is what, and how a table becomes observations."""
 
 from functools import cached_property
+from typing import Literal, get_args
 
 import numpy as np
 import polars as pl
 
 from likely._arrays import Floats
-from likely._model.records import record
+from likely._model.records import record, require
 from likely.anomaly.columns.clock import Clock
 from likely.anomaly.columns.observations import Observations
 from likely.anomaly.columns.transforms import Transform
@@ -14,6 +15,20 @@ from likely.data.table import Remedy, Table
 from likely.errors import LikelyError, counted, listed, option
 
 KEY_SEPARATOR = "\x1f"  # between the parts of a group's key; no cell holds it
+
+Role = Literal[
+    "measurement", "category", "id", "free_text", "date", "empty", "ignored", "label",
+    "unused_category",
+]  # fmt: skip
+_ROLES_IN_WORDS = {
+    "free_text": "free text",
+    "label": "the label",
+    "unused_category": "category: not for a Gaussian",
+}
+
+
+def role_in_words(column: str, role: Role) -> str:
+    return f"{column} ({_ROLES_IN_WORDS.get(role, role)})"
 
 
 def ignore_remedy(column: str) -> str:
@@ -59,9 +74,12 @@ class Schema:
     categories: list[str]
     by: list[str]
     clock: Clock | None
-    carried: dict[str, str]  # what each column that is not modelled was taken for
+    carried: dict[str, Role]  # what each column that is not modelled was taken for
     spellings: dict[str, str]
     metric: tuple[str, str] | None = None  # a long table's columns for the name and the value
+
+    def check(self) -> None:
+        require(set(self.carried.values()) <= set(get_args(Role)), "a column's role")
 
     @cached_property
     def measurements(self) -> list[str]:

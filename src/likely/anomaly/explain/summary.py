@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from likely.anomaly.columns.schema import role_in_words
 from likely.anomaly.density.ensemble import GAUSSIAN, MEMBERS, THREE_MIXTURES
 from likely.anomaly.explain.reasons import decimals_for, written
 from likely.anomaly.model import AnomalyModel, Regime
@@ -54,7 +55,7 @@ def _columns(model: AnomalyModel) -> Iterator[str]:
     if schema.categories:
         sizes = (counted(len(category.levels), "level") for category in model.baseline.categories)
         yield f"Categories: {listed(map('{} ({})'.format, schema.categories, sizes))}."
-    carried = [f"{column} ({role})" for column, role in schema.carried.items() if role != "empty"]
+    carried = [role_in_words(c, role) for c, role in schema.carried.items() if role != "empty"]
     if carried:
         yield f"Carried along, not modelled: {listed(carried, 12)}."
     if not schema.clock and (dates := [c for c, role in schema.carried.items() if role == "date"]):

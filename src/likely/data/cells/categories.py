@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from likely._forks import polars_threads_lost
 from likely.data.cells.numbers import NO_LABEL
+from likely.data.cells.short_path import is_few
 
 MAX_SPELLINGS = 1000  # a column with more categories holds ids or titles, which are not merged
 
@@ -86,7 +86,7 @@ def _by_frequency(cells: pl.Series, few: Sequence[str | None] | None) -> tuple[l
 def as_labels(cells: pl.Series, known: str, na_is_a_place: bool) -> Labels:
     """Trimmed, null for a blank, and each category in its `known` or its commonest spelling."""
     cells = as_text(cells)
-    few = cells.to_list() if len(cells) <= 200 or polars_threads_lost() else None
+    few = cells.to_list() if is_few(len(cells)) else None
     distinct, complete = _by_frequency(cells, few)
     if known and not complete:  # a row's label must not depend on the rows beside it
         distinct = cells.drop_nulls().unique().sort().to_list()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from likely._forks import polars_threads_lost
+from likely.data.cells.short_path import is_few
 from likely.data.options import CellError, reading_option
 
 # In lower case. A category may well be called "none"; a number cannot be.
@@ -167,7 +167,7 @@ def parse_numbers(
 def cast_to_floats(columns: Sequence[pl.Series]) -> list[pl.Series | None]:
     """Each column as Float64; None for one that needs `parse_numbers`."""
     texts = {str(i): cells for i, cells in enumerate(columns) if cells.dtype == pl.String}
-    if len(texts) > 1 and len(columns[0]) > 1000 and not polars_threads_lost():
+    if len(texts) > 1 and not is_few(len(columns[0])):
         texts = pl.DataFrame(texts).cast(pl.Float64, strict=False).to_dict()  # on every core
     found: list[pl.Series | None] = []
     for index, cells in enumerate(columns):

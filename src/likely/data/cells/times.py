@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from likely._forks import polars_threads_lost, require_polars_threads
+from likely._forks import require_polars_threads
 from likely.data.cells.categories import as_text
 from likely.data.cells.numbers import without_blanks
+from likely.data.cells.short_path import is_few
 from likely.data.options import CellError, reading_option
 
 Elsewhere = Callable[[], bool | None]
@@ -42,7 +43,6 @@ _ISO = re.compile(
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII
 )
 _1970, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
-_FEW_ROWS = 100
 
 
 class Times(NamedTuple):
@@ -212,7 +212,7 @@ def _from_few(cells: pl.Series) -> Times | None:
 
 def parse_times(cells: pl.Series, given: bool | None, elsewhere: Elsewhere) -> Times:
     """Whether the day is first is `given`, else shown by the cells, else found `elsewhere`."""
-    if (len(cells) <= _FEW_ROWS or polars_threads_lost()) and (found := _from_few(cells)):
+    if is_few(len(cells)) and (found := _from_few(cells)):
         return found
     if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
         instants = cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(MICROSECONDS)

@@ -14,7 +14,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from likely._forks import polars_threads_lost
 from likely.data.names import kept_names
 from likely.data.options import check_width
 from likely.errors import LikelyError, listed
@@ -147,9 +146,9 @@ class PolarsSource(Source):
         return matrix
 
     def take(self, rows: Rows) -> Source:
-        if polars_threads_lost():  # a whole frame is gathered on those threads
-            return PolarsSource(pl.DataFrame([c.gather(rows) for c in self.frame]), self.kind)
-        return PolarsSource(self.frame[rows], self.kind)
+        places = pl.Series(rows, dtype=pl.get_index_type())
+        # Column by column, which needs none of Polars' threads and so works after a fork.
+        return PolarsSource(pl.DataFrame([cells.gather(places) for cells in self.frame]), self.kind)
 
 
 class ArraySource(Source):
@@ -294,8 +293,7 @@ def to_kind(frame: pl.DataFrame, kind: str) -> Any:
         return frame.to_arrow()
     if kind != "pandas" or not _installed("pandas"):
         return frame
-    if _installed("pyarrow") and not polars_threads_lost():
-        return frame.to_pandas()
     import pandas as pd
 
-    return pd.DataFrame({series.name: series.to_numpy() for series in frame})
+    convert = pl.Series.to_pandas if _installed("pyarrow") else pl.Series.to_numpy
+    return pd.DataFrame({cells.name: convert(cells) for cells in frame}, copy=False)
