@@ -110,16 +110,16 @@ def _log(x: np.float32) -> np.float32:
 
 
 @kernel
-def mix(distances: Floats, costs: Floats, tails: float, width: int, scratch: Floats) -> float:
-    """-log of the sum of exp(-cost - distance / 2), or of its Student t form if `tails` is set.
+def mix(distances: Floats, costs: Floats, dof: float, width: int, scratch: Floats) -> float:
+    """-log of the sum of exp(-cost - distance / 2), or of its Student t form if `dof` is set.
 
     Costs are not negative. `scratch` is float32, one cell for each component.
     """
     count = len(costs)
-    if count == 1 and not tails:
+    if count == 1 and not dof:
         return costs[0] + 0.5 * distances[0]
-    if tails:
-        power, scale = np.float32(0.5 * (tails + width)), np.float32(1 / tails)
+    if dof:
+        power, scale = np.float32(0.5 * (dof + width)), np.float32(1 / dof)
         for k in range(count):
             scratch[k] = costs[k] + power * _log(np.float32(1) + np.float32(distances[k]) * scale)
     else:
@@ -149,7 +149,7 @@ def score_rows(
     tiles: Floats,
     spans: Ints,
     costs: Floats,
-    tails: float,
+    dof: float,
     constant: float,
     out: Floats,
 ) -> int:
@@ -170,10 +170,10 @@ def score_rows(
                 distances[row, 0] = score
             if distances[row, 0] != distances[row, 0]:
                 score, blanks = np.nan, blanks + 1
-            elif len(costs) == 1 and not tails:
+            elif len(costs) == 1 and not dof:
                 score *= 0.5
             else:
-                score = mix(distances[row], costs, tails, width, scratch)
+                score = mix(distances[row], costs, dof, width, scratch)
             out[first + row] = score + constant
     return blanks
 

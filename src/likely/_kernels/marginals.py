@@ -41,7 +41,7 @@ def marginal_rows(
     tiles: Floats,
     spans: Ints,
     costs: Floats,
-    tails: float,
+    dof: float,
     scores: Floats,
     details: Floats,
 ) -> None:
@@ -104,7 +104,7 @@ def marginal_rows(
             found[0, k] += blanks
             for part in range(3 if last >= 0 else 0):
                 details[row, part, k] = found[part, k]
-        scores[row] = mix(found[0], costs, tails, width, scratch)
+        scores[row] = mix(found[0], costs, dof, width, scratch)
 
 
 @ordered_kernel

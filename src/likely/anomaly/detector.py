@@ -21,7 +21,6 @@ from likely.anomaly.inputs import history_parts, labelled_rows, new_parts, wide_
 from likely.anomaly.model import AnomalyModel, Scored
 from likely.anomaly.settings import Settings, settings_from
 from likely.anomaly.stats.metrics import evaluation
-from likely.anomaly.training.cross_fit import with_flagged_share, with_info
 from likely.anomaly.training.fit import NO_ANOMALIES, fit_model
 from likely.anomaly.training.leakage import giveaway_notes
 from likely.anomaly.training.threshold import costs_from, tuned_on
@@ -120,10 +119,8 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         require_polars_threads("fit a detector")
         settings, costs = self._settings(), costs_from(miss_cost, alarm_cost)
         parts, long_columns = history_parts(table, y, settings)
-        model = fit_model(parts, settings, y, costs)
-        schema = dataclasses.replace(model.schema, metric=long_columns)
-        self._state = dataclasses.replace(model, schema=schema)
-        _say(model.info.notes)
+        self._state = fit_model(parts, settings, y, costs, long_columns)
+        _say(self._state.info.notes)
         return self
 
     def tune(
@@ -134,15 +131,16 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         observations, labels, meaning = labelled_rows(model, table, y, self._settings())
         notes = [note for note in model.info.notes if note != NO_ANOMALIES]
         if not labels.any():
-            self._state = with_info(model, notes=[*notes, NO_ANOMALIES])
+            info = dataclasses.replace(model.info, notes=[*notes, NO_ANOMALIES])
+            self._state = dataclasses.replace(model, info=info)
             _say([*table.notes, NO_ANOMALIES])
             return self
         if labels.all():
             raise LikelyError(f"{meaning} That leaves no normal row to tune on. Add some.")
         leaks = giveaway_notes(model.schema, observations.take(~labels), observations.take(labels))
-        notes = list(dict.fromkeys(notes + leaks))
-        model = with_info(tuned_on(model, observations, labels, costs, self.n_jobs), notes=notes)
-        self._state = with_flagged_share(dataclasses.replace(model, meaning=meaning), self.n_jobs)
+        info = dataclasses.replace(model.info, notes=list(dict.fromkeys(notes + leaks)))
+        model = dataclasses.replace(model, info=info, meaning=meaning)
+        self._state = tuned_on(model, observations, labels, costs, self.n_jobs)
         _say(table.notes + leaks)
         return self
 
@@ -150,7 +148,7 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         """Learn from new rows too, except from incidents. `half_life` is rows, or as "7d"."""
         model = self._fitted
         require_polars_threads("update a detector")
-        settings = dataclasses.replace(self._settings(), model=model.kind)
+        settings = dataclasses.replace(self._settings(), kind=model.kind)
         self._state = updated(model, new_parts(model.schema, table), settings, half_life)
         _say(self._state.info.last_update[1:])
         return self
@@ -218,8 +216,8 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         z = model.baseline.residuals(model.schema.read(table)).z
         _say(table.notes)
         numbers = np.zeros(table.height, np.int64)
-        for number, cluster in reversed(list(enumerate(model.apart, 1))):
-            numbers[cluster.rule.holds(z)] = number
+        for number, regime in reversed(list(enumerate(model.regimes, 1))):
+            numbers[regime.rule.holds(z)] = number
         return table.take(numbers > 0).with_columns(
             pl.DataFrame({"group_apart": numbers[numbers > 0]})
         )

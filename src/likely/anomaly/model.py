@@ -1,4 +1,4 @@
-"""All that a detector has learned, and the one path from readings to scores and flags."""
+"""All that a detector has learned, and the one path from observations to scores and flags."""
 
 import math
 from dataclasses import dataclass, field
@@ -17,8 +17,11 @@ from likely.anomaly.density.ensemble import Density
 from likely.anomaly.density.fences import Fences
 from likely.anomaly.density.regimes import RegimeRule
 from likely.anomaly.density.shifts import Window
+from likely.anomaly.kinds import Kind
 from likely.anomaly.stats.calibration import Calibration
 from likely.anomaly.stats.moments import Moments
+
+_ROWS_FOR_A_SHARE = 4000  # enough to show a share of 0.1%, and scored in milliseconds
 
 
 @record("anomaly.held_out")
@@ -26,7 +29,7 @@ class HeldOut:
     """Rows of the history, as fits that had not seen them scored them."""
 
     members: Floats  # rows x members of the density
-    bell: Floats | None  # their normal scores, for the supervised model
+    normal_scores: Floats | None  # for the supervised model
     usual: Flags  # False for those that look like past faults
 
     def check(self) -> None:
@@ -53,7 +56,6 @@ class FitInfo:
     rows: float
     sampled: int
     share: float  # of normal rows that are expected to be flagged
-    flagged: float = 0.0  # the share of the history that is flagged
     rows_per_second: float = math.nan
     anomalies: int = 0  # labelled ones, which are not among `rows`
     past_faults: int = 0
@@ -81,7 +83,7 @@ class Scored:
 
 @record("anomaly.model")
 class AnomalyModel:
-    kind: str
+    kind: Kind
     schema: Schema
     baseline: Baseline
     density: Density
@@ -90,7 +92,7 @@ class AnomalyModel:
     threshold: float  # on the scores: -log epsilon
     held_out: HeldOut
     windows: list[Window]
-    apart: list[Regime]
+    regimes: list[Regime]
     memory: Sample
     moments: Moments | None  # of a textbook model
     info: FitInfo
@@ -99,6 +101,11 @@ class AnomalyModel:
     @cached_property
     def threshold_rarity(self) -> float:
         return float(self.calibration.rarity(np.array(self.threshold)))
+
+    @cached_property
+    def flagged_share(self) -> float:
+        """Of the history itself. Ties and past faults can keep it from the budget."""
+        return float(self.score(self.memory.cut(_ROWS_FOR_A_SHARE).observations).flags.mean())
 
     def lifted(self, residuals: Residuals) -> Flags | None:
         lifted: Any = None if residuals.unseen is None else residuals.unseen.any(axis=1)
@@ -119,6 +126,7 @@ class AnomalyModel:
         return Scored(observations, residuals, scores, scores > self.threshold, lifted)
 
     def check(self) -> None:
+        require(isinstance(self.kind, Kind), "the kind of model")
         width, scales = len(self.schema.measurements), self.baseline.scales
         require(scales is None or len(scales.logged) == width, "the number of measurements")
         require(self.memory.observations.numbers.shape[1] == width, "the sample's width")

@@ -4,15 +4,20 @@ import dataclasses
 from typing import Any
 
 from likely.anomaly.detector import AnomalyDetector
+from likely.anomaly.kinds import Auto, Scan
 from likely.anomaly.settings import Settings
 
 
 class Scanner(AnomalyDetector):
-    """Learns from the rows that fit best, since the table holds the very faults to be found."""
+    """A detector whose default model is the one for a scan."""
 
     def _settings(self) -> Settings:
         settings = super()._settings()
-        return dataclasses.replace(settings, model="scan") if self.model == "auto" else settings
+        return (
+            dataclasses.replace(settings, kind=Scan())
+            if isinstance(settings.kind, Auto)
+            else settings
+        )
 
 
 def scan(table: Any, **options: Any) -> Any:

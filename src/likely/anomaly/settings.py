@@ -8,11 +8,10 @@ from numbers import Integral, Real
 from typing import Any
 
 from likely._kernels.threads import thread_count
+from likely.anomaly.kinds import KINDS, Kind
 from likely.errors import LikelyError, check_choice, option
 
 HOUR, DAY, WEEK = 3600, 86_400, 604_800
-TEXTBOOK = ("independent", "multivariate")
-MODELS = ("auto", *TEXTBOOK, "supervised")
 PERIODS = {"minute": 60, "hour": HOUR, "day": DAY, "week": WEEK}
 
 
@@ -61,12 +60,12 @@ def _several(given: object) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _log_epsilon(model: str, epsilon: Any, log_epsilon: Any) -> float | None:
+def _log_epsilon(kind: Kind, epsilon: Any, log_epsilon: Any) -> float | None:
     if epsilon is None and log_epsilon is None:
         return None
     if epsilon is not None and log_epsilon is not None:
         raise LikelyError(f"Give {option('epsilon')} or {option('log_epsilon')}, not both.")
-    if model not in TEXTBOOK:
+    if not kind.is_textbook:
         raise LikelyError(
             f"{option('epsilon')} is a threshold on a textbook density. Add "
             f"{option('model', 'multivariate')}, or set {option('false_alarms')} instead."
@@ -89,7 +88,7 @@ def _mapping(name: str, given: object, example: dict[str, str]) -> dict[str, Any
 
 @dataclass(frozen=True)
 class Settings:
-    model: str  # one of MODELS, or "scan"
+    kind: Kind
     by: list[str]
     time: str | None
     time_zone: str | None
@@ -104,13 +103,10 @@ class Settings:
     seed: int
     n_jobs: int | None
 
-    @property
-    def is_textbook(self) -> bool:
-        return self.model in TEXTBOOK
-
 
 def settings_from(params: Mapping[str, Any]) -> Settings:
-    check_choice("model", params["model"], MODELS)
+    check_choice("model", params["model"], tuple(KINDS))
+    kind = KINDS[params["model"]]
     thread_count(params["n_jobs"])
     seed, leave_out = params["random_state"] or 0, _several(params["leave_out"])
     if not isinstance(seed, Integral) or seed < 0:
@@ -126,7 +122,7 @@ def settings_from(params: Mapping[str, Any]) -> Settings:
     if not isinstance(transforms, str):
         transforms = _mapping("transforms", transforms, {"latency_ms": "log"})
     return Settings(
-        model=params["model"],
+        kind=kind,
         by=[str(column) for column in _several(params["by"])],
         time=None if params["time"] is None else str(params["time"]),
         time_zone=params["time_zone"],
@@ -135,7 +131,7 @@ def settings_from(params: Mapping[str, Any]) -> Settings:
         features=_mapping("features", params["features"], {"load": "cpu / traffic"}),
         transforms=transforms,
         budget=_budget(params["false_alarms"], params["time"] is not None),
-        log_epsilon=_log_epsilon(params["model"], params["epsilon"], params["log_epsilon"]),
+        log_epsilon=_log_epsilon(kind, params["epsilon"], params["log_epsilon"]),
         anomaly_labels=_several(params["anomaly_label"]),
         leave_out=[int(number) for number in leave_out],
         seed=int(seed),

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from likely._arrays import Floats
-from likely.anomaly.density.ensemble import Density
+from likely.anomaly.density.ensemble import lone_gaussian
 from likely.anomaly.density.gaussian import gaussian_of
 from likely.anomaly.stats.metrics import best_cut, f1_score
 from likely.anomaly.stats.moments import moments_of
@@ -40,7 +40,7 @@ def multivariate_gaussian(X: ArrayLike, mu: ArrayLike, var: ArrayLike, log: bool
     lowest = covariance.min() if covariance.ndim == 1 else np.linalg.eigvalsh(covariance)[0]
     if not lowest >= -1e-9 * np.abs(covariance).max():
         raise LikelyError("var is no variance or covariance: it is negative in some direction.")
-    log_p = Density([gaussian_of(mean, covariance)], -np.ones(1)).scores(rows, None, None)
+    log_p = -lone_gaussian(gaussian_of(mean, covariance)).scores(rows, None, None)
     return log_p if log else np.exp(log_p)
 
 

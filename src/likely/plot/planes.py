@@ -70,7 +70,7 @@ def contours(
     `model` is "independent" or "multivariate", to see what that Gaussian would flag instead.
     """
     if model is not None:
-        check_choice("model", model, TEXTBOOK)
+        check_choice("model", model, tuple(TEXTBOOK))
     plane = _plane(detector, table, columns)
     return draw_contours(style.axes_or_new(ax, (5, 4.4)), plane, model)
 
@@ -91,7 +91,7 @@ def surface(
 ) -> Axes:  # fmt: skip
     """p(x) as a height, over the rows and the boundary. `ax` needs projection="3d"."""
     if model is not None:
-        check_choice("model", model, TEXTBOOK)
+        check_choice("model", model, tuple(TEXTBOOK))
     if ax is not None and ax.name != "3d":
         raise LikelyError('A surface needs axes made with projection="3d". Give those, or none.')
     plane = _plane(detector, table, columns)

@@ -8,8 +8,9 @@ from likely.anomaly.advice.errors import false_alarm_advice, miss_advice
 from likely.anomaly.advice.feature_search import feature_advice
 from likely.anomaly.advice.trials import ENOUGH_ANOMALIES, Trials, rival_advice
 from likely.anomaly.explain.suggestions import Piece
+from likely.anomaly.kinds import Independent
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.settings import TEXTBOOK, Settings
+from likely.anomaly.settings import Settings
 from likely.anomaly.survey import Survey, survey_of
 from likely.anomaly.training.leakage import giveaway_advice, giveaways
 from likely.errors import option, options_are_flags
@@ -49,12 +50,14 @@ def advise(model: AnomalyModel, table: object, y: object, settings: Settings) ->
 def quick_advice(model: AnomalyModel) -> list[str]:
     """For the summary: only what the model's own sample shows to be worth doing."""
     lines = []
-    if model.kind in TEXTBOOK:
+    if model.kind.is_textbook:
         observations = model.memory.cut(_ROWS_FOR_THE_SUMMARY).observations
         pieces = transform_advice(model, observations.numbers, worst_only=True)
-        if model.kind == "independent":
+        if isinstance(model.kind, Independent):
             pieces += covariance_advice(model, model.baseline.residuals(observations).standard)
-        lines += [str(piece) for piece in pieces if piece.option != option("model", model.kind)]
+        lines += [
+            str(piece) for piece in pieces if piece.option != option("model", model.kind.name)
+        ]
     found = model.info.evaluation
     if found and found["average_precision"] < 0.9:
         anomalies = found["true_positives"] + found["false_negatives"]

@@ -12,8 +12,8 @@ from likely.anomaly.columns.transforms import (
 )
 from likely.anomaly.density.gaussian import redundancies
 from likely.anomaly.explain.suggestions import Piece, ignore_option
+from likely.anomaly.kinds import Independent
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.settings import TEXTBOOK
 from likely.anomaly.stats.moments import Moments, moments_of
 from likely.errors import counted, listed, option, options_are_flags
 
@@ -61,7 +61,7 @@ def transform_advice(model: AnomalyModel, values: Floats, worst_only: bool = Fal
         if len(found) == 1
         else f"Some columns are skewed, but {formulas} are close to a bell shape."
     )
-    if model.kind not in TEXTBOOK:
+    if not model.kind.is_textbook:
         text += " That matters to the textbook models; this one undoes skew by itself."
     return [Piece("transform", text, _with_transforms(model, found))]
 
@@ -79,7 +79,7 @@ def redundancy_advice(model: AnomalyModel, observations: Observations) -> list[P
         return []
     effect = (
         "The same evidence counts twice."
-        if model.kind == "independent"
+        if isinstance(model.kind, Independent)
         else "A row that breaks such a relation is flagged, so keep the columns if that is wanted."
     )
     text = f"Redundant {'column' if len(found) == 1 else 'columns'}: {listed(found.values(), 5)}."
@@ -112,12 +112,15 @@ def covariance_advice(model: AnomalyModel, standard: Floats) -> list[Piece]:
             "No two columns go together strongly (the largest correlation is "
             f"{correlations[i, j]:.2f})"
         )
-    if model.kind not in TEXTBOOK:
+    if not model.kind.is_textbook:
         ending = f"Should you need a textbook model, choose the {kind} one."
-    elif kind == model.kind:
+    elif kind == model.kind.name:
         ending = f"The {kind} model suits this data."
     elif kind == "independent" and rows >= _ROWS_FOR_A_COLUMN * len(names):
-        kind, ending = model.kind, f"With {size}, the multivariate model loses nothing by that."
+        kind, ending = (
+            model.kind.name,
+            f"With {size}, the multivariate model loses nothing by that.",
+        )
     else:
         ending = f"The {kind} model suits this data better."
     return [Piece("model", f"{cause}. {ending}", option("model", kind))]

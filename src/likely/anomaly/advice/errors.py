@@ -55,7 +55,7 @@ def _contrasts(model: AnomalyModel, own: Observations, survey: Survey) -> str:
     if min(len(own), len(rest)) < _FEWEST_TO_COMPARE:
         return ""
     found = list(map(_number_contrast, schema.measurements, own.numbers.T, rest.numbers.T))
-    found += map(_level_contrast, schema.categories, own.labels, rest.labels)
+    found += map(_level_contrast, schema.categories, own.categories, rest.categories)
     if own.groups is not None and rest.groups is not None:
         found.append(_level_contrast(" / ".join(schema.by), own.groups, rest.groups))
     chance = math.sqrt(2 * math.log(len(found)) + 7)

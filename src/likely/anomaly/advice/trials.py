@@ -13,13 +13,14 @@ from likely._arrays import Flags, Floats
 from likely.anomaly.columns.observations import Observations, Sample, joined, random_keys
 from likely.anomaly.columns.schema import Schema
 from likely.anomaly.explain.suggestions import Piece
+from likely.anomaly.kinds import KINDS, TEXTBOOK, Auto, Kind
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.settings import TEXTBOOK, Budget, Settings
+from likely.anomaly.settings import Budget, Settings
 from likely.anomaly.stats.metrics import average_precision
 from likely.anomaly.survey import Survey, as_modelled
-from likely.anomaly.training.cross_fit import learn
+from likely.anomaly.training.build import learn
 from likely.anomaly.training.sampling import without_infinities
-from likely.anomaly.training.screening import examine
+from likely.anomaly.training.screening import screen
 from likely.anomaly.training.threshold import cross_tuned
 from likely.errors import counted, option
 
@@ -35,12 +36,12 @@ def fit_readings(observations: Observations, schema: Schema, settings: Settings)
     observations = without_infinities(observations)[0]
     observations = observations.take(~observations.empty_rows())
     sample = Sample(observations, random_keys(0, len(observations), 0), 1.0, len(observations))
-    return learn(examine(observations, schema, settings), sample, schema, settings)
+    return learn(screen(observations, schema, settings), sample, schema, settings)[0]
 
 
-def trial_settings(settings: Settings, kind: str, share: float) -> Settings:
+def trial_settings(settings: Settings, kind: Kind, share: float) -> Settings:
     budget = Budget(float(np.clip(share, 1e-9, 0.5)))
-    return dataclasses.replace(settings, model=kind, budget=budget, log_epsilon=None)
+    return dataclasses.replace(settings, kind=kind, budget=budget, log_epsilon=None)
 
 
 class Outcome(NamedTuple):
@@ -76,7 +77,9 @@ class Trials:
             return None
         names = {name for name, keep in zip(schema.measurements, kept, strict=True) if keep}
         cells = {
-            c: v for c, v in zip(schema.categories, rows.labels, strict=True) if c not in without
+            c: v
+            for c, v in zip(schema.categories, rows.categories, strict=True)
+            if c not in without
         }
         schema = dataclasses.replace(
             schema,
@@ -86,7 +89,7 @@ class Trials:
         )
         return cls(
             schema,
-            trial_settings(settings, "auto" if model.kind == "scan" else model.kind, 0.001),
+            trial_settings(settings, Auto() if model.kind.is_scan else model.kind, 0.001),
             Observations(rows.numbers[:, kept], list(cells.values()), rows.groups, rows.times),
             labels,
             searched,
@@ -96,13 +99,15 @@ class Trials:
 
     def run(self, kind: str | None = None, features: Sequence[Floats] = ()) -> Outcome:
         """With another kind of model, or with further columns."""
-        settings = dataclasses.replace(self.settings, model=kind or self.settings.model)
+        settings = dataclasses.replace(
+            self.settings, kind=KINDS[kind] if kind else self.settings.kind
+        )
         names = self.schema.measurements + [f"\0{k}" for k in range(len(features))]
         schema = dataclasses.replace(self.schema, columns=names, features=[])
         numbers = np.column_stack([self.observations.numbers, *features])
         rows = as_modelled(schema, dataclasses.replace(self.observations, numbers=numbers))
         model = fit_readings(rows.take(self.searched & ~self.labels), schema, settings)
-        if not settings.is_textbook:
+        if not settings.kind.is_textbook:
             model = cross_tuned(
                 model, rows.take(self.searched & self.labels), None, settings.n_jobs
             )
@@ -149,7 +154,7 @@ def _against_the_default(trials: Trials, default: Outcome) -> list[Piece]:
 
 def rival_advice(trials: Trials) -> list[Piece]:
     """Supervised learning beside a density, both measured."""
-    kind = trials.settings.model
+    kind = trials.settings.kind.name
     default = trials.base if kind == "auto" else trials.run("auto")
     supervised = trials.base if kind == "supervised" else trials.run("supervised")
     pieces = _against_the_default(trials, default) if kind in TEXTBOOK else []

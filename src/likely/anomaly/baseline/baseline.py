@@ -15,8 +15,8 @@ from likely.anomaly.baseline.categories import (
     fit_category,
     moves_measurements,
 )
-from likely.anomaly.baseline.covariance_clusters import shape_kinds
-from likely.anomaly.baseline.group_effects import Expected, GroupEffects, fit_norms
+from likely.anomaly.baseline.covariance_clusters import cluster_covariances
+from likely.anomaly.baseline.group_effects import Expected, GroupEffects, fit_group_effects
 from likely.anomaly.baseline.scales import (
     Scales,
     log_scales,
@@ -53,7 +53,7 @@ class Residuals:
 
 
 @record("anomaly.covariance_cluster")
-class Shape:
+class CovarianceClusters:
     column: int  # among the groups, if there are any, and then the categories
     names: Ids
     kinds: Ints
@@ -84,19 +84,21 @@ def _clock(observations: Observations) -> Floats | None:
 
 def _text_columns(observations: Observations) -> list[pl.Series]:
     return (
-        observations.labels
+        observations.categories
         if observations.groups is None
-        else [observations.groups, *observations.labels]
+        else [observations.groups, *observations.categories]
     )
 
 
-def _likeliest_levels(norms: GroupEffects, z: Floats) -> Ints:
-    centre, deviation = (part[: len(norms.effects.tally.names)] for part in norms.effects.norms[:2])
+def _likeliest_levels(effect: GroupEffects, z: Floats) -> Ints:
+    centre, deviation = (
+        part[: len(effect.levels.moments.names)] for part in effect.levels.posterior[:2]
+    )
     costs = [
         np.nansum(((z - c) / d) ** 2 / 2 + np.log(d), axis=1)
         for c, d in zip(centre, deviation, strict=True)
     ]
-    return np.argmin(costs - np.log(norms.effects.tally.count.max(axis=1) + 1)[:, None], axis=0)
+    return np.argmin(costs - np.log(effect.levels.moments.count.max(axis=1) + 1)[:, None], axis=0)
 
 
 @record("anomaly.baseline")
@@ -106,7 +108,7 @@ class Baseline:
     effects: dict[int, GroupEffects] = dataclasses.field(default_factory=dict)  # of some categories
     categories: list[Category] = dataclasses.field(default_factory=list)
     group_names: Ids | None = None  # as the categories' pairings know them
-    shapes: list[Shape] = dataclasses.field(default_factory=list)
+    clusters: list[CovarianceClusters] = dataclasses.field(default_factory=list)
 
     @cached_property
     def counted(self) -> Ints:
@@ -116,7 +118,7 @@ class Baseline:
     def residuals(self, observations: Observations) -> Residuals:
         if self.scales is None:
             plain = Residuals(observations.numbers, observations.numbers)
-            return self._completed(plain, observations) if self.categories else plain
+            return self.completed(plain, observations) if self.categories else plain
         values, counted = self.scales(observations.numbers), self.scales.counted
         if self.by is None:
             found = _unmoved(values)
@@ -124,28 +126,30 @@ class Baseline:
             expected, codes = self.by.expected(_keys(observations), _clock(observations))
             found = _about(values, expected, counted)
             found.new_group = codes < 0
-            if found.new_group.any():  # a value that each group holds constant cannot be foretold
-                prior = self.by.effects.prior
+            if found.new_group.any():  # a value that each group holds constant cannot be predicted
+                prior = self.by.levels.prior
                 fixed = prior.within[0] < 1e-9 * prior.between[0]
                 found.standard[np.ix_(found.new_group, fixed)] = np.nan
-        for index, norms in self.effects.items():
-            cells, names = observations.labels[index], norms.effects.tally.names
+        for index, effect in self.effects.items():
+            cells, names = observations.categories[index], effect.levels.moments.names
             if cells.null_count() and len(names) <= _MOST_GUESSED_LEVELS:
                 blank = np.flatnonzero(blank_cells(cells))
-                guessed = _likeliest_levels(norms, found.standard[blank][:, ~counted])
+                guessed = _likeliest_levels(effect, found.standard[blank][:, ~counted])
                 cells = cells.clone().scatter(blank, names.values.gather(guessed))
-            _move(found, norms.expected(cells, None)[0], ~counted)
-        return self._completed(found, observations)
+            _move(found, effect.expected(cells, None)[0], ~counted)
+        return self.completed(found, observations)
 
-    def _completed(self, found: Residuals, observations: Observations, own: int = 0) -> Residuals:
+    def completed(self, found: Residuals, observations: Observations, own: int = 0) -> Residuals:
         """Add the columns for the density, and what the categories say by themselves."""
         z = found.standard
         if self.scales:
             z[np.abs(z) < 1e-4] = 0  # else rounding would be all that a constant column shows
             z = z[:, ~self.scales.counted] if len(self.counted) else z
-        if self.shapes:
+        if self.clusters:
             columns = _text_columns(observations)
-            z = np.hstack([z, *(shape.marks(columns[shape.column]) for shape in self.shapes)])
+            z = np.hstack(
+                [z, *(clustering.marks(columns[clustering.column]) for clustering in self.clusters)]
+            )
         found.z = z if z.shape[1] else np.zeros((len(z), 1))
         if self.categories:
             known = [category.levels for category in self.categories]
@@ -155,20 +159,22 @@ class Baseline:
             parts = [] if found.surprises is None else [found.surprises]
             found.unseen = np.zeros((len(z), len(own_codes)), bool)
             for index, category in enumerate(self.categories):
-                blank = blank_cells(observations.labels[index])
+                blank = blank_cells(observations.categories[index])
                 parts.append(category.surprise(own_codes[index], blank, codes, own)[:, None])
                 found.unseen[:, index] = (own_codes[index] < 0) & ~blank & category.is_closed
             found.surprises = np.hstack(parts)
         return found
 
-    def tally(self, observations: Observations) -> GroupMoments:
+    def moments(self, observations: Observations) -> GroupMoments:
         """Of more rows, for the levels of the groups."""
         assert self.by and self.scales
         values = self.scales(observations.numbers)
-        return self.by.tally(values, _keys(observations), _clock(observations), self.scales.counted)
+        return self.by.moments(
+            values, _keys(observations), _clock(observations), self.scales.counted
+        )
 
-    def with_tally(self, tally: GroupMoments) -> "Baseline":
-        return dataclasses.replace(self, by=self.by and self.by.with_tally(tally))
+    def with_moments(self, moments: GroupMoments) -> "Baseline":
+        return dataclasses.replace(self, by=self.by and self.by.with_moments(moments))
 
 
 def _unmoved(values: Floats) -> Residuals:
@@ -197,12 +203,16 @@ def _fit_effects(
 ) -> tuple[GroupEffects | None, dict[int, GroupEffects], Residuals]:
     by, effects, found = None, {}, _unmoved(values.copy())
     if observations.groups is not None or observations.times is not None:
-        by, expected = fit_norms(values, _keys(observations), _clock(observations), counted, n_jobs)
+        by, expected = fit_group_effects(
+            values, _keys(observations), _clock(observations), counted, n_jobs
+        )
         found = _about(values, expected, counted)
-    for index, cells in enumerate(observations.labels):
+    for index, cells in enumerate(observations.categories):
         (levels, codes), rest = Ids.factorize(cells), found.standard[:, ~counted]
         if moves_measurements(rest, codes, len(levels)):
-            effects[index], expected = fit_norms(rest, cells, None, counted[~counted], n_jobs)
+            effects[index], expected = fit_group_effects(
+                rest, cells, None, counted[~counted], n_jobs
+            )
             _move(found, expected, ~counted)
     return by, effects, found
 
@@ -243,7 +253,7 @@ def _choose_scales(observations: Observations, has_groups: bool, n_jobs: int | N
 
 def _fit_categories(baseline: Baseline, observations: Observations, standard: Floats) -> Baseline:
     found = [Ids.factorize(cells) for cells in _text_columns(observations)]
-    codes, first = [column for _, column in found], len(found) - len(observations.labels)
+    codes, first = [column for _, column in found], len(found) - len(observations.categories)
     # A category may depend only on those with more levels, so that no evidence counts twice.
     order = [*range(first), *sorted(range(first, len(found)), key=lambda k: -len(found[k][0]))]
     categories = [
@@ -254,11 +264,13 @@ def _fit_categories(baseline: Baseline, observations: Observations, standard: Fl
         low, middle, high = column_quantiles(standard, [0.16, 0.5, 0.84])
         standard = (standard - middle) / np.where(high > low, (high - low) / 2, np.inf)
     dense = np.delete(standard, baseline.counted, axis=1)
-    kinds = [shape_kinds(dense, column, len(names)) for names, column in found]
-    shapes = [Shape(k, found[k][0], kind) for k, kind in enumerate(kinds) if kind is not None]
+    kinds = [cluster_covariances(dense, column, len(names)) for names, column in found]
+    clusters = [
+        CovarianceClusters(k, found[k][0], kind) for k, kind in enumerate(kinds) if kind is not None
+    ]
     names = found[0][0] if first and categories else None
     return dataclasses.replace(
-        baseline, categories=categories, group_names=names, shapes=shapes[:2]
+        baseline, categories=categories, group_names=names, clusters=clusters[:2]
     )
 
 
@@ -271,7 +283,7 @@ def fit_baseline(
         observations.groups is not None or observations.times is not None,
     )
     baseline, found = Baseline(), Residuals(numbers, numbers)
-    coded = (Ids.factorize(cells) for cells in observations.labels)
+    coded = (Ids.factorize(cells) for cells in observations.categories)
     if has_groups or any(moves_measurements(numbers, c, len(names)) for names, c in coded):
         if scales is None and textbook:
             scales = plain_scales(numbers, np.zeros(numbers.shape[1], bool))
@@ -280,4 +292,4 @@ def fit_baseline(
         baseline = Baseline(scales, by, effects)
     if not textbook and _text_columns(observations):
         baseline = _fit_categories(baseline, observations, found.standard)
-    return baseline, baseline._completed(found, observations, own=1)
+    return baseline, baseline.completed(found, observations, own=1)

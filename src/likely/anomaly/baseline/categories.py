@@ -18,7 +18,7 @@ _OPEN_SHARE = 0.002  # where more rows than this had a level of their own, new l
 
 @record("anomaly.pairing")
 class Pairing:
-    """Counts of a category's levels beside those of the column that foretells it best."""
+    """Counts of a category's levels beside those of the column that predicts it best."""
 
     parent: int  # among the groups, if there are any, and then the categories
     pairs: Ints  # parent's level x levels + own level, in order
@@ -103,7 +103,7 @@ def fit_category(levels: Ids, codes: Ints, columns: list[Ints], parents: list[in
 
 
 def moves_measurements(values: Floats, codes: Ints, levels: int) -> bool:
-    """Whether the levels differ, in the middle or the spread of some column, by more than luck."""
+    """Whether the levels differ, in the middle or the spread of some column, beyond chance."""
     if levels < 2 or not values.size:
         return False
     low, middle, high = column_quantiles(values, [0.01, 0.5, 0.99])
@@ -116,8 +116,10 @@ def moves_measurements(values: Floats, codes: Ints, levels: int) -> bool:
     overall = sums.sum(axis=0) ** 2 / rows
     between = (sums**2 / np.maximum(count, 1)).sum(axis=0) - overall
     total = (offsets**2).sum(axis=0) - overall
-    luck = (levels + 6 * np.sqrt(2 * levels) + 6) / rows
-    return bool((between > (0.005 + luck) * np.where(total > 1e-9 * overall, total, np.inf)).any())
+    chance = (levels + 6 * np.sqrt(2 * levels) + 6) / rows
+    return bool(
+        (between > (0.005 + chance) * np.where(total > 1e-9 * overall, total, np.inf)).any()
+    )
 
 
 def blank_cells(cells: pl.Series) -> Flags:

@@ -11,7 +11,7 @@ _LEAST_GAIN = 0.03  # in nats a row
 _WIDEST, _MOST_CELLS = 64, 4_000_000
 
 
-def shape_kinds(z: Floats, codes: Ints, groups: int) -> Ints | None:
+def cluster_covariances(z: Floats, codes: Ints, groups: int) -> Ints | None:
     """Each group's kind, by k-means on covariances with the Gaussian likelihood as the distance."""
     width, sizes = z.shape[1], np.bincount(codes + 1, minlength=groups + 1)
     if not 1 < width <= _WIDEST or groups * width**2 > _MOST_CELLS or sizes[1:].max(initial=0) < 30:
@@ -29,7 +29,7 @@ def shape_kinds(z: Floats, codes: Ints, groups: int) -> Ints | None:
         return (traces + np.outer(sizes, np.linalg.slogdet(pooled)[1])) / 2
 
     own = sizes * (width + np.linalg.slogdet(scatters / sizes[:, None, None])[1]) / 2
-    kinds, luck = np.zeros(len(sizes), np.int64), width * (width + 1)
+    kinds, chance = np.zeros(len(sizes), np.int64), width * (width + 1)
     costs = costs_under(np.ones((1, len(sizes))))[:, 0]
     for count in range(2, min(_MOST_KINDS, len(sizes)) + 1):
         trial = kinds.copy()
@@ -42,7 +42,7 @@ def shape_kinds(z: Floats, codes: Ints, groups: int) -> Ints | None:
         if np.bincount(trial, sizes, count).min() < _LEAST_SHARE * sizes.sum():
             break
         gain = costs.sum() - options.min(axis=1).sum()
-        if gain < _LEAST_GAIN * sizes.sum() + luck + 2 * len(sizes):
+        if gain < _LEAST_GAIN * sizes.sum() + chance + 2 * len(sizes):
             break
         kinds, costs = trial, options.min(axis=1)
     found = np.full(groups, -1)

@@ -12,7 +12,7 @@ from likely._model.records import record
 from likely.anomaly.baseline.scales import surprise_of_counts
 from likely.anomaly.baseline.seasonality import Cycle, fit_cycle
 from likely.anomaly.baseline.shrinkage import (
-    Effects,
+    Levels,
     families_of,
     find_families,
     fit_prior,
@@ -54,53 +54,59 @@ class Expected:
         return near
 
 
-def _expected(level: Floats, spread: Floats, rows: Floats, swing: Floats, sway: Floats) -> Expected:
-    factor = np.maximum(1 + sway / _MEAN_SIZE, _LEAST_SPREAD)
-    return Expected(level + swing, spread * factor, level, spread, rows)
+def _expected(
+    level: Floats, spread: Floats, rows: Floats, seasonal_mean: Floats, seasonal_scale: Floats
+) -> Expected:
+    factor = np.maximum(1 + seasonal_scale / _MEAN_SIZE, _LEAST_SPREAD)
+    return Expected(level + seasonal_mean, spread * factor, level, spread, rows)
 
 
 @record("anomaly.group_effects")
 class GroupEffects:
-    effects: Effects
+    levels: Levels
     cycle: Cycle | None  # of the centre
     spread_cycle: Cycle | None  # of the size of standard scores
 
     @cached_property
     def _cycles(self) -> list[tuple[Cycle, Ints]]:
         """Each with the groups' places among its owners."""
-        names, cycles = self.effects.tally.names.values, (self.cycle, self.spread_cycle)
+        names, cycles = self.levels.moments.names.values, (self.cycle, self.spread_cycle)
         return [(cycle, padded(cycle.owners.find(names), -1)) for cycle in cycles if cycle]
 
     @cached_property
-    def _cycle_doubt(self) -> Floats:
+    def _cycle_variance(self) -> Floats:
         """For each family, the variance by which its groups' cycles differ from the usual one."""
-        (cycle, owner), families = self._cycles[0], len(self.effects.prior.centre)
-        family, owner = self.effects.family[owner >= 0], owner[owner >= 0]
+        (cycle, owner), families = self._cycles[0], len(self.levels.prior.centre)
+        family, owner = self.levels.family[owner >= 0], owner[owner >= 0]
         gaps = (cycle.loading[owner] - cycle.usual_loading[family]) ** 2
         gaps *= cycle.shared.var(axis=(1, 2))[family]
         gaps += cycle.curves.var(axis=(1, 2))[cycle.own_curve[owner]]
         counts = sums_by_family(family, families, np.ones_like(gaps))
         doubt = sums_by_family(family, families, gaps) / np.maximum(counts, 1)
-        return doubt * self.effects.prior.tightness
+        return doubt * self.levels.prior.variance_inflation
 
     def expected(self, cells: pl.Series, clock: Floats | None) -> tuple[Expected, Ints]:
         """And each row's group; -1 for one that is new."""
-        codes, family, place = self.effects.places(cells)
-        level, spread, rows = self.effects.norms.take(place, axis=1)
+        codes, family, place = self.levels.places(cells)
+        level, spread, rows = self.levels.posterior.take(place, axis=1)
         if self.cycle is None or clock is None:
             return Expected(level, spread, level, spread, rows), codes
         if (untimed := clock != clock).any():
-            swings = self.cycle.shared.var(axis=(1, 2)) * self.cycle.usual_loading**2
-            spread[untimed] = np.sqrt(spread[untimed] ** 2 + 2 * swings[family[untimed]])
+            amplitudes = self.cycle.shared.var(axis=(1, 2)) * self.cycle.usual_loading**2
+            spread[untimed] = np.sqrt(spread[untimed] ** 2 + 2 * amplitudes[family[untimed]])
         if (unproven := self._cycles[0][1][codes] < 0).any():
-            doubt = self._cycle_doubt[family[unproven]] / (
+            doubt = self._cycle_variance[family[unproven]] / (
                 1 + rows[unproven] / _ROWS_TO_SHOW_A_CYCLE
             )
             spread[unproven] = np.sqrt(spread[unproven] ** 2 + doubt)
-        swing, *sway = (cycle.at(clock, owner[codes], family) for cycle, owner in self._cycles)
-        return _expected(level, spread, rows, swing, sway[0] if sway else _FLAT), codes
+        seasonal_mean, *seasonal_scale = (
+            cycle.at(clock, owner[codes], family) for cycle, owner in self._cycles
+        )
+        return _expected(
+            level, spread, rows, seasonal_mean, seasonal_scale[0] if seasonal_scale else _FLAT
+        ), codes
 
-    def tally(
+    def moments(
         self, values: Floats, cells: pl.Series, clock: Floats | None, counted: Flags
     ) -> GroupMoments:
         """Of more rows, less their cycle. Groups that are new keep every row."""
@@ -110,8 +116,8 @@ class GroupEffects:
             *Ids.factorize(cells), values - expected.centre + expected.level, near
         )
 
-    def with_tally(self, tally: GroupMoments) -> "GroupEffects":
-        return dataclasses.replace(self, effects=self.effects.with_tally(tally))
+    def with_moments(self, moments: GroupMoments) -> "GroupEffects":
+        return dataclasses.replace(self, levels=self.levels.with_moments(moments))
 
 
 def _without_bursts(values: Floats, codes: Ints, groups: int, counted: Flags) -> Flags:
@@ -125,7 +131,9 @@ def _without_bursts(values: Floats, codes: Ints, groups: int, counted: Flags) ->
     return usable
 
 
-def _persistence(z: Floats, near: Flags, codes: Ints, clock: Floats) -> tuple[Floats, float]:
+def _intraday_correlation(
+    z: Floats, near: Flags, codes: Ints, clock: Floats
+) -> tuple[Floats, float]:
     """How much the rows of one group and day go together, and how many there are."""
     days = np.nan_to_num(clock // DAY).astype(np.int64)
     blocks = np.unique((days - days.min()) * (codes.max() + 2) + codes, return_inverse=True)[1]
@@ -137,7 +145,7 @@ def _persistence(z: Floats, near: Flags, codes: Ints, clock: Floats) -> tuple[Fl
     )
 
 
-def _tightness(z: Floats, near: Flags) -> Floats:
+def _variance_inflation(z: Floats, near: Flags) -> Floats:
     z = np.where(near, z, 0)[:: -(-len(z) // 5000)]
     if not 1 < z.shape[1] < len(z) / 5:
         return np.ones(z.shape[1])
@@ -145,25 +153,29 @@ def _tightness(z: Floats, near: Flags) -> Floats:
     return np.linalg.inv(covariance).diagonal() * covariance.diagonal()
 
 
-def fit_norms(
+def fit_group_effects(
     values: Floats, cells: pl.Series, clock: Floats | None, counted: Flags, n_jobs: int | None
 ) -> tuple[GroupEffects, Expected]:
     """And what each row would have been expected to hold without it, or without its day."""
     names, codes = Ids.factorize(cells)
     families = find_families(names.values)
     family = families_of(families, names.values)
-    kin, finite = padded(family)[codes], np.isfinite(values)
+    row_family, finite = padded(family)[codes], np.isfinite(values)
     near = _without_bursts(values, codes, len(names), counted)
-    swing = sway = _FLAT
+    seasonal_mean = seasonal_scale = _FLAT
     cycle = spread_cycle = None
     refined: dict[str, Floats | float] = {}
 
-    def fit_levels() -> tuple[Effects, Expected]:
-        steady = values - swing
-        tally = moments_by_group(names, codes, steady, near)
-        prior = dataclasses.replace(fit_prior(tally, family, len(families) + 1), **refined)  # type: ignore[arg-type]
-        level, spread, rows = prior.norms(tally, codes, kin, np.where(near, steady, np.nan))
-        return Effects(tally, families, prior), _expected(level, spread, rows, swing, sway)
+    def fit_levels() -> tuple[Levels, Expected]:
+        steady = values - seasonal_mean
+        moments = moments_by_group(names, codes, steady, near)
+        prior = dataclasses.replace(fit_prior(moments, family, len(families) + 1), **refined)  # type: ignore[arg-type]
+        level, spread, rows = prior.posterior(
+            moments, codes, row_family, np.where(near, steady, np.nan)
+        )
+        return Levels(moments, families, prior), _expected(
+            level, spread, rows, seasonal_mean, seasonal_scale
+        )
 
     def fit_one_cycle(offsets: Floats) -> tuple[Cycle | None, Floats]:
         found = clock is not None and fit_cycle(
@@ -175,15 +187,15 @@ def fit_norms(
     if clock is not None:
         # A nightly job is far out before its cycle is known, so the first limit is wide.
         limit = 15 * expected.spread
-        cycle, swing = fit_one_cycle(np.clip(values - expected.level, -limit, limit))
+        cycle, seasonal_mean = fit_one_cycle(np.clip(values - expected.level, -limit, limit))
         near &= expected.near(values, counted, 30)
         effects, expected = fit_levels()
     near = expected.near(values, counted)
     effects, expected = fit_levels()
     if cycle is not None and clock is not None:
-        fitted = cycle.at(clock, padded(cycle.owners.find(names.values), -1)[codes], kin)
+        fitted = cycle.at(clock, padded(cycle.owners.find(names.values), -1)[codes], row_family)
         limit = np.where(counted, np.maximum(4 * expected.spread, 2), 4 * expected.spread)
-        cycle, swing = fit_one_cycle(
+        cycle, seasonal_mean = fit_one_cycle(
             fitted + np.clip(values - expected.level - fitted, -limit, limit)
         )
         effects, expected = fit_levels()
@@ -191,11 +203,15 @@ def fit_norms(
     if cycle is not None:
         sizes = np.where(finite & ~counted, np.minimum(np.abs(z), 2 * _FAR), np.nan)
         usual = moments_by_group(names, codes, sizes, ~np.isnan(sizes)).mean
-        spread_cycle, sway = fit_one_cycle(sizes - padded(usual)[codes])
-        expected = _expected(expected.level, expected.spread, expected.rows, swing, sway)
+        spread_cycle, seasonal_scale = fit_one_cycle(sizes - padded(usual)[codes])
+        expected = _expected(
+            expected.level, expected.spread, expected.rows, seasonal_mean, seasonal_scale
+        )
     near = expected.near(values, counted)
-    refined["tightness"] = _tightness(z, near)
+    refined["variance_inflation"] = _variance_inflation(z, near)
     if clock is not None:
-        refined["persistence"], refined["rows_a_day"] = _persistence(z, near, codes, clock)
+        refined["intraday_correlation"], refined["rows_a_day"] = _intraday_correlation(
+            z, near, codes, clock
+        )
     effects, expected = fit_levels()
     return GroupEffects(effects, cycle, spread_cycle), expected

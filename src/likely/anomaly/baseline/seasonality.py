@@ -1,4 +1,4 @@
-"""Daily and weekly cycles, kept only where they foretell days that they have not seen."""
+"""Daily and weekly cycles, kept only where they predict days that they have not seen."""
 
 import math
 from functools import cache, cached_property
@@ -44,8 +44,8 @@ def _smoothers(slots: int) -> list[Floats]:
     return [np.where(w > 1e-4, w, 0).astype(np.float32) for w in weights]
 
 
-def _foretold(guess: Floats, sums: Floats, counts: Floats) -> Floats:
-    """The squared error that each owner's guess takes away; 0 if that could be luck.
+def _significant_gain(guess: Floats, sums: Floats, counts: Floats) -> Floats:
+    """The squared error that each owner's guess takes away; 0 if that could be chance.
 
     Whole days are the units of the test, since the rows of one day go together.
     """
@@ -60,15 +60,15 @@ def _foretold(guess: Floats, sums: Floats, counts: Floats) -> Floats:
 
 
 def _fit_curves(sums: Floats, counts: Floats, squares: Floats) -> tuple[Floats, Floats, Flags]:
-    """From owners x days x slots: each owner's week, and each day as the other days foretell it.
+    """From owners x days x slots: each owner's week, and each day as the other days predict it.
 
-    Each step smooths what is left, at the width that foretells best. Last comes whether any
+    Each step smooths what is left, at the width that predicts best. Last comes whether any
     step found a daily, and a weekly, pattern.
     """
     owners, days, slots = sums.shape
     weekday, smoothers = np.arange(days) % 7, _smoothers(slots)
-    weeks, foretold = np.zeros((owners, 7, slots), np.float32), np.zeros_like(sums)
-    reach, found = [counts @ smoother for smoother in smoothers], np.zeros(2, bool)
+    weeks, predicted = np.zeros((owners, 7, slots), np.float32), np.zeros_like(sums)
+    mass, found = [counts @ smoother for smoother in smoothers], np.zeros(2, bool)
     for stage, pool in enumerate(_POOLS):
         own = pool[:, weekday].astype(np.float32)
         others, active = own[weekday] - np.eye(days, dtype=np.float32), np.arange(owners)
@@ -77,24 +77,26 @@ def _fit_curves(sums: Floats, counts: Floats, squares: Floats) -> tuple[Floats, 
         least = _LEAST_GAIN if not stage or counts.any(axis=(0, 2)).sum() > 12 else 0.1
         while len(active) and len(widths):
             left = sums[active] - weeks[active][:, weekday] * counts[active]
-            unexplained = sums[active] - foretold[active] * counts[active]
+            unexplained = sums[active] - predicted[active] * counts[active]
             smoothed = [left @ smoothers[w] for w in widths]
             guesses = [
-                others @ near / (others @ reach[w][active] + _PRIOR_ROWS)
+                others @ near / (others @ mass[w][active] + _PRIOR_ROWS)
                 for w, near in zip(widths, smoothed, strict=True)
             ]
-            gains = np.array([_foretold(guess, unexplained, counts[active]) for guess in guesses])
+            gains = np.array(
+                [_significant_gain(guess, unexplained, counts[active]) for guess in guesses]
+            )
             best, gain = gains.argmax(axis=0), gains.max(axis=0)
             taken = gain > least * squares[active] + 1e-9 * counts[active].sum(axis=(1, 2))
             for k, w in enumerate(widths):
                 chosen = taken & (best == k)
                 near = own @ smoothed[k][chosen]
-                weeks[active[chosen]] += near / (own @ reach[w][active[chosen]] + _PRIOR_ROWS)
-                foretold[active[chosen]] += guesses[k][chosen]
+                weeks[active[chosen]] += near / (own @ mass[w][active[chosen]] + _PRIOR_ROWS)
+                predicted[active[chosen]] += guesses[k][chosen]
                 found |= np.array([w > 0, stage > 0]) & chosen.any()
             active = active[taken]
             squares[active] = np.maximum(squares[active] - gain[taken], 0.02 * squares[active])
-    return weeks, foretold, found
+    return weeks, predicted, found
 
 
 def _curves_by_owner(
@@ -105,7 +107,7 @@ def _curves_by_owner(
     pooled: bool,
     n_jobs: int | None,
 ) -> tuple[Floats, Floats, Flags]:
-    """Owners x 7 x slots x columns, and each row's value as other days foretell it.
+    """Owners x 7 x slots x columns, and each row's value as other days predict it.
 
     `when` is the rows' days and slots, and the number of slots. Days four weeks apart count as
     one. With `pooled`, the owner WHOLE takes every row.
@@ -132,8 +134,8 @@ def _curves_by_owner(
         week = np.concatenate(weeks).repeat(merged, axis=2)
         return week, np.concatenate(guesses).reshape(-1)[cell], np.any(found, axis=0)
 
-    weeks, foretold, found = zip(*in_parallel(fit_column, list(values.T), n_jobs), strict=True)
-    return np.stack(weeks, axis=3), np.column_stack(foretold).astype(float), np.any(found, axis=0)
+    weeks, predicted, found = zip(*in_parallel(fit_column, list(values.T), n_jobs), strict=True)
+    return np.stack(weeks, axis=3), np.column_stack(predicted).astype(float), np.any(found, axis=0)
 
 
 @record("anomaly.cycle")
@@ -182,7 +184,7 @@ def fit_cycle(
     families: int,
     n_jobs: int | None,
 ) -> tuple[Cycle, Floats] | None:
-    """The cycle of values about their group's level, and each row's as other days foretell it.
+    """The cycle of values about their group's level, and each row's as other days predict it.
 
     `codes` numbers each row's group, and `family` each group's family.
     """
@@ -200,7 +202,7 @@ def fit_cycle(
     large = np.sort(large[np.argsort(-rows[large], kind="stable")[:_MOST_OWNERS]])
     owner_of = np.full(groups + 1, -1)
     owner_of[large] = np.arange(len(large))
-    owner, kin = owner_of[codes], padded(family)[codes]
+    owner, row_family = owner_of[codes], padded(family)[codes]
 
     present, known = ~np.isnan(values), np.where(np.isnan(values), 0, values)
     squares, cells = sums_by(codes, groups, known**2), sums_by(codes, groups, present)
@@ -208,19 +210,19 @@ def fit_cycle(
     usual = np.sqrt(pooled[0] / np.maximum(pooled[1], 1))
     sizes = np.concatenate([np.sqrt(squares / np.maximum(cells, 1))[large], usual])
     sizes[sizes == 0] = 1
-    place = np.where(owner < 0, len(large) + kin, owner)
-    shared, foretold, found = _curves_by_owner(
-        values / sizes[place], kin, families, (day, slot, slots), pooled=True, n_jobs=n_jobs
+    place = np.where(owner < 0, len(large) + row_family, owner)
+    shared, predicted, found = _curves_by_owner(
+        values / sizes[place], row_family, families, (day, slot, slots), pooled=True, n_jobs=n_jobs
     )
-    along = sums_by(owner, len(large), foretold * known)
-    size = sums_by(owner, len(large), foretold**2 * present)
+    along = sums_by(owner, len(large), predicted * known)
+    size = sums_by(owner, len(large), predicted**2 * present)
     loading = (along + 10 * sizes[: len(large)]) / (size + 10)
-    foretold *= np.concatenate([loading, usual])[place]
+    predicted *= np.concatenate([loading, usual])[place]
 
     curves, own_curve = np.zeros_like(shared[:1]), np.zeros(len(large), np.int64)
     if len(large) and groups > 1:
         theirs = np.flatnonzero(owner >= 0)
-        rest = (values - foretold)[theirs] / sizes[owner[theirs]]
+        rest = (values - predicted)[theirs] / sizes[owner[theirs]]
         own, added, seen = _curves_by_owner(
             rest,
             owner[theirs],
@@ -229,7 +231,7 @@ def fit_cycle(
             pooled=False,
             n_jobs=n_jobs,
         )
-        foretold[theirs] += added * sizes[owner[theirs]]
+        predicted[theirs] += added * sizes[owner[theirs]]
         has_own, found = own.any(axis=(1, 2, 3)), found | seen
         own_curve[has_own] = np.arange(has_own.sum()) + 1
         own = own[has_own] * sizes[: len(large)][has_own, None, None].astype(np.float32)
@@ -238,4 +240,4 @@ def fit_cycle(
         return None
     owners = Ids(names.values.gather(large), len(large))
     cycle = Cycle(shared, usual, owners, loading, own_curve, curves, bool(found[0]), bool(found[1]))
-    return cycle, foretold * timed[:, None]
+    return cycle, predicted * timed[:, None]

@@ -12,23 +12,20 @@ import polars as pl
 
 from likely._arrays import Floats, Ints
 from likely._kernels.jit import read_only
-from likely._kernels.levels import borrowed_norms
+from likely._kernels.levels import shrunk_levels
 from likely._model.records import record, require, require_array
 from likely.anomaly.columns.schema import KEY_SEPARATOR
 from likely.anomaly.stats.group_moments import GroupMoments, padded, sums_by
-from likely.data.cells.short_path import is_few
 from likely.data.ids import Ids
 
 WHOLE = 0  # the family of every group that has no other
-_MOST_FAMILIES = 50
-_TAIL = rf"\d[^{KEY_SEPARATOR}]*"
+_MOST_FAMILIES = 50  # each has a cycle of its own to fit and to store
+_SERIAL = re.compile(rf"\d[^{KEY_SEPARATOR}]*")  # a name from its first digit on
 _NO_FAMILIES = Ids(pl.Series([], dtype=pl.String), 0)
 
 
 def _stems(names: pl.Series) -> pl.Series:
-    if not is_few(len(names)):
-        return names.str.to_lowercase().str.replace_all(_TAIL, "")
-    stems = [name and re.sub(_TAIL, "", name.lower()) for name in names.to_list()]
+    stems = [name and _SERIAL.sub("", name.lower()) for name in names.to_list()]
     return pl.Series(stems, dtype=pl.String)
 
 
@@ -52,24 +49,26 @@ class Prior:
     centre: Floats
     between: Floats  # the variance of the groups' levels
     within: Floats  # the usual variance about a level
-    unevenness: Floats  # for each column, the variance of the logarithm of that variance
-    persistence: Floats  # the correlation of rows of one day, which makes them tell less
+    log_variance_spread: Floats  # for each column, the variance of the logarithm of that variance
+    intraday_correlation: Floats  # the correlation of rows of one day, which makes them tell less
     rows_a_day: float
-    tightness: Floats  # how much less a column varies once the others are known
+    variance_inflation: Floats  # how much less a column varies once the others are known
 
-    def norms(self, tally: GroupMoments, codes: Ints, family: Ints, own: Floats) -> Floats:
+    def posterior(self, moments: GroupMoments, codes: Ints, family: Ints, own: Floats) -> Floats:
         """For each row and column: the centre, the deviation and the count of its group.
 
-        The tally is taken without the row's `own` cell, unless that is NaN.
+        The moments is taken without the row's `own` cell, unless that is NaN.
         """
         out = np.empty((3, *own.shape))
-        borrowed_norms(
+        shrunk_levels(
             read_only(codes, np.int64),
             read_only(family, np.int64),
             read_only(own, np.float64),
-            np.stack([tally.count, tally.mean, tally.scatter]),
+            np.stack([moments.count, moments.mean, moments.scatter]),
             np.stack([self.centre, self.between, self.within]),
-            np.stack([self.unevenness, self.persistence, self.tightness]),
+            np.stack(
+                [self.log_variance_spread, self.intraday_correlation, self.variance_inflation]
+            ),
             float(self.rows_a_day),
             out,
         )
@@ -78,7 +77,7 @@ class Prior:
     def check(self) -> None:
         for matrix in (self.centre, self.between, self.within):
             require_array(matrix, np.float64, *self.centre.shape)
-        for trait in (self.unevenness, self.persistence, self.tightness):
+        for trait in (self.log_variance_spread, self.intraday_correlation, self.variance_inflation):
             require_array(trait, np.float64, self.centre.shape[1])
 
 
@@ -89,18 +88,18 @@ def sums_by_family(family: Ints, families: int, values: Floats) -> Floats:
     return sums
 
 
-def fit_prior(tally: GroupMoments, family: Ints, families: int) -> Prior:
+def fit_prior(moments: GroupMoments, family: Ints, families: int) -> Prior:
     def average(values: Floats, weights: Floats) -> Floats:
         total = sums_by_family(family, families, weights)
         found = sums_by_family(family, families, values * weights) / np.maximum(total, 1e-300)
         return np.where(total > 0, found, found[WHOLE])
 
-    count, freedom = tally.count, np.maximum(tally.count - 1, 0)
-    centre = average(tally.mean, weights := count / (count + 2))
-    offsets = tally.mean - centre[family]
-    overall = average((tally.mean - centre[WHOLE]) ** 2, weights)[WHOLE]
+    count, dof = moments.count, np.maximum(moments.count - 1, 0)
+    centre = average(moments.mean, weights := count / (count + 2))
+    offsets = moments.mean - centre[family]
+    overall = average((moments.mean - centre[WHOLE]) ** 2, weights)[WHOLE]
     least = 1e-12 * np.where(overall > 0, overall, 1)
-    own, says = tally.scatter / np.maximum(freedom, 1), np.minimum(freedom, 30)
+    own, says = moments.scatter / np.maximum(dof, 1), np.minimum(dof, 30)
     within = np.maximum(average(own, says), least)
     within = np.where(says.any(axis=0), within, np.maximum(overall, least))
 
@@ -115,43 +114,48 @@ def fit_prior(tally: GroupMoments, family: Ints, families: int) -> Prior:
         between[1:] = (between[1:] * sizes[1:] + usual) / (sizes[1:] + 1)
     between *= 1 + 3 / np.maximum(sizes, 1)
 
-    tested = np.where(freedom >= 4, says, 0)
+    tested = np.where(dof >= 4, says, 0)
     ratios = np.log(np.clip(own / within[family], 1e-3, None))
-    excess = average(ratios**2 - 3 / np.maximum(freedom, 1), tested)[WHOLE]
-    unevenness = np.where(tested.any(axis=0), np.where(excess > 0.02, excess, 1e-15), 0.3)
+    excess = average(ratios**2 - 3 / np.maximum(dof, 1), tested)[WHOLE]
+    log_variance_spread = np.where(tested.any(axis=0), np.where(excess > 0.02, excess, 1e-15), 0.3)
     ones = np.ones(count.shape[1])
-    return Prior(centre, between, within, unevenness, 0 * ones, 1.0, ones)
+    return Prior(centre, between, within, log_variance_spread, 0 * ones, 1.0, ones)
 
 
-@record("anomaly.effects")
-class Effects:
-    tally: GroupMoments
+@record("anomaly.levels")
+class Levels:
+    moments: GroupMoments
     families: Ids
     prior: Prior
 
     @cached_property
     def family(self) -> Ints:
-        return padded(families_of(self.families, self.tally.names.values))
+        return padded(families_of(self.families, self.moments.names.values))
 
     @cached_property
-    def norms(self) -> Floats:
+    def posterior(self) -> Floats:
         """The centre, deviation and count of each group; then of a new one in each family."""
         families, width = self.prior.centre.shape
-        codes = np.append(np.arange(len(self.tally.names)), np.full(families, -1))
+        codes = np.append(np.arange(len(self.moments.names)), np.full(families, -1))
         family = np.append(self.family[:-1], np.arange(families))
-        return self.prior.norms(self.tally, codes, family, np.full((len(codes), width), np.nan))
+        return self.prior.posterior(
+            self.moments, codes, family, np.full((len(codes), width), np.nan)
+        )
 
     def places(self, cells: pl.Series) -> tuple[Ints, Ints, Ints]:
-        """Each row's group (-1 if it is new), its family, and its row in `norms`."""
-        codes = self.tally.names.find(cells)
+        """Each row's group (-1 if it is new), its family, and its row in `posterior`."""
+        codes = self.moments.names.find(cells)
         family = self.family[codes]
         if not (new := codes < 0).any():
             return codes, family, codes
-        family[new] = families_of(self.families, cells.gather(np.flatnonzero(new)))
-        return codes, family, np.where(new, len(self.tally.names) + family, codes)
+        if len(self.families):
+            names, own = Ids.factorize(cells.gather(np.flatnonzero(new)))
+            family[new] = padded(families_of(self.families, names.values))[own]
+        return codes, family, np.where(new, len(self.moments.names) + family, codes)
 
-    def with_tally(self, tally: GroupMoments) -> "Effects":
-        return dataclasses.replace(self, tally=tally)
+    def with_moments(self, moments: GroupMoments) -> "Levels":
+        return dataclasses.replace(self, moments=moments)
 
     def check(self) -> None:
-        require(self.prior.centre.shape == (len(self.families) + 1, self.tally.mean.shape[1]), "it")
+        shape = len(self.families) + 1, self.moments.mean.shape[1]
+        require(self.prior.centre.shape == shape, "the prior")

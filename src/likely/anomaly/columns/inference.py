@@ -169,13 +169,13 @@ def infer_schema(
     roles = _roles(table, [column for column in inputs if column not in spoken_for], share)
     while (empty := [c for c in roles if roles[c] == "empty"]) and (later := next(tables, None)):
         roles |= _roles(later, [column for column in empty if later.find(column)], share)
-    if settings.is_textbook:
+    if settings.kind.is_textbook:
         roles |= {c: "unused_category" for c in roles if roles[c] == "category"}
 
     def taken_for(role: Role) -> list[str]:
         found = [column for column in roles if roles[column] == role]
         # By name, so that the order of the columns cannot change the model.
-        return found if settings.is_textbook else sorted(found, key=natural_order)
+        return found if settings.kind.is_textbook else sorted(found, key=natural_order)
 
     carried = {c: role for c, role in roles.items() if role not in ("measurement", "category")}
     schema = Schema(

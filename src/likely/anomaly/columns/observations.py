@@ -14,7 +14,7 @@ from likely.data.ids import Ids
 @record("anomaly.observations")
 class Observations:
     numbers: Floats  # rows x measurements, after features and transforms; NaN for a blank
-    labels: list[pl.Series]  # the categories
+    categories: list[pl.Series]
     groups: pl.Series | None = None
     times: Floats | None = None  # rows x 2: seconds since 1970 in UTC, and on the local clock
     positions: Floats | None = None  # in the input, for the rows of a sample
@@ -31,7 +31,7 @@ class Observations:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Observations(
             self.numbers[rows],
-            [cells.gather(rows) for cells in self.labels],
+            [cells.gather(rows) for cells in self.categories],
             None if self.groups is None else self.groups.gather(rows),
             None if self.times is None else self.times[rows],
             None if self.positions is None else self.positions[rows],
@@ -46,13 +46,13 @@ class Observations:
         empty = np.isnan(self.numbers[:, 0]) if self.numbers.size else np.ones(len(self), bool)
         if empty.any():
             empty[empty] = np.isnan(self.numbers[empty]).all(axis=1)
-            for cells in self.labels:
+            for cells in self.categories:
                 empty &= cells.is_null().to_numpy()
         return empty
 
     def check(self) -> None:
         require_array(self.numbers, np.float64, None, None)
-        others = [*self.labels, self.groups, self.times, self.positions]
+        others = [*self.categories, self.groups, self.times, self.positions]
         require(all(part is None or len(part) == len(self) for part in others), "a sample")
 
 
@@ -62,7 +62,7 @@ def joined(parts: Sequence[Observations]) -> Observations:
     positions = [part.positions for part in parts if part.positions is not None]
     return Observations(
         np.concatenate([part.numbers for part in parts]),
-        [pl.concat(cells) for cells in zip(*(part.labels for part in parts), strict=True)],
+        [pl.concat(cells) for cells in zip(*(part.categories for part in parts), strict=True)],
         pl.concat(groups) if groups else None,
         np.concatenate(times) if times else None,
         np.concatenate(positions) if len(positions) == len(parts) else None,

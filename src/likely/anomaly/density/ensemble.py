@@ -1,4 +1,10 @@
-"""The default density: a weighted mean of the negative log densities of a few mixtures."""
+"""The default density: a weighted mean of the negative log densities of a few mixtures.
+
+    score(x) = sum over members m of  w_m * -log p_m(s_m(x))  +  surprise(x)
+
+s_m is the member's scaler, and the surprise is that of the row's counts and categories. It is a
+geometric mean of densities, so a row must be likely under every member to pass.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,49 +15,62 @@ import numpy as np
 from likely._arrays import Flags, Floats
 from likely._kernels.jit import read_only
 from likely._kernels.threads import in_parallel, over_ranges
-from likely._model.records import record, require, require_array
+from likely._model.records import record, require
 from likely.anomaly.density.mixture import Mixture
 from likely.anomaly.density.mixture_fit import fit_mixture
 from likely.anomaly.density.scalers import normal_scores, z_scores
 from likely.anomaly.density.supervised import Stack
 
-MEMBERS = (
-    "a fine mixture on standard scores",
-    "a fine mixture on normal scores",
-    "a mixture of the core rows",
-    "one multivariate Gaussian",
-    "independent Gaussians",
-    "one multivariate Gaussian on normal scores",
-    "independent Gaussians on normal scores",
-)
-FINE, BELL, CORE, GAUSSIAN = range(4)
-THREE_MIXTURES = np.array([1, 1, 1, 0, 0, 0, 0]) / 3
-ONE_GAUSSIAN = np.eye(len(MEMBERS))[GAUSSIAN]
+Weights = dict[str, float]  # of the members in use
+
+FINE, FINE_NORMAL, CORE = "fine", "fine_normal", "core"
+GAUSSIAN, DIAGONAL = "gaussian", "diagonal"
+GAUSSIAN_NORMAL, DIAGONAL_NORMAL = "gaussian_normal", "diagonal_normal"
+DESCRIPTIONS = {
+    FINE: "a fine mixture on standard scores",
+    FINE_NORMAL: "a fine mixture on normal scores",
+    CORE: "a mixture of the core rows",
+    GAUSSIAN: "one multivariate Gaussian",
+    DIAGONAL: "independent Gaussians",
+    GAUSSIAN_NORMAL: "one multivariate Gaussian on normal scores",
+    DIAGONAL_NORMAL: "independent Gaussians on normal scores",
+}
+THREE_MIXTURES: Weights = dict.fromkeys([FINE, FINE_NORMAL, CORE], 1 / 3)
+ONE_GAUSSIAN: Weights = {GAUSSIAN: 1.0}
 
 _CORE_SHARE = 0.96
-_FINE_TAILS = 50
+_FINE_DOF = 50
 _ROWS_FOR_A_SHAPE = 200
 _WORK_IN_A_PART, _CELLS_IN_A_PART = 1 << 25, 1 << 17
 
 
 @record("anomaly.density")
 class Density:
-    members: list[Mixture]
-    weights: Floats
+    members: dict[str, Mixture]
+    weights: Weights
     stack: Stack | None = None  # learned from labels; it takes the place of the weights
 
     @property
     def gaussian(self) -> Mixture:
         """The member with one component, which shows how the columns go together."""
-        return self.members[GAUSSIAN if len(self.members) == len(MEMBERS) else 0]
+        return self.members[GAUSSIAN]
 
     @cached_property
     def _in_use(self) -> list[tuple[float, Mixture]]:
-        return [(float(w), m) for w, m in zip(self.weights, self.members, strict=True) if w]
+        return [(self.weights[name], m) for name, m in self.members.items() if name in self.weights]
+
+    def weight_vector(self, weights: Weights | None = None) -> Floats:
+        """Its own weights or others, in the order of the columns of `member_scores`."""
+        return np.array([(weights or self.weights).get(name, 0.0) for name in self.members])
+
+    def by_member(self, member_scores: Floats) -> dict[str, Floats]:
+        return dict(zip(self.members, member_scores.T, strict=True))
 
     def member_scores(self, rows: Floats, n_jobs: int | None = 1) -> Floats:
         rows = read_only(rows, np.float64)
-        return np.column_stack(in_parallel(lambda m: m.scores(rows), self.members, n_jobs))
+        return np.column_stack(
+            in_parallel(lambda m: m.scores(rows), list(self.members.values()), n_jobs)
+        )
 
     def scores(self, rows: Floats, surprise: Floats | None, n_jobs: int | None) -> Floats:
         """Higher is stranger. `surprise` is what each row's counts and categories add."""
@@ -62,7 +81,7 @@ class Density:
             extra = 0.0 if surprise is None else surprise[start:stop]
             if self.stack:
                 members = (self.member_scores(part).T + extra).T
-                out[:] = self.stack.log_odds(members, self.members[BELL].view(part))
+                out[:] = self.stack.log_odds(members, self.members[FINE_NORMAL].scaler(part))
                 return
             (weight, member), *others = self._in_use
             member.scores(part, out)
@@ -81,12 +100,16 @@ class Density:
     def _rows_in_a_part(self) -> int:
         """Enough work to be worth waking a thread for, in cells that stay in the cache."""
         work = sum(member.whitening.size for _, member in self._in_use)
-        return max(128, min(_WORK_IN_A_PART // work, _CELLS_IN_A_PART // self.members[0].width))
+        return max(128, min(_WORK_IN_A_PART // work, _CELLS_IN_A_PART // self.gaussian.width))
 
     def check(self) -> None:
-        require_array(self.weights, np.float64, len(self.members))
-        require(self.weights.any(), "the weights")
-        require(len({member.width for member in self.members}) == 1, "a member's width")
+        require(GAUSSIAN in self.members, "the members")
+        require(self.weights and self.weights.keys() <= self.members.keys(), "the weights")
+        require(len({member.width for member in self.members.values()}) == 1, "a member's width")
+
+
+def lone_gaussian(gaussian: Mixture) -> Density:
+    return Density({GAUSSIAN: gaussian}, ONE_GAUSSIAN)
 
 
 def _lowest(rows: Floats, scores: Floats, share: float) -> Floats:
@@ -94,60 +117,64 @@ def _lowest(rows: Floats, scores: Floats, share: float) -> Floats:
     return rows[np.sort(np.argsort(scores, kind="stable")[: max(1, round(share * len(rows)))])]
 
 
-def fit_density(rows: Floats, trusted: Flags, n_jobs: int | None) -> Density:
+def fit_ensemble(rows: Floats, trusted: Flags, n_jobs: int | None) -> Density:
     """Fit to shuffled rows without blanks. Only the fine mixtures see the untrusted ones."""
-    plain, bell = in_parallel(lambda find: find(rows), [z_scores, normal_scores], n_jobs)
+    plain, gaussianise = in_parallel(lambda find: find(rows), [z_scores, normal_scores], n_jobs)
     sound = rows if trusted.all() or trusted.sum() < 2 else rows[trusted]
     # The time to score grows with components x columns ** 2.
     components = int(np.clip(2560 // rows.shape[1] // 16 * 16, 96, 256))
 
     def fit_core() -> Mixture:
-        z = bell(rows)
+        z = gaussianise(rows)
         core = _lowest(rows, np.einsum("ij,ij->i", z, z), _CORE_SHARE)
-        return fit_mixture(core, normal_scores(core), 32, 1e-2, tails=20)
+        return fit_mixture(core, normal_scores(core), 32, 1e-2, dof=20)
 
-    jobs: list[Callable[[], Mixture]] = [
-        partial(fit_mixture, rows, plain, components, 1e-4, _FINE_TAILS),
-        partial(fit_mixture, rows, bell, components, 1e-4, _FINE_TAILS),
-        fit_core,
-        partial(fit_mixture, sound, plain, 1, 1e-4),
-        partial(fit_mixture, sound, plain, 1, 1e-3, diagonal=True),
-        partial(fit_mixture, sound, bell, 1, 1e-3),
-        partial(fit_mixture, sound, bell, 1, 1e-3, diagonal=True),
-    ]
-    return Density(in_parallel(lambda job: job(), jobs, n_jobs), THREE_MIXTURES)
+    jobs: dict[str, Callable[[], Mixture]] = {
+        FINE: partial(fit_mixture, rows, plain, components, 1e-4, _FINE_DOF),
+        FINE_NORMAL: partial(fit_mixture, rows, gaussianise, components, 1e-4, _FINE_DOF),
+        CORE: fit_core,
+        GAUSSIAN: partial(fit_mixture, sound, plain, 1, 1e-4),
+        DIAGONAL: partial(fit_mixture, sound, plain, 1, 1e-3, diagonal=True),
+        GAUSSIAN_NORMAL: partial(fit_mixture, sound, gaussianise, 1, 1e-3),
+        DIAGONAL_NORMAL: partial(fit_mixture, sound, gaussianise, 1, 1e-3, diagonal=True),
+    }
+    members = in_parallel(lambda job: job(), list(jobs.values()), n_jobs)
+    return Density(dict(zip(jobs, members, strict=True)), THREE_MIXTURES)
 
 
 def _gain(worse: Floats, better: Floats) -> float:
     return float(np.clip(worse - better, -20, 20).mean())
 
 
-def weights_for(rows: Floats, held_out: Floats, is_short_wander: bool) -> Floats:
+def weights_for(rows: Floats, held_out: dict[str, Floats], is_near_random_walk: bool) -> Weights:
     """One Gaussian where neither the fine mixture nor a coarse one foretells unseen rows better.
 
     A short wander has not shown where its range ends, so there a mixture must be far better.
     """
-    if len(held_out) < _ROWS_FOR_A_SHAPE:
+    if len(held_out[FINE]) < _ROWS_FOR_A_SHAPE:
         return THREE_MIXTURES
-    gain = _gain(held_out[:, GAUSSIAN], held_out[:, FINE])
-    if is_short_wander or gain > 0:
-        return ONE_GAUSSIAN if is_short_wander and gain < 0.5 else THREE_MIXTURES
+    gain = _gain(held_out[GAUSSIAN], held_out[FINE])
+    if is_near_random_walk or gain > 0:
+        return ONE_GAUSSIAN if is_near_random_walk and gain < 0.5 else THREE_MIXTURES
     known, unseen = np.split(rows[:20_000], [min(len(rows), 20_000) * 3 // 4])
-    view = z_scores(known)
-    lone, coarse = (fit_mixture(known, view, k, 1e-4).scores(unseen) for k in (1, 4))
+    scaler = z_scores(known)
+    lone, coarse = (fit_mixture(known, scaler, k, 1e-4).scores(unseen) for k in (1, 4))
     return ONE_GAUSSIAN if _gain(lone, coarse) < 0.02 else THREE_MIXTURES
 
 
 def fit_majority(rows: Floats, n_jobs: int | None) -> Density:
-    """For a scan: in each view, one Student t for the three quarters of the rows that fit best."""
+    """For a scan: on each scale, one Student t for the three quarters of the rows that fit best."""
 
-    def fit_view(job: int) -> Mixture:
-        view, ridge = (z_scores(rows), 0.01) if job == 0 else (normal_scores(rows), 0.1)
-        z = view(rows)
+    def fit_one(job: int) -> Mixture:
+        scaler, ridge = (z_scores(rows), 0.01) if job == 0 else (normal_scores(rows), 0.1)
+        z = scaler(rows)
         scores = ((z - np.median(z, axis=0)) ** 2).sum(axis=1)
         for _ in range(4):
-            member = fit_mixture(_lowest(rows, scores, 0.75), view, 1, ridge, tails=20)
+            member = fit_mixture(_lowest(rows, scores, 0.75), scaler, 1, ridge, dof=20)
             scores = member.scores(rows)
         return member
 
-    return Density(in_parallel(fit_view, range(2), n_jobs), np.full(2, 0.5))
+    members = dict(
+        zip([GAUSSIAN, GAUSSIAN_NORMAL], in_parallel(fit_one, range(2), n_jobs), strict=True)
+    )
+    return Density(members, dict.fromkeys(members, 0.5))

@@ -8,7 +8,7 @@ from likely._arrays import Floats
 from likely.anomaly.density.imputation import expected_moments, pilot_moments
 from likely.anomaly.density.mixture import Mixture
 from likely.anomaly.density.mixture_fit import whitening_of
-from likely.anomaly.density.scalers import ROUNDING, straight_view
+from likely.anomaly.density.scalers import ROUNDING, linear_scaler
 from likely.anomaly.stats.moments import Moments, moments_of, moments_of_present_cells
 from likely.errors import counted, listed, option
 
@@ -45,8 +45,8 @@ def gaussian_of(mean: Floats, covariance: Floats, ridge: float = 0.0) -> Mixture
         np.fill_diagonal(correlation, 1 + ridge)
         whitening = whitening_of(correlation[None], _LEAST_VARIANCE)
     normaliser = float(np.log(deviation).sum()) + width / 2 * math.log(2 * math.pi)
-    view = straight_view(mean, deviation)
-    return Mixture(view, np.ones(1), np.zeros((1, width)), whitening, 0.0, normaliser)
+    scaler = linear_scaler(mean, deviation)
+    return Mixture(scaler, np.ones(1), np.zeros((1, width)), whitening, 0.0, normaliser)
 
 
 def fit_gaussian(moments: Moments) -> Mixture:

@@ -1,4 +1,4 @@
-"""A mixture of Gaussians or Student t's in one view. A textbook model is a mixture of one."""
+"""A mixture of Gaussians or Student t's on one scale. A textbook model is a mixture of one."""
 
 from functools import cache, cached_property
 
@@ -61,11 +61,11 @@ def _lone_tiles(mean: Floats, whitening: Floats) -> tuple[Floats, Ints]:
 
 @record("anomaly.mixture")
 class Mixture:
-    view: Scaler
+    scaler: Scaler
     weights: Floats
-    means: Floats  # components x columns, in the view
+    means: Floats  # components x columns, on its scale
     whitening: Floats  # for each component, the lower triangle of inv(L), or only its diagonal
-    tails: float  # Student t's degrees of freedom; 0 for Gaussians
+    dof: float  # Student t's degrees of freedom; 0 for Gaussians
     constant: float = 0.0  # added to every score
 
     @property
@@ -74,7 +74,7 @@ class Mixture:
 
     @cached_property
     def precision(self) -> Floats | None:
-        """The inverse covariance of the first component, in the view; None if it is diagonal."""
+        """The inverse covariance of the first component, on its scale; None if it is diagonal."""
         if self.whitening.shape == self.means.shape:
             return None
         inverse = np.zeros((self.width, self.width))
@@ -100,8 +100,8 @@ class Mixture:
         lone = len(self.means) == 1
         tiles = _lone_tiles(self.means[0], self.whitening[0]) if lone else self._component_tiles
         costs, constant = self._costs
-        view = self.view.arguments(self.whitening.dtype)
-        return *view, *tiles, costs, float(self.tails), float(constant)
+        scaler = self.scaler.arguments(self.whitening.dtype)
+        return *scaler, *tiles, costs, float(self.dof), float(constant)
 
     def scores(self, rows: Floats, out: Floats | None = None) -> Floats:
         """The negative log density of each row, on the cells that it has."""
@@ -113,9 +113,9 @@ class Mixture:
         return scores
 
     def _marginals(self, rows: Floats, asked: Ints, details: Floats) -> Floats:
-        z, scores = self.view(rows, self.whitening.dtype.type), np.empty(len(rows))
+        z, scores = self.scaler(rows, self.whitening.dtype.type), np.empty(len(rows))
         tiles, spans = self._component_tiles
-        marginal_rows(z, asked, tiles, spans, self._costs[0], float(self.tails), scores, details)
+        marginal_rows(z, asked, tiles, spans, self._costs[0], float(self.dof), scores, details)
         return scores
 
     def expected(self, rows: Floats, columns: Ints) -> Floats:
@@ -132,12 +132,13 @@ class Mixture:
         weights /= weights.sum(axis=1, keepdims=True)
         z = np.empty((len(rows), len(_RANGE)))
         mixture_quantiles(weights, means, precisions**-0.5, _RANGE, z)
-        return self.view.inverse(z, columns)
+        return self.scaler.inverse(z, columns)
 
     def check(self) -> None:
-        count, width = len(self.weights), len(self.view.knots)
+        count, width = len(self.weights), len(self.scaler.knots)
         require(count > 0 and width > 0, "a mixture")
         require_array(self.means, np.float64, count, width)
         require(self.whitening.dtype in (np.float32, np.float64), "a whitening")
-        require(self.whitening.shape in [(count, width), (count, width * (width + 1) // 2)], "it")
+        shapes = [(count, width), (count, width * (width + 1) // 2)]
+        require(self.whitening.shape in shapes, "a whitening's size")
         require(np.isfinite(self._costs[0]).all(), "a mixture's weight")

@@ -51,14 +51,14 @@ def whitening_of(covariances: Floats, floor: float) -> Floats:
 
 def fit_mixture(
     rows: Floats,
-    view: Scaler,
+    scaler: Scaler,
     components: int,
     ridge: float,
-    tails: float = 0.0,
+    dof: float = 0.0,
     diagonal: bool = False,
 ) -> Mixture:
     """Fit to shuffled rows without blanks. Each covariance leans on the pooled one."""
-    (count, width), z = rows.shape, view(rows)
+    (count, width), z = rows.shape, scaler(rows)
     order, starts = _grouped(k_means(z, max(1, min(components, count // _ROWS_IN_A_COMPONENT))))
     sizes, full = np.diff(starts), not diagonal and 1 < width <= WIDE
     means, scatters = moments_by_group(z, order, starts, full)
@@ -70,7 +70,7 @@ def fit_mixture(
         whitening = whitening_of(scatters, ridge / 2)
     else:
         whitening = np.repeat((pooled + ridge) ** -0.5, len(sizes), axis=0)
-    normaliser = width / 2 * math.log((tails or 2) * math.pi)
-    if tails:
-        normaliser += math.lgamma(tails / 2) - math.lgamma((tails + width) / 2)
-    return Mixture(view, sizes / count, means, whitening.astype(np.float32), tails, normaliser)
+    normaliser = width / 2 * math.log((dof or 2) * math.pi)
+    if dof:
+        normaliser += math.lgamma(dof / 2) - math.lgamma((dof + width) / 2)
+    return Mixture(scaler, sizes / count, means, whitening.astype(np.float32), dof, normaliser)

@@ -62,7 +62,7 @@ def _widest_gap(values: Floats, near: float) -> float:
     return float(inside[widest : widest + 2].mean())
 
 
-def find_apart(rows: Floats, width: int) -> list[RegimeRule]:
+def find_regimes(rows: Floats, width: int) -> list[RegimeRule]:
     """Look along each of the first `width` columns, alone and given the others."""
     if len(rows) < _LEAST_ROWS or not width:
         return []

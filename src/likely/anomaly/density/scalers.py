@@ -45,27 +45,27 @@ class Scaler:
 
     def check(self) -> None:
         require_array(self.lines, np.float64, 3, None, None)
-        require(self.lines.shape[1] > 0, "a view")
+        require(self.lines.shape[1] > 0, "a scaler")
         require_array(self.knots, np.float64, self.lines.shape[2], self.lines.shape[1] - 1)
 
 
-def straight_view(centre: Floats, scale: Floats) -> Scaler:
+def linear_scaler(centre: Floats, scale: Floats) -> Scaler:
     return Scaler(np.zeros((len(centre), 0)), np.stack([centre, 1 / scale, 0 * centre])[:, None])
 
 
-def _standardised(view: Scaler, rows: Floats) -> Scaler:
+def _standardised(scaler: Scaler, rows: Floats) -> Scaler:
     """Rescale to unit variance. In a constant column, any change counts as 1."""
     moments = moments_of(rows, full=False)
     constant = np.sqrt(moments.variances) <= ROUNDING * np.abs(moments.mean)
     centre = moments.mean
-    if view.knots.size:
-        moments = moments_of(view(rows, np.float64), full=False)
+    if scaler.knots.size:
+        moments = moments_of(scaler(rows, np.float64), full=False)
     deviation = np.where(constant, 1, np.sqrt(moments.variances))
-    origin, slope, height = view.lines
-    if not view.knots.size:
+    origin, slope, height = scaler.lines
+    if not scaler.knots.size:
         origin, height = centre[None], height + centre
     knots, lines = (
-        view.knots,
+        scaler.knots,
         np.stack([origin, slope / deviation, (height - moments.mean) / deviation]),
     )
     if not constant.any():
@@ -83,7 +83,7 @@ def _standardised(view: Scaler, rows: Floats) -> Scaler:
 
 def z_scores(rows: Floats) -> Scaler:
     """Standard scores, which keep distances."""
-    return _standardised(straight_view(np.zeros(rows.shape[1]), np.ones(rows.shape[1])), rows)
+    return _standardised(linear_scaler(np.zeros(rows.shape[1]), np.ones(rows.shape[1])), rows)
 
 
 def normal_scores(rows: Floats) -> Scaler:

@@ -8,7 +8,7 @@ from likely._arrays import Flags, Floats, Ints
 from likely._model.records import record, require
 from likely.anomaly.density.gaussian import gaussian_of
 from likely.anomaly.density.mixture import Mixture
-from likely.anomaly.stats.calibration import Calibration, calibrate, usual_reach
+from likely.anomaly.stats.calibration import Calibration, calibrate, tail_limit
 from likely.anomaly.stats.moments import moments_of
 
 _WINDOWS = (8, 32, 128)
@@ -18,7 +18,7 @@ _HISTORY_IN_WINDOWS = 5  # with less, a group's level is too unsure to call a sh
 _MOST_WINDOWS_KEPT = 50_000
 
 
-def tamed(standard: Floats, skipped: Flags) -> Floats:
+def winsorised(standard: Floats, skipped: Flags) -> Floats:
     """Blanks and skipped rows count as what was expected."""
     values = np.clip(standard, -_CLIP, _CLIP)
     values[skipped[:, None] | np.isnan(values)] = 0
@@ -65,7 +65,7 @@ def fit_windows(values: Floats, codes: Ints, group_rows: Floats, rate: float) ->
             )
             gaussian = gaussian_of(np.zeros(len(floor)), covariance)
             scores = gaussian.scores(means)
-            usual = scores <= usual_reach(scores, 0.02)
+            usual = scores <= tail_limit(scores, 0.02)
         # The tail of a Gaussian's score is never lighter than this; few windows hide that.
         calibration = calibrate(scores[usual], least_tail=1.2 + 3 / math.sqrt(independent))
         windows.append(Window(round(size / rate), gaussian, calibration))

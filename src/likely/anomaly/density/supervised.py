@@ -8,10 +8,12 @@ from likely._model.records import record, require_array
 _PENALTY = 3.0
 
 
-def _features(members: Floats, bell: Floats, centre: Floats, spread: Floats) -> Floats:
-    bell = np.clip(np.nan_to_num(bell), -4, 4)
+def _features(members: Floats, normal_scores: Floats, centre: Floats, spread: Floats) -> Floats:
+    normal_scores = np.clip(np.nan_to_num(normal_scores), -4, 4)
     squashed = np.arcsinh((members - centre) / spread)
-    return np.column_stack([squashed, bell, np.abs(bell), np.ones(len(bell))])
+    return np.column_stack(
+        [squashed, normal_scores, np.abs(normal_scores), np.ones(len(normal_scores))]
+    )
 
 
 @record("anomaly.logistic")
@@ -20,21 +22,23 @@ class Stack:
     spread: Floats
     coefficients: Floats
 
-    def log_odds(self, members: Floats, bell: Floats) -> Floats:
+    def log_odds(self, members: Floats, normal_scores: Floats) -> Floats:
         # Not a matrix product, whose rounding depends on the batch.
-        return (_features(members, bell, self.centre, self.spread) * self.coefficients).sum(axis=1)
+        return (
+            _features(members, normal_scores, self.centre, self.spread) * self.coefficients
+        ).sum(axis=1)
 
     def check(self) -> None:
         require_array(self.spread, np.float64, len(self.centre))
 
 
-def fit_stack(members: Floats, bell: Floats, labels: Flags, start: Floats) -> Stack:
+def fit_stack(members: Floats, normal_scores: Floats, labels: Flags, start: Floats) -> Stack:
     """It leans towards the weights `start`, and a stranger row never counts as more normal."""
     from scipy import optimize, special
 
     low, centre, high = np.percentile(members[~labels], [16, 50, 84], axis=0)
     spread = np.maximum((high - low) / 2, 0.1)
-    x = _features(members, bell, centre, spread)
+    x = _features(members, normal_scores, centre, spread)
     free = x.shape[1] - len(start)
     prior = np.append(start, np.zeros(free))
     penalty = np.append(np.full(x.shape[1] - 1, _PENALTY), 0)

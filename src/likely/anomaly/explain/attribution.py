@@ -8,7 +8,7 @@ from likely._arrays import Floats, Ints
 from likely._kernels.threads import over_ranges
 from likely.anomaly.baseline.categories import blank_cells
 from likely.anomaly.baseline.scales import usual_counts
-from likely.anomaly.density.ensemble import BELL, CORE, FINE, GAUSSIAN, MEMBERS
+from likely.anomaly.density.ensemble import CORE, FINE, FINE_NORMAL, GAUSSIAN, THREE_MIXTURES
 from likely.anomaly.density.mixture import Mixture
 from likely.anomaly.model import AnomalyModel, Scored
 
@@ -39,7 +39,7 @@ def _suspects(model: AnomalyModel, z: Floats, width: int) -> Ints:
     if width <= _ALL_TRIED:
         return np.broadcast_to(np.arange(width), (len(z), width))
     gaussian = model.density.gaussian
-    standard = np.nan_to_num(gaussian.view(z, np.float64) - gaussian.means[0])
+    standard = np.nan_to_num(gaussian.scaler(z, np.float64) - gaussian.means[0])
     hints = [standard]
     if (precision := gaussian.precision) is not None:
         hints.append(np.einsum("ij,jk->ik", standard, precision) / np.sqrt(precision.diagonal()))
@@ -74,7 +74,7 @@ def _blame(model: AnomalyModel, scored: Scored, rows: Ints) -> tuple[Ints, Float
     surprises = np.zeros((len(rows), 0)) if found.surprises is None else found.surprises[rows]
     present = np.hstack(
         [~np.isnan(scored.observations.numbers[rows][:, model.baseline.counted])]
-        + [~blank_cells(cells.gather(rows))[:, None] for cells in scored.observations.labels]
+        + [~blank_cells(cells.gather(rows))[:, None] for cells in scored.observations.categories]
     )
     urgency = np.zeros((len(rows), width + surprises.shape[1]))
     if found.unseen is not None:
@@ -105,10 +105,10 @@ def _blame(model: AnomalyModel, scored: Scored, rows: Ints) -> tuple[Ints, Float
 
 def _range_givers(model: AnomalyModel) -> list[Mixture]:
     members, weights = model.density.members, model.density.weights
-    if len(members) < len(MEMBERS):
-        return members[::-1]
-    first = [] if weights[: CORE + 1].any() else [int(weights.argmax())]
-    return [members[k] for k in (*first, BELL, FINE, CORE, GAUSSIAN)]
+    order = [FINE_NORMAL, FINE, CORE, GAUSSIAN] if FINE in members else list(members)[::-1]
+    if FINE in members and not weights.keys() & THREE_MIXTURES.keys():
+        order = [*weights, *order]
+    return [members[name] for name in order]
 
 
 def expected_ranges(model: AnomalyModel, z: Floats, columns: Ints, values: Floats) -> Floats:

@@ -30,7 +30,7 @@ def typical_row(model: AnomalyModel) -> dict[str, Any]:
     }
     row |= {
         name: cells[best]
-        for name, cells in zip(schema.categories, observations.labels, strict=True)
+        for name, cells in zip(schema.categories, observations.categories, strict=True)
     }
     if observations.groups is not None:
         row |= zip(schema.by, (observations.groups[best] or "").split(KEY_SEPARATOR), strict=False)

@@ -119,7 +119,7 @@ def _of_category(model: AnomalyModel, scored: Scored, index: int, rows: Ints) ->
         model.baseline.categories[index],
         scored.observations,
     )
-    cells = observations.labels[index].gather(rows)
+    cells = observations.categories[index].gather(rows)
     codes, start = (
         category.levels.find(cells),
         join(f'{schema.categories[index]} "', cells.to_list(), '"'),
@@ -182,7 +182,7 @@ def row_notes(model: AnomalyModel, scored: Scored) -> tuple[Ints, Texts]:
     """The rows that lack a cell, are not scored, or are scored by a fallback; and their notes."""
     schema, observations, new = model.schema, scored.observations, scored.residuals.new_group
     blank = [np.isnan(observations.numbers)]
-    blank += [blank_cells(cells)[:, None] for cells in observations.labels]
+    blank += [blank_cells(cells)[:, None] for cells in observations.categories]
     blank += [] if observations.times is None else [np.isnan(observations.times[:, :1])]
     if not any(part.any() for part in blank) and (new is None or not new.any()):
         return np.zeros(0, np.int64), texts([])

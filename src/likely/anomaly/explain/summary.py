@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from likely.anomaly.columns.schema import role_in_words
-from likely.anomaly.density.ensemble import GAUSSIAN, MEMBERS, THREE_MIXTURES
 from likely.anomaly.explain.reasons import decimals_for, written
+from likely.anomaly.kinds import Supervised
 from likely.anomaly.model import AnomalyModel, Regime
-from likely.anomaly.settings import DAY, PERIODS, TEXTBOOK
+from likely.anomaly.settings import DAY, PERIODS
 from likely.errors import counted, listed, option, options_are_flags
 
 _LABEL_NAME = re.compile(
@@ -27,13 +27,13 @@ def _learned(model: AnomalyModel) -> str:
     parts += [counted(len(schema.categories), "category", "categories")] * bool(schema.categories)
     text = f"Learned from {counted(round(info.rows), 'row')}: {listed(parts)}"
     if by and schema.by:
-        text += f" for {counted(len(by.effects.tally.names), 'group')} by {listed(schema.by)}"
+        text += f" for {counted(len(by.levels.moments.names), 'group')} by {listed(schema.by)}"
     if by and by.cycle:
         kinds = ["daily"] * by.cycle.daily + ["weekly"] * by.cycle.weekly
         text += f", with a {listed(kinds)} cycle"
     elif schema.clock:
         text += f"; {schema.clock.column} shows no daily or weekly cycle"
-    if info.sampled < 0.999 * info.rows and model.kind not in TEXTBOOK and not info.updates:
+    if info.sampled < 0.999 * info.rows and not model.kind.is_textbook and not info.updates:
         text += f". The density rests on a random sample of {info.sampled:,}"
     return text + "."
 
@@ -63,22 +63,8 @@ def _columns(model: AnomalyModel) -> Iterator[str]:
     verdicts = [c for c in schema.columns + schema.categories if _LABEL_NAME.fullmatch(c)]
     if verdicts and not model.meaning:
         remedy = option("ignore", verdicts[:1])
-        remedy = remedy if model.kind == "scan" else option("y", verdicts[0], flag="label")
+        remedy = remedy if model.kind.is_scan else option("y", verdicts[0], flag="label")
         yield f"If {verdicts[0]} says which rows are anomalies, pass {remedy}."
-
-
-def model_name(model: AnomalyModel) -> str:
-    weights = model.density.weights
-    if model.kind in TEXTBOOK:
-        return "a Gaussian for each column" if model.kind == "independent" else MEMBERS[GAUSSIAN]
-    if model.kind == "scan":
-        return "the density of the rows that fit best"
-    if model.density.stack:
-        return "a logistic regression on the labels, which is weaker on new kinds of fault"
-    if np.array_equal(weights, THREE_MIXTURES):
-        return "three mixtures"
-    best = MEMBERS[int(np.argmax(weights - THREE_MIXTURES))]
-    return best if weights.max() == 1 else f"three mixtures and {best}"
 
 
 def _number(value: float) -> str:
@@ -110,15 +96,15 @@ def _threshold(model: AnomalyModel) -> Iterator[str]:
     aim = "chosen for the lowest cost" if info.costs else "chosen for the best F1"
     source = _SOURCES.get(info.threshold_from, aim)
     rule = f"anomaly_score > {model.threshold_rarity:.3g}"
-    if model.kind in TEXTBOOK:
+    if model.kind.is_textbook:
         rule = f"p(x) < {_epsilon(-model.threshold)} (log epsilon {-model.threshold:.4g})"
         if info.validation_f1 is not None:
             source += f" (F1 {info.validation_f1:.3f} on the validation rows)"
-    yield f"Model: {model_name(model)}. It flags {rule}, {source}."
-    if model.kind != "scan":
-        flagged = f"Of the history itself, {_number(100 * info.flagged)}% is flagged."
+    yield f"Model: {model.kind.describe(model.density)}. It flags {rule}, {source}."
+    if not model.kind.is_scan:
+        flagged = f"Of the history itself, {_number(100 * model.flagged_share)}% is flagged."
         yield f"Expect {false_alarm_rate(model)}. {flagged}"
-    if model.kind == "supervised" and not model.density.stack:
+    if isinstance(model.kind, Supervised) and not model.density.stack:
         yield "It has no labels yet, so it scores as the default model does until it is tuned."
 
 
@@ -141,14 +127,14 @@ def evaluation_text(found: dict[str, Any]) -> str:
     )
 
 
-def cluster_text(cluster: Regime) -> str:
-    ends = np.array([cluster.low, cluster.high, cluster.usual_low, cluster.usual_high])
+def regime_text(regime: Regime) -> str:
+    ends = np.array([regime.low, regime.high, regime.usual_low, regime.usual_high])
     low, high, usual_low, usual_high = written(ends, decimals_for(np.ptp(ends) / 10))
     own = low if low == high else f"from {low} to {high}"
     rest = usual_low if usual_low == usual_high else f"{usual_low} to {usual_high}"
-    overlaps = cluster.low <= cluster.usual_high and cluster.usual_low <= cluster.high
+    overlaps = regime.low <= regime.usual_high and regime.usual_low <= regime.high
     beside = "unusual for the rest of each row" if overlaps else f"against {rest} for the rest"
-    return f"{counted(cluster.rows, 'row')} with {cluster.column} {own}, {beside}"
+    return f"{counted(regime.rows, 'row')} with {regime.column} {own}, {beside}"
 
 
 def _history(model: AnomalyModel) -> Iterator[str]:
@@ -156,14 +142,14 @@ def _history(model: AnomalyModel) -> Iterator[str]:
     if info.past_incidents:
         looks = "row that looks like a past incident", "rows that look like past incidents"
         yield f"Left out {counted(info.past_incidents, *looks)}."
-    if info.past_faults > 0 and model.kind != "scan":
+    if info.past_faults > 0 and not model.kind.is_scan:
         faults = counted(info.past_faults, "row")
         yield f"Found {faults} far from all others: likely past faults, not counted as normal."
-    for cluster in info.left_out:
-        yield f"Left out, as asked: {cluster_text(cluster)}."
-    for number, cluster in enumerate(model.apart, 1):
-        yield f"Group {number} lies apart: {cluster_text(cluster)}."
-    if model.apart:
+    for regime in info.left_out:
+        yield f"Left out, as asked: {regime_text(regime)}."
+    for number, regime in enumerate(model.regimes, 1):
+        yield f"Group {number} lies apart: {regime_text(regime)}."
+    if model.regimes:
         lister = "likely anomaly apart" if options_are_flags() else "rows_apart(table)"
         remedy = f" If it is a fault, fit with {option('leave_out', 1)}."
         remedy = "" if info.left_out or info.updates else remedy

@@ -34,6 +34,6 @@ class Totals:
 
     def summary(self, model: AnomalyModel) -> str:
         lines = [f"Flagged {self.flagged:,} of {counted(self.rows, 'row')}.", *self.caveats()]
-        if model.kind != "scan":
+        if not model.kind.is_scan:
             lines.append(drift_notice(model, self.reasons, self.flagged, self.rows))
         return " ".join(filter(None, lines))

@@ -16,7 +16,7 @@ from likely.anomaly.inspection.overview import Inspection, inspect
 from likely.anomaly.inspection.planes import Field, Plane
 from likely.anomaly.inspection.score_counts import ScoreCounts
 from likely.anomaly.inspection.series import Series, timeline_of
-from likely.anomaly.settings import TEXTBOOK
+from likely.anomaly.kinds import TEXTBOOK
 
 __all__ = [
     "TEXTBOOK",

@@ -180,7 +180,7 @@ class Findings(Totals):
         )
         self.timelines = drawn or self.timelines or _calm_timeline(model, part)
         if self.incidents is not None:
-            groups = len(model.baseline.by.effects.tally.names) if model.baseline.by else 1
+            groups = len(model.baseline.by.levels.moments.names) if model.baseline.by else 1
             lines = _joined(self.incidents, lines, groups / model.info.rows_per_second)
         self.incidents = lines
 
@@ -207,12 +207,12 @@ class Findings(Totals):
         own, kept = self.evaluation, self.held_out_evaluation
         was_tuned_on = bool(own and kept and _class_sizes(own) == _class_sizes(kept))
         model = self._model
-        return model.kind != "scan" and (was_tuned_on or _has_learned_from(model, self._survey))
+        return not model.kind.is_scan and (was_tuned_on or _has_learned_from(model, self._survey))
 
     @property
     def drift(self) -> str:
         """A notice, where far too many rows are flagged and no label explains that."""
-        is_explained = self._survey.anomalies or self._model.kind == "scan"
+        is_explained = self._survey.anomalies or self._model.kind.is_scan
         if is_explained or self.flagged <= _TOO_MANY_FOR_FAULTS * self.rows:
             return ""
         return drift_notice(self._model, self.reasons, self.flagged, self.rows)

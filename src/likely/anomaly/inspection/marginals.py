@@ -12,7 +12,7 @@ import numpy as np
 
 from likely._arrays import Floats
 from likely.anomaly.columns.transforms import Transform, most_bell_shaped
-from likely.anomaly.density.ensemble import BELL, MEMBERS
+from likely.anomaly.density.ensemble import FINE_NORMAL
 from likely.anomaly.density.mixture import Mixture
 from likely.anomaly.explain.attribution import dense_columns, in_reading_units
 from likely.anomaly.model import AnomalyModel
@@ -54,7 +54,7 @@ def _mixture_cdf(mixture: Mixture, column: int) -> Floats:
         inverse[:, row, place] = mixture.whitening[:, : len(row)]
         deviations = np.linalg.norm(np.linalg.inv(inverse)[:, column], axis=1)
     z = (_STANDARD[:, None] - mixture.means[:, column]) / deviations
-    return np.interp(z, _STANDARD, stdtr(mixture.tails or 1e9, _STANDARD)) @ mixture.weights
+    return np.interp(z, _STANDARD, stdtr(mixture.dof or 1e9, _STANDARD)) @ mixture.weights
 
 
 def _fitted_cdf(model: AnomalyModel, survey: Survey, column: int) -> Cdf | None:
@@ -62,10 +62,10 @@ def _fitted_cdf(model: AnomalyModel, survey: Survey, column: int) -> Cdf | None:
     if column not in (dense := dense_columns(model).tolist()):
         return None
     density, own = model.density, dense.index(column)
-    has_bell = len(density.members) == len(MEMBERS) and density.weights[BELL]
-    mixture = density.members[BELL if has_bell else int(density.weights.argmax())]
+    heaviest = max(density.weights, key=density.weights.__getitem__)
+    mixture = density.members[FINE_NORMAL if FINE_NORMAL in density.weights else heaviest]
     standard, shares = (
-        mixture.view.inverse(_STANDARD[None], np.array([own])),
+        mixture.scaler.inverse(_STANDARD[None], np.array([own])),
         _mixture_cdf(mixture, own),
     )
     scored = survey.scored(model, survey.normal.cut(_ROWS_FOR_A_CURVE))

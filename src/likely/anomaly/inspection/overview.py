@@ -13,7 +13,7 @@ from likely.anomaly.inspection.planes import Plane, plane_of
 from likely.anomaly.inspection.score_counts import ScoreCounts, score_counts
 from likely.anomaly.inspection.subjects import fitted, places_of, telling_columns
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.settings import TEXTBOOK, Settings
+from likely.anomaly.settings import Settings
 from likely.anomaly.survey import Survey, survey_of
 
 
@@ -34,7 +34,7 @@ class Inspection:
     @property
     def textbook(self) -> str | None:
         """The name of the model, if it is one of `TEXTBOOK`."""
-        return self._model.kind if self._model.kind in TEXTBOOK else None
+        return self._model.kind.name if self._model.kind.is_textbook else None
 
     @property
     def threshold(self) -> float:

@@ -12,8 +12,9 @@ from likely.anomaly.advice.trials import fit_readings, trial_settings
 from likely.anomaly.columns.observations import Observations
 from likely.anomaly.explain.attribution import dense_columns
 from likely.anomaly.inspection.subjects import places_of, telling_columns
+from likely.anomaly.kinds import KINDS, Auto, Supervised
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.settings import TEXTBOOK, Settings
+from likely.anomaly.settings import Settings
 from likely.anomaly.survey import Survey
 from likely.errors import LikelyError
 
@@ -58,14 +59,16 @@ class Plane:
 
     def _density(self, kind: str | None) -> AnomalyModel:
         """The model itself, or its like fitted to these two columns, with as many false alarms."""
-        own = "auto" if self.model.kind == "supervised" else self.model.kind
-        if self.is_whole and kind in (None, self.model.kind) and own == self.model.kind:
+        own = Auto() if isinstance(self.model.kind, Supervised) else self.model.kind
+        if self.is_whole and kind in (None, own.name) and own is self.model.kind:
             return self.model
         schema = dataclasses.replace(
             self.model.schema, columns=["x", "y"], features=[], transforms={}, often_infinite=[],
             categories=[], by=[], clock=None,
         )  # fmt: skip
-        settings = trial_settings(self.settings, kind or own, self.model.info.share)
+        settings = trial_settings(
+            self.settings, KINDS[kind] if kind else own, self.model.info.share
+        )
         with single_threaded_blas():
             return fit_readings(Observations(self.history, []), schema, settings)
 
@@ -81,7 +84,7 @@ class Plane:
         span = np.where(span > 0, span, 1)
         # As far as a Gaussian's boundary would lie, since the span is 5.5 of its deviations.
         reach = np.sqrt(-2 * np.log(np.clip(self.model.info.share, 1e-9, 0.01)))
-        margin = span * (reach / 5.5 - (0.3 if self.model.kind in TEXTBOOK else 0.45))
+        margin = span * (reach / 5.5 - (0.3 if self.model.kind.is_textbook else 0.45))
         rows = np.vstack([self.quiet, self.flagged, self.missed, low - margin, high + margin])
         low, high = (
             np.maximum(rows.min(0), low - 1.5 * span),

@@ -6,7 +6,6 @@ import numpy as np
 
 from likely._arrays import Floats
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.settings import TEXTBOOK
 from likely.anomaly.stats.metrics import f1_score
 from likely.anomaly.survey import Survey, weight_of
 
@@ -32,7 +31,7 @@ class ScoreCounts:
 def score_counts(model: AnomalyModel, survey: Survey, bins: int) -> ScoreCounts:
     found = [survey.scored(model, sample).scores for sample in survey.samples]
     threshold, sign = model.threshold, -1
-    if model.kind not in TEXTBOOK:
+    if not model.kind.is_textbook:
         found, threshold, sign = [*map(model.calibration.rarity, found)], model.threshold_rarity, 1
     every = np.concatenate(found)
     low = min(every.min(), model.calibration.scores[0], threshold - 1) if sign < 0 else 0.0

@@ -68,16 +68,16 @@ def _steady_reach(ordered: Floats, least: float, most: float, rest: float, heavy
     return math.inf
 
 
-def usual_reach(scores: Floats, most: float) -> float:
+def tail_limit(scores: Floats, most: float) -> float:
     """The score that no normal row should pass, where a share of up to `most` may be faults."""
     rest = math.log(max(len(scores) / 10, 100))
     return _steady_reach(np.sort(scores), 0, most, rest, True) if len(scores) >= 50 else math.inf
 
 
-def outlier_reach(scores: Floats) -> float:
+def outlier_limit(scores: Floats) -> float:
     """For a scan: also a nearer score, if many times more rows pass it than the tail explains."""
     if len(scores) < 50:
         return math.inf
     least = 0.005 + 3 / len(scores)
     near = _steady_reach(np.sort(scores), least, _MOST_OUTLIERS, math.log(20), False)
-    return min(near, usual_reach(scores, _MOST_OUTLIERS))
+    return min(near, tail_limit(scores, _MOST_OUTLIERS))

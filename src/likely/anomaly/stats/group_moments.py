@@ -5,7 +5,7 @@ import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.jit import read_only
-from likely._kernels.levels import add_by_group, tally_by_group
+from likely._kernels.levels import add_by_group, welford_by_group
 from likely._model.records import record, require_array
 from likely.data.ids import Ids
 
@@ -53,5 +53,5 @@ def moments_by_group(
     """A cell with no weight may hold anything."""
     out = np.zeros((3, len(names), values.shape[1]))
     cells = read_only(values, np.float64), read_only(weights, np.float64)
-    tally_by_group(read_only(codes, np.int64), *cells, out)
+    welford_by_group(read_only(codes, np.int64), *cells, out)
     return GroupMoments(names, *out)

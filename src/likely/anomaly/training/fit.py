@@ -8,6 +8,7 @@ import numpy as np
 
 from likely._arrays import Flags
 from likely._kernels.threads import single_threaded_blas
+from likely.anomaly.baseline.baseline import Baseline
 from likely.anomaly.columns.inference import infer_schema
 from likely.anomaly.columns.observations import Observations, Sample
 from likely.anomaly.columns.schema import Schema
@@ -19,14 +20,14 @@ from likely.anomaly.columns.targets import (
     meaning_of,
     require_mostly_normal,
 )
-from likely.anomaly.density.ensemble import Density
-from likely.anomaly.density.gaussian import fit_gaussian, singular_causes, textbook_moments
+from likely.anomaly.density.gaussian import singular_causes
+from likely.anomaly.kinds import Independent, Kind, Multivariate
 from likely.anomaly.model import AnomalyModel, Regime
 from likely.anomaly.settings import Settings
 from likely.anomaly.stats.group_moments import GroupMoments
 from likely.anomaly.stats.metrics import Costs
 from likely.anomaly.stats.moments import Moments
-from likely.anomaly.training.cross_fit import learn_with_trials, with_flagged_share, with_info
+from likely.anomaly.training.build import Known, learn, regimes_in
 from likely.anomaly.training.exact_moments import moments_of_every_row
 from likely.anomaly.training.leakage import giveaway_notes
 from likely.anomaly.training.sampling import (
@@ -36,18 +37,18 @@ from likely.anomaly.training.sampling import (
     sample_size,
     without_infinities,
 )
-from likely.anomaly.training.screening import examine
+from likely.anomaly.training.screening import ScreenedSample, screen
 from likely.anomaly.training.threshold import cross_tuned, textbook_tuned
 from likely.data.partitions import Parts
 from likely.data.table import Table
 from likely.errors import LikelyError, counted, listed, option
 
 NO_ANOMALIES = "No row is labelled as an anomaly, so the labels left the threshold as it was."
-_LEAST_ROWS, _ROWS_FOR_A_COLUMN = 5, 10
+_ROWS_FOR_A_COLUMN = 10  # the usual rule of thumb for a covariance
 
 
 def _require_rows(count: int, settings: Settings, what: str = "row") -> None:
-    least = 2 if settings.is_textbook else _LEAST_ROWS
+    least = settings.kind.least_rows
     if count < least:
         raise LikelyError(
             f"Cannot learn from {counted(count, what)} (n_samples={count}): at least {least} rows "
@@ -57,7 +58,7 @@ def _require_rows(count: int, settings: Settings, what: str = "row") -> None:
 
 def _schema_of(parts: Parts, settings: Settings, y: Any) -> Schema:
     first = next(tables := parts.tables())
-    if first.height < _LEAST_ROWS:
+    if first.height < settings.kind.least_rows:
         _require_rows(first.height + sum(table.height for table in tables), settings)
     labels: list[str] = []
     if y is not None:
@@ -65,113 +66,109 @@ def _schema_of(parts: Parts, settings: Settings, y: Any) -> Schema:
     return infer_schema(parts.tables(), settings, labels, parts.share)
 
 
+def _meaning(gathered: Gathered, settings: Settings, y: Any) -> LabelMapping | None:
+    if y is None:
+        return None
+    counts = {label: sample.total for label, sample in gathered.samples.items()}
+    meaning = meaning_of(counts, y if isinstance(y, str) else None, settings.anomaly_labels, None)
+    require_mostly_normal(meaning, counts, said=bool(settings.anomaly_labels))
+    return meaning
+
+
 def _leaving_out(
-    model: AnomalyModel, numbers: list[int]
+    regimes: list[Regime], numbers: list[int], baseline: Baseline
 ) -> tuple[list[Regime], Callable[[Observations], Flags]]:
     """The groups that the summary gave these numbers, and a test for their rows."""
-    if unknown := [number for number in numbers if not 1 <= number <= len(model.apart)]:
+    if unknown := [number for number in numbers if not 1 <= number <= len(regimes)]:
         raise LikelyError(
             f"There is no group {listed(unknown, last='or')} to leave out: this history has "
-            f"{counted(len(model.apart), 'group')} apart. Fit without {option('leave_out')}, and "
+            f"{counted(len(regimes), 'group')} apart. Fit without {option('leave_out')}, and "
             "read the summary."
         )
-    clusters, baseline = [model.apart[number - 1] for number in numbers], model.baseline
+    chosen = [regimes[number - 1] for number in numbers]
 
     def is_member(observations: Observations) -> Flags:
         z = baseline.residuals(observations).z
-        return np.any([cluster.rule.holds(z) for cluster in clusters], axis=0)
+        return np.any([regime.rule.holds(z) for regime in chosen], axis=0)
 
-    return clusters, is_member
-
-
-def exact_statistics(
-    model: AnomalyModel, observations: Observations, n_jobs: int | None
-) -> Moments | None:
-    """A textbook model's moments of these rows."""
-    if model.moments is None or not len(observations):
-        return None
-    z = model.baseline.residuals(observations).z
-    return textbook_moments(z, model.kind == "multivariate", n_jobs, model.moments)
-
-
-def with_moments(model: AnomalyModel, moments: Moments) -> AnomalyModel:
-    density = Density([fit_gaussian(moments)], np.ones(1))
-    return dataclasses.replace(model, moments=moments, density=density)
+    return chosen, is_member
 
 
 def _from_every_row(
-    model: AnomalyModel,
+    history: ScreenedSample,
     sample: Sample,
     parts: Parts,
     normal_rows: Callable[[Table], Observations],
-    n_jobs: int | None,
-) -> AnomalyModel:
+    settings: Settings,
+) -> tuple[Baseline, Moments | None]:
     """The levels of groups, and a textbook Gaussian, do not rest on the sample."""
-    if model.schema.by and not sample.is_whole:
-        baseline = model.baseline
-        tally = parts.fold(lambda table, _: baseline.tally(normal_rows(table)), GroupMoments.merged)
-        model = dataclasses.replace(model, baseline=baseline.with_tally(tally))
-    full, rows = model.kind == "multivariate", round(sample.total)
-    if not model.moments or (
-        sample.is_whole and not (full and np.isnan(sample.observations.numbers).any())
-    ):
-        return model
-    residuals = model.baseline.residuals
-    moments = moments_of_every_row(parts, lambda t: residuals(normal_rows(t)).z, rows, full, n_jobs)
-    return with_moments(model, moments) if moments else model
+    baseline, kind = history.baseline, settings.kind
+    if settings.by and not sample.is_whole:
+        baseline = baseline.with_moments(
+            parts.fold(lambda t, _: history.baseline.moments(normal_rows(t)), GroupMoments.merged)
+        )
+    full, moments = isinstance(kind, Multivariate), None
+    has_blanks = full and np.isnan(sample.observations.numbers).any()
+    if kind.is_textbook and (has_blanks or not sample.is_whole):
+        moments = moments_of_every_row(
+            parts,
+            lambda table: baseline.residuals(normal_rows(table)).z,
+            round(sample.total),
+            full,
+            settings.n_jobs,
+        )
+    return baseline, moments or kind.moments(history.residuals.z)
 
 
-def _warnings(model: AnomalyModel, gathered: Gathered) -> list[str]:
-    schema, rows = model.schema, round(model.info.rows)
-    notes, width = gathered.set_aside(schema), len(schema.measurements)
+def _warnings(schema: Schema, kind: Kind, rows: int, moments: Moments | None) -> list[str]:
+    notes, width = [], len(schema.measurements)
     if empty := [column for column, role in schema.carried.items() if role == "empty"]:
         notes.append(f"Left out {listed(empty)}: every cell is blank.")
     if schema.often_infinite:
         notes.append(
             f"Infinity is common in {listed(schema.often_infinite)}, so it counts as a blank."
         )
-    if rows < _ROWS_FOR_A_COLUMN * width and (model.kind != "independent" or rows < 10):
+    together = min(width, 1) if isinstance(kind, Independent) else width
+    if rows < _ROWS_FOR_A_COLUMN * together:
         notes.append(
             f"Only {counted(rows, 'row')} for {counted(width, 'column')}: with so few rows the "
             f"model is rough. {_ROWS_FOR_A_COLUMN} rows for each column or more are best."
         )
-    if model.moments is not None:
-        notes += singular_causes(model.moments, schema.measurements)
+    if moments is not None:
+        notes += singular_causes(moments, schema.measurements)
     return notes
 
 
 def fit_model(
-    parts: Parts, settings: Settings, y: Any = None, costs: Costs | None = None
+    parts: Parts,
+    settings: Settings,
+    y: Any = None,
+    costs: Costs | None = None,
+    long_columns: tuple[str, str] | None = None,
 ) -> AnomalyModel:
     """`y` is a column's name or, for a table in memory, the labels themselves."""
-    schema = _schema_of(parts, settings, y)
-    most, seed = sample_size(schema, settings.is_textbook), settings.seed
+    schema, kind = _schema_of(parts, settings, y), settings.kind
+    most, seed = sample_size(schema, kind.is_textbook), settings.seed
     gathered = parts.fold(
         lambda table, first: gather(table, read_history(schema, table), first, y, most, seed),
         Gathered.merged,
     )
-    schema = dataclasses.replace(schema, spellings=gathered.spellings)
-    meaning: LabelMapping | None = None
-    if y is not None:
-        counts = {label: sample.total for label, sample in gathered.samples.items()}
-        meaning = meaning_of(
-            counts, y if isinstance(y, str) else None, settings.anomaly_labels, None
-        )
-        require_mostly_normal(meaning, counts, said=bool(settings.anomaly_labels))
+    schema = dataclasses.replace(schema, spellings=gathered.spellings, metric=long_columns)
+    meaning = _meaning(gathered, settings, y)
     sample = gathered.sample_of(meaning.normal if meaning else [BLANK])
     _require_rows(len(sample.keys) if sample else 0, settings, "normal row" if meaning else "row")
     assert sample is not None
+    anomalies = gathered.sample_of(meaning.anomalous) if meaning else None
 
     with single_threaded_blas():
-        history = examine(sample.observations, schema, settings)
-        model, trials = learn_with_trials(history, sample, schema, settings, y is not None)
+        history = screen(sample.observations, schema, settings)
+        left_out: list[Regime] = []
         is_left_out = None
         if settings.leave_out:
-            clusters, is_left_out = _leaving_out(model, settings.leave_out)
+            regimes = regimes_in(history, schema, sample.total / len(sample.keys))
+            left_out, is_left_out = _leaving_out(regimes, settings.leave_out, history.baseline)
             sample = sample.without(is_left_out(sample.observations))
-            history = examine(sample.observations, schema, settings)
-            model, trials = learn_with_trials(history, sample, schema, settings, y is not None)
-            model = with_info(model, left_out=clusters)
+            history = screen(sample.observations, schema, settings)
 
         def normal_rows(table: Table) -> Observations:
             observations = without_infinities(schema.read(table))[0]
@@ -182,18 +179,23 @@ def fit_model(
                 skipped |= is_left_out(observations)
             return observations.take(~skipped) if skipped.any() else observations
 
-        model = _from_every_row(model, sample, parts, normal_rows, settings.n_jobs)
-        model = with_info(model, notes=_warnings(model, gathered))
-        model = dataclasses.replace(model, meaning=meaning)
-        if meaning and (anomalies := gathered.sample_of(meaning.anomalous)) and anomalies.total:
-            notes = model.info.notes + giveaway_notes(
-                schema, sample.observations, anomalies.observations
-            )
-            model = with_info(model, anomalies=round(anomalies.total), notes=notes)
-            if settings.is_textbook:
-                model = textbook_tuned(model, history, anomalies.observations, costs)
-            else:
-                model = cross_tuned(model, anomalies.observations, costs, settings.n_jobs, trials)
+        baseline, moments = _from_every_row(history, sample, parts, normal_rows, settings)
+        notes = gathered.set_aside(schema) + _warnings(schema, kind, round(sample.total), moments)
+        if anomalies and anomalies.total:
+            notes += giveaway_notes(schema, sample.observations, anomalies.observations)
         elif meaning:
-            model = with_info(model, notes=[*model.info.notes, NO_ANOMALIES])
-    return with_flagged_share(model, settings.n_jobs)
+            notes.append(NO_ANOMALIES)
+        known = Known(
+            baseline,
+            moments,
+            meaning=meaning,
+            anomalies=round(anomalies.total) if anomalies else 0,
+            left_out=left_out,
+            notes=notes,
+        )
+        model, trials = learn(history, sample, schema, settings, known)
+        if not (anomalies and anomalies.total):
+            return model
+        if kind.is_textbook:
+            return textbook_tuned(model, history, anomalies.observations, costs)
+        return cross_tuned(model, anomalies.observations, costs, settings.n_jobs, trials)

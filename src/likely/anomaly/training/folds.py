@@ -31,7 +31,7 @@ def rows_follow_each_other(numbers: Floats) -> bool:
     return bool(correlations) and bool(np.median(correlations) > 0.5)
 
 
-def is_short_wander(rows: Floats) -> bool:
+def is_near_random_walk(rows: Floats) -> bool:
     """Whether the median column drifts so slowly that it has crossed its quartiles only seldom."""
     crossings = np.zeros(rows.shape[1])
     for level in column_quantiles(rows, [0.25, 0.5, 0.75]):
@@ -52,7 +52,7 @@ def settled_order(observations: Observations, columns: Ints) -> Ints:
         order = np.argsort(first := observations.numbers[:, columns[0]])
         if (np.diff(first[order]) > 0).all():
             return order
-    keys += [pl.Series(observations.numbers[:, j]) for j in columns] + observations.labels
+    keys += [pl.Series(observations.numbers[:, j]) for j in columns] + observations.categories
     frame = pl.DataFrame([cells.alias(str(k)) for k, cells in enumerate(keys)])
     return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy().astype(np.int64)
 

@@ -60,7 +60,9 @@ def giveaways(schema: Schema, normal: Observations, anomalies: Observations) -> 
         name: _of_numbers(normal.numbers[:, j], anomalies.numbers[:, j])
         for j, name in enumerate(schema.columns)
     }
-    for name, usual, odd in zip(schema.categories, normal.labels, anomalies.labels, strict=True):
+    for name, usual, odd in zip(
+        schema.categories, normal.categories, anomalies.categories, strict=True
+    ):
         found[name] = _of_labels(usual, odd)
     # Many such columns are the nature of the table, as with word counts, or anomalies far away.
     for alike, most in ((FLAG, ""), _MOST_FLAGS), ((CLEAN_CUT,), _MOST_CLEAN_CUTS):

@@ -14,10 +14,10 @@ from likely.anomaly.density.fences import Fences, fit_fences, wild_rows
 from likely.anomaly.density.imputation import fill_blanks
 from likely.anomaly.density.mixture import Mixture
 from likely.anomaly.density.mixture_fit import fit_mixture
-from likely.anomaly.density.regimes import find_apart
+from likely.anomaly.density.regimes import find_regimes
 from likely.anomaly.density.scalers import z_scores
 from likely.anomaly.settings import Settings
-from likely.anomaly.stats.calibration import usual_reach
+from likely.anomaly.stats.calibration import tail_limit
 from likely.anomaly.training.folds import (
     rows_follow_each_other,
     settled_order,
@@ -52,14 +52,14 @@ def _pilot_scores(filled: Floats, z: Floats, among: Flags) -> tuple[Mixture, Flo
 def _lying_apart(rows: Floats, among: Flags, width: int) -> Flags:
     """To a scan, a group apart is outliers, unless it is only the rarer side of a switch."""
     apart = np.zeros(len(rows), bool)
-    for group in find_apart(rows[np.flatnonzero(among)[:ROWS_FOR_A_PILOT]], width):
+    for group in find_regimes(rows[np.flatnonzero(among)[:ROWS_FOR_A_PILOT]], width):
         members = group.holds(rows)
         if len(np.unique(rows[members, group.column])) > 3:
             apart |= members
     return apart
 
 
-def examine(
+def screen(
     observations: Observations, schema: Schema, settings: Settings, scales: Scales | None = None
 ) -> ScreenedSample:
     names = schema.measurements
@@ -72,7 +72,9 @@ def examine(
         order = settled_order(observations, np.array(by_name, int))
     place = np.random.default_rng(settings.seed).permutation(len(observations))
     observations = observations.take(order[place])
-    baseline, residuals = fit_baseline(observations, settings.is_textbook, scales, settings.n_jobs)
+    baseline, residuals = fit_baseline(
+        observations, settings.kind.is_textbook, scales, settings.n_jobs
+    )
     z, surprise = residuals.z, residuals.surprise
     wild, misplaced = wild_rows(z)
     filled = fill_blanks(z if not wild.any() else np.where(wild[:, None], np.nan, z))
@@ -80,13 +82,13 @@ def examine(
     past = np.zeros(len(z), bool)
     for _ in range(2 if arrangement == "time" else 0):
         total = scores if surprise is None else scores + surprise
-        past = total > usual_reach(total[~misplaced], _MOST_PAST_INCIDENTS)
+        past = total > tail_limit(total[~misplaced], _MOST_PAST_INCIDENTS)
         gaussian, scores = _pilot_scores(filled, z, ~wild & ~past)
     kept = ~misplaced & ~past
     fences = fit_fences(z if kept.all() else z[kept], gaussian, scores[kept])
     usual = kept & ~fences.crossed(z) if fences else kept
     learnable, incidents = ~wild & ~past, int(past.sum())
-    if settings.model == "scan":
+    if settings.kind.is_scan:
         apart = _lying_apart(filled, usual & learnable, len(names) - len(baseline.counted))
         learnable, usual = learnable & ~apart, usual & ~apart
     return ScreenedSample(

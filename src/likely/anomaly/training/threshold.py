@@ -12,13 +12,14 @@ from likely._arrays import Flags, Floats
 from likely._kernels.threads import in_parallel, single_threaded_blas
 from likely.anomaly.baseline.baseline import Residuals
 from likely.anomaly.columns.observations import Observations
-from likely.anomaly.density.ensemble import BELL, MEMBERS, THREE_MIXTURES, Density
-from likely.anomaly.density.gaussian import fit_gaussian, textbook_moments
+from likely.anomaly.density.ensemble import THREE_MIXTURES, Density
+from likely.anomaly.density.gaussian import fit_gaussian
 from likely.anomaly.density.supervised import fit_stack
+from likely.anomaly.kinds import Textbook
 from likely.anomaly.model import AnomalyModel, HeldOut
 from likely.anomaly.stats.calibration import Calibration, calibrate
 from likely.anomaly.stats.metrics import Costs, average_precision, best_cut, evaluation, merit
-from likely.anomaly.training.cross_fit import Trial, with_info
+from likely.anomaly.training.cross_fit import Trial
 from likely.anomaly.training.screening import ScreenedSample
 from likely.errors import LikelyError, option
 
@@ -38,24 +39,26 @@ def costs_from(miss_cost: Any, alarm_cost: Any) -> Costs | None:
 @dataclass
 class Labelled:
     members: Floats
-    bell: Floats | None
+    normal_scores: Floats | None
     labels: Flags
     lifted: Flags
     weight: float = 1.0  # how many rows each normal one stands for
 
     def take(self, rows: Flags) -> "Labelled":
-        bell = None if self.bell is None else self.bell[rows]
-        return Labelled(self.members[rows], bell, self.labels[rows], self.lifted[rows], self.weight)
+        normal_scores = None if self.normal_scores is None else self.normal_scores[rows]
+        return Labelled(
+            self.members[rows], normal_scores, self.labels[rows], self.lifted[rows], self.weight
+        )
 
 
-def combined(density: Density, members: Floats, bell: Floats | None) -> Floats:
-    if density.stack and bell is not None:
-        return density.stack.log_odds(members, bell)
-    return members @ density.weights
+def combined(density: Density, members: Floats, normal_scores: Floats | None) -> Floats:
+    if density.stack and normal_scores is not None:
+        return density.stack.log_odds(members, normal_scores)
+    return members @ density.weight_vector()
 
 
 def calibration_under(density: Density, held: HeldOut) -> Calibration:
-    return calibrate(combined(density, held.members, held.bell)[held.usual])
+    return calibrate(combined(density, held.members, held.normal_scores)[held.usual])
 
 
 def _soft_counts(places: Floats, cuts: Floats, width: float) -> Floats:
@@ -87,14 +90,19 @@ def _choose(model: AnomalyModel, rows: Labelled, costs: Costs | None) -> tuple[D
     if len(density.members) == 1:
         return density, best_cut(rows.members[:, 0], rows.labels, costs, rows.weight)
     # Average precision, which is steadier than the F1 at one cut; the first wins a tie.
-    singles = np.eye(len(MEMBERS))
-    choices = [density.weights, THREE_MIXTURES, *((singles + THREE_MIXTURES) / 2), *singles]
+    singles, mixtures = np.eye(len(density.members)), density.weight_vector(THREE_MIXTURES)
+    choices = [density.weight_vector(), mixtures, *((singles + mixtures) / 2), *singles]
     weights = max(
         choices, key=lambda w: average_precision(rows.members @ w, rows.labels, rows.weight)
     )
-    stack = None if rows.bell is None else fit_stack(rows.members, rows.bell, rows.labels, weights)
-    density = Density(density.members, weights, stack)
-    return density, _lasting_cut(combined(density, rows.members, rows.bell), rows, costs)
+    stack = (
+        None
+        if rows.normal_scores is None
+        else fit_stack(rows.members, rows.normal_scores, rows.labels, weights)
+    )
+    named = {name: float(w) for name, w in zip(density.members, weights, strict=True) if w}
+    density = Density(density.members, named, stack)
+    return density, _lasting_cut(combined(density, rows.members, rows.normal_scores), rows, costs)
 
 
 def _measured_apart(
@@ -108,7 +116,7 @@ def _measured_apart(
 
     def judge(held: Flags) -> None:
         density, cut = _choose(model, rows.take(~held), costs)
-        scores = combined(density, rows.members, rows.bell)
+        scores = combined(density, rows.members, rows.normal_scores)
         rarities[held] = calibrate(scores[~rows.labels]).rarity(scores[held])
         flags[held] |= scores[held] > cut
 
@@ -126,15 +134,18 @@ def _labelled(
 ) -> Labelled:
     members, surprise = model.density.member_scores(residuals.z, n_jobs), residuals.surprise
     members += 0 if surprise is None else surprise[:, None]
-    bell = model.density.members[BELL].view(residuals.z) if model.kind == "supervised" else None
+    normal_scores = model.kind.normal_scores(model.density, residuals.z)
     lifted = model.lifted(residuals)
-    return Labelled(members, bell, labels, labels & False if lifted is None else lifted)
+    return Labelled(members, normal_scores, labels, labels & False if lifted is None else lifted)
 
 
-def _with_choice(model: AnomalyModel, density: Density, cut: float, **info: object) -> AnomalyModel:
+def _with_choice(model: AnomalyModel, density: Density, cut: float, **info: Any) -> AnomalyModel:
     calibration = calibration_under(density, model.held_out)
-    model = dataclasses.replace(model, density=density, calibration=calibration, threshold=cut)
-    return with_info(model, share=10**-model.threshold_rarity, threshold_from="labels", **info)
+    share = 10 ** -float(calibration.rarity(np.array(cut)))
+    chosen = dataclasses.replace(model.info, share=share, threshold_from="labels", **info)
+    return dataclasses.replace(
+        model, density=density, calibration=calibration, threshold=cut, info=chosen
+    )
 
 
 def _tuned(
@@ -143,7 +154,7 @@ def _tuned(
     with single_threaded_blas():
         density, cut = _choose(model, rows, costs)
         measured = _measured_apart(model, rows, costs, n_jobs)
-    scores = combined(density, rows.members, rows.bell)
+    scores = combined(density, rows.members, rows.normal_scores)
     own = evaluation(scores, scores > cut, rows.labels, rows.weight)
     return _with_choice(
         model, density, cut, evaluation=measured, validation_f1=own["f1"], costs=costs
@@ -173,7 +184,7 @@ def _scored_like_neighbours(
     owners = np.repeat(np.arange(len(trials)), [len(trial.unseen) for trial in trials])
     order = np.argsort(known)
     owner = owners[order[np.minimum(known[order].searchsorted(sequence), len(known) - 1)]]
-    members = np.empty((len(sequence), len(MEMBERS)))
+    members = np.empty((len(sequence), len(trials[0].density.members)))
     for k, trial in enumerate(trials):
         members[owner == k] = trial.density.member_scores(residuals.z[owner == k])
     surprise = residuals.surprise
@@ -194,10 +205,14 @@ def cross_tuned(
     if trials and anomalies.sequence is not None:
         odd.members = _scored_like_neighbours(residuals, anomalies.sequence, trials)
     normal = np.zeros(len(held.usual), bool)
-    bell = None if held.bell is None or odd.bell is None else np.vstack([held.bell, odd.bell])
+    normal_scores = (
+        None
+        if held.normal_scores is None or odd.normal_scores is None
+        else np.vstack([held.normal_scores, odd.normal_scores])
+    )
     rows = Labelled(
         np.vstack([held.members, odd.members]),
-        bell,
+        normal_scores,
         np.append(normal, odd.labels),
         np.append(normal, odd.lifted),
         model.info.rows / len(normal),
@@ -213,7 +228,8 @@ def textbook_tuned(
     in_time = history.arrangement == "time"
     z = z[np.argsort(history.place)] if in_time else z
     train, validation, test = np.split(z, [max(1, int(0.6 * len(z))), int(0.8 * len(z))])
-    gaussian = fit_gaussian(textbook_moments(train, model.kind == "multivariate"))
+    assert isinstance(model.kind, Textbook)
+    gaussian = fit_gaussian(model.kind.moments(train))
     faults = gaussian.scores(odd)
     keys = _fingerprints(faults[:, None]) if anomalies.times is None else anomalies.times[:, 0]
     halves = np.array_split(faults[np.argsort(keys, kind="stable")], 2)
@@ -230,7 +246,7 @@ def textbook_tuned(
     scores, labels = joined(test, halves[1])
     measured = evaluation(scores, scores > cut, labels, weight)
     if is_given:
-        return with_info(model, evaluation=measured)
+        return dataclasses.replace(model, info=dataclasses.replace(model.info, evaluation=measured))
     return _with_choice(
         model, model.density, cut, evaluation=measured, validation_f1=own["f1"], costs=costs
     )

@@ -21,11 +21,10 @@ from likely.anomaly.model import AnomalyModel, Scored
 from likely.anomaly.settings import DAY, HOUR, WEEK, Settings
 from likely.anomaly.stats.group_moments import GroupMoments
 from likely.anomaly.stats.moments import Moments
-from likely.anomaly.training.cross_fit import learn, with_flagged_share, with_info
+from likely.anomaly.training.build import Known, learn
 from likely.anomaly.training.exact_moments import merged_moments
-from likely.anomaly.training.fit import exact_statistics, with_moments
 from likely.anomaly.training.sampling import Gathered, gather, sample_size, without_infinities
-from likely.anomaly.training.screening import examine
+from likely.anomaly.training.screening import screen
 from likely.anomaly.training.threshold import calibration_under
 from likely.anomaly.watch.incidents import find_runs
 from likely.data.partitions import Parts
@@ -35,13 +34,15 @@ from likely.errors import LikelyError, counted, option
 _FAR_BEYOND = 3  # a lone row a thousand times rarer than the threshold is no normal tail
 _DRIFTING_SHARE = 0.3
 _ROWS_FOR_REASONS = 300
+_FEWEST_ROWS_LEFT = 20  # one component of a mixture
+_NEARLY_A_DAY = 0.9 * DAY  # a shorter span shows the pace of some hours only
 _UNITS = {"h": HOUR, "d": DAY, "w": WEEK}
 
 
 @dataclass
 class News:
     gathered: Gathered
-    tally: GroupMoments | None
+    levels: GroupMoments | None
     moments: Moments | None
     rows: int
     flagged: int
@@ -50,7 +51,7 @@ class News:
     def merged(self, other: "News") -> "News":
         return News(
             self.gathered.merged(other.gathered),
-            self.tally and other.tally and self.tally.merged(other.tally),
+            self.levels and other.levels and self.levels.merged(other.levels),
             merged_moments(self.moments, other.moments),
             self.rows + other.rows,
             self.flagged + other.flagged,
@@ -92,12 +93,16 @@ def _news_in(
     names = schema.measurements + schema.categories
     reasons = Counter(names[column] for column in faults.column[faults.rank == 0])
     kept, seed = scored.observations.take(~skipped), settings.seed + 1 + model.info.updates
-    gathered = gather(table, kept, first, None, sample_size(schema, settings.is_textbook), seed)
+    gathered = gather(
+        table, kept, first, None, sample_size(schema, settings.kind.is_textbook), seed
+    )
     kept = without_infinities(kept)[0]
     kept = kept.take(~kept.empty_rows())
-    tally = model.baseline.tally(kept) if schema.by else None
-    moments = exact_statistics(model, kept, settings.n_jobs)
-    return News(gathered, tally, moments, table.height, len(flagged), reasons)
+    levels, moments = model.baseline.moments(kept) if schema.by else None, None
+    if model.moments and len(kept):
+        z = model.baseline.residuals(kept).z
+        moments = model.kind.moments(z, settings.n_jobs, model.moments)
+    return News(gathered, levels, moments, table.height, len(flagged), reasons)
 
 
 def parse_half_life(given: object, has_time: bool) -> tuple[float, bool] | None:
@@ -135,37 +140,59 @@ def _as_tuned(fresh: AnomalyModel, old: AnomalyModel) -> AnomalyModel:
     density = Density(fresh.density.members, old.density.weights, old.density.stack)
     calibration = calibration_under(density, fresh.held_out)
     threshold = calibration.score_at(old.threshold_rarity)
-    fences = old.fences and fresh.fences
-    fresh = dataclasses.replace(
-        fresh, density=density, calibration=calibration, threshold=threshold, fences=fences
-    )
     kept = ("share", "threshold_from", "costs", "validation_f1", "evaluation")
-    return with_info(fresh, **{name: getattr(old.info, name) for name in kept})
+    return dataclasses.replace(
+        fresh,
+        density=density,
+        calibration=calibration,
+        threshold=threshold,
+        fences=old.fences and fresh.fences,
+        info=dataclasses.replace(fresh.info, **{name: getattr(old.info, name) for name in kept}),
+    )
 
 
 def _relearned(
-    model: AnomalyModel, news: News, new: Sample, weight: float, settings: Settings
+    model: AnomalyModel, news: News, weight: float, settings: Settings, report: list[str]
 ) -> AnomalyModel:
-    schema, times = model.schema, new.observations.times
+    schema, new = model.schema, news.gathered.samples[BLANK]
     sample = model.memory.faded(weight).merged(new, news.gathered.most)
-    if len(sample.keys) < min(20, len(model.memory.keys)):
+    if len(sample.keys) < min(_FEWEST_ROWS_LEFT, len(model.memory.keys)):
         raise LikelyError(f"So short a half-life leaves too few rows. Raise {option('half_life')}.")
-    pace = model.info.rows_per_second
-    if times is not None and np.fmax.reduce(times[:, 0]) - np.fmin.reduce(times[:, 0]) > 0.9 * DAY:
-        pace = rows_per_second(times[:, 0]) * news.rows / len(new.keys)
-    history = examine(sample.observations, schema, settings, model.baseline.scales)
-    fresh = learn(history, sample, schema, settings, pace=pace)
-    has_gaps = weight < 1 or not sample.is_whole
-    if news.tally and model.baseline.by and has_gaps:
-        tally = model.baseline.by.effects.tally.faded(weight).merged(news.tally)
-        fresh = dataclasses.replace(fresh, baseline=fresh.baseline.with_tally(tally))
+    known = Known(
+        rows_per_second=model.info.rows_per_second,
+        meaning=model.meaning,
+        left_out=model.info.left_out,
+        notes=model.info.notes,
+        updates=model.info.updates + 1,
+        last_update=report,
+    )
+    times = new.observations.times
+    if (
+        times is not None
+        and np.fmax.reduce(times[:, 0]) - np.fmin.reduce(times[:, 0]) > _NEARLY_A_DAY
+    ):
+        known.rows_per_second = rows_per_second(times[:, 0]) * news.rows / len(new.keys)
+    history = screen(sample.observations, schema, settings, model.baseline.scales)
+    if weight < 1 or not sample.is_whole:
+        known.windows = model.windows
+        if news.levels and model.baseline.by:
+            levels = model.baseline.by.levels.moments.faded(weight).merged(news.levels)
+            known.baseline = history.baseline.with_moments(levels)
     if model.moments and news.moments and not (model.baseline.by and sample.is_whole):
-        fresh = with_moments(fresh, model.moments.faded(weight).merged(news.moments))
-    if model.windows and has_gaps:
-        fresh = dataclasses.replace(fresh, windows=model.windows)
-    fresh = dataclasses.replace(fresh, meaning=model.meaning)
-    fresh = with_info(fresh, notes=model.info.notes, left_out=model.info.left_out)
+        known.moments = model.moments.faded(weight).merged(news.moments)
+    fresh, _ = learn(history, sample, schema, settings, known)
     return _as_tuned(fresh, model) if model.info.threshold_from == "labels" else fresh
+
+
+def _report(model: AnomalyModel, news: News, weight: float) -> list[str]:
+    learned = round(news.gathered.samples[BLANK].total)
+    first = f"The last update learned from {counted(learned, 'new row')}"
+    if skipped := news.rows - learned - news.gathered.empty:
+        first += f", and left out {skipped:,} that look like incidents or are labelled so"
+    lines = [f"{first}. Earlier rows now count for {weight:.0%}." if weight < 1 else f"{first}."]
+    if drift := drift_notice(model, news.reasons, news.flagged, news.rows):
+        lines.append(f"Of the new rows, {news.flagged:,} were flagged. {drift}")
+    return lines + news.gathered.set_aside(model.schema)
 
 
 def updated(
@@ -176,23 +203,9 @@ def updated(
         news = parts.fold(
             lambda table, first: _news_in(model, table, first, settings, bool(fading)), News.merged
         )
-        new = news.gathered.samples[BLANK]
-        weight = _weight_of_the_past(model, new, fading) if new.total else 1.0
-        fresh = _relearned(model, news, new, weight, settings) if new.total else model
-    skipped = news.rows - round(new.total) - news.gathered.empty
-    drift = drift_notice(model, news.reasons, news.flagged, news.rows)
-    lines = [
-        f"The last update learned from {counted(round(new.total), 'new row')}"
-        + (
-            f", and left out {skipped:,} that look like incidents or are labelled so"
-            if skipped
-            else ""
-        )
-        + (f". Earlier rows now count for {weight:.0%}." if weight < 1 else "."),
-        drift and f"Of the new rows, {news.flagged:,} were flagged. {drift}",
-        *news.gathered.set_aside(model.schema),
-    ]
-    fresh = with_info(
-        fresh, updates=model.info.updates + 1, last_update=[line for line in lines if line]
-    )
-    return with_flagged_share(fresh, settings.n_jobs)
+        if (new := news.gathered.samples[BLANK]).total:
+            weight = _weight_of_the_past(model, new, fading)
+            return _relearned(model, news, weight, settings, _report(model, news, weight))
+    report = _report(model, news, 1.0)
+    info = dataclasses.replace(model.info, updates=model.info.updates + 1, last_update=report)
+    return dataclasses.replace(model, info=info)

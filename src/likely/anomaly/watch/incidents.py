@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
-from likely.anomaly.density.shifts import tamed, window_ends, window_means
+from likely.anomaly.density.shifts import window_ends, window_means, winsorised
 from likely.anomaly.explain.annotate import scored_table
 from likely.anomaly.explain.attribution import in_reading_units
 from likely.anomaly.explain.reasons import (
@@ -43,7 +43,7 @@ def _lasting(model: AnomalyModel, scored: Scored, order: Ints, codes: Ints) -> t
     group_rows = scored.residuals.group_rows
     if not model.windows or group_rows is None:
         return rarity, reach
-    values = tamed(scored.residuals.standard, scored.flags)[order]
+    values = winsorised(scored.residuals.standard, scored.flags)[order]
     last = np.searchsorted(codes, codes, "right") - 1
     for window in model.windows:
         ends = window_ends(codes, group_rows[order], window.size)
@@ -96,9 +96,9 @@ def _shift_reasons(
     """Name the column whose mean is farthest out, given the others."""
     count, standard = len(which), scored.residuals.standard[runs.rows]
     sizes = np.bincount(runs.incident, minlength=count)[:, None]
-    means = sums_by(runs.incident, count, tamed(standard, runs.rows < 0)) / sizes
+    means = sums_by(runs.incident, count, winsorised(standard, runs.rows < 0)) / sizes
     gaussian = model.windows[0].gaussian
-    z, precision = gaussian.view(means, np.float64), gaussian.precision
+    z, precision = gaussian.scaler(means, np.float64), gaussian.precision
     z = z if precision is None else z @ precision / np.sqrt(precision.diagonal())
     columns = np.abs(z * means).argmax(axis=1)
     own = columns[runs.incident]

@@ -8,7 +8,7 @@ STORED_NAMES = {
     "Shape": "anomaly.covariance_cluster",
     "Cycle": "anomaly.cycle",
     "Density": "anomaly.density",
-    "Effects": "anomaly.effects",
+    "Effects": "anomaly.levels",
     "Feature": "anomaly.feature",
     "Fences": "anomaly.fences",
     "Facts": "anomaly.fit_info",
