@@ -52,11 +52,11 @@ def barrier(allowed: Flags, bonus: Floats | float = 0.0) -> Floats:
 def _offer_items(
     starts: Ints, items: Ints, entries: Floats, own: float,
     link_starts: Ints, targets: Ints, links: Floats,
-    tastes: Floats, blocks: Floats, reach: Floats, liking: Floats, appeal: Floats,
+    user_vectors: Floats, blocks: Floats, reach: Floats, liking: Floats, appeal: Floats,
     barred: Floats, places: Ints, first_item: int, floor: float,
     heaps: Ints, sums: Floats, tile: Floats, least: Floats, lengths: Floats,
 ) -> None:  # fmt: skip
-    size, width, stride = blocks.shape[1], tastes.shape[1], sums.shape[1]
+    size, width, stride = blocks.shape[1], user_vectors.shape[1], sums.shape[1]
     first_block = first_item // LANES
     for group in range(0, len(heaps), _TOGETHER):
         users = min(_TOGETHER, len(heaps) - group)
@@ -88,7 +88,7 @@ def _offer_items(
                     sums[slot, item] += value * own
             squares = 0.0
             for k in range(size):
-                squares += tastes[user, k] * tastes[user, k]
+                squares += user_vectors[user, k] * user_vectors[user, k]
             lengths[slot], least[slot] = math.sqrt(squares), floor
 
         for block in range(first_block, len(blocks)):
@@ -106,10 +106,10 @@ def _offer_items(
             row_c, row_d = (group + min(2, users - 1)) * width, (group + users - 1) * width
             for k in range(size):
                 column = load(blocks, (block * size + k) * LANES)
-                a += column * spread(tastes, row_a + k)
-                b += column * spread(tastes, row_b + k)
-                c += column * spread(tastes, row_c + k)
-                d += column * spread(tastes, row_d + k)
+                a += column * spread(user_vectors, row_a + k)
+                b += column * spread(user_vectors, row_b + k)
+                c += column * spread(user_vectors, row_c + k)
+                d += column * spread(user_vectors, row_d + k)
             store(tile, 0, load(tile, 0) + a)
             store(tile, LANES, load(tile, LANES) + b)
             store(tile, 2 * LANES, load(tile, 2 * LANES) + c)
@@ -135,7 +135,7 @@ def offer_items(
     heaps: Ints,
     history: Rows,
     links: Rows,
-    tastes: Floats,
+    user_vectors: Floats,
     panels: Panels,
     barred: Floats,
     places: Ints,
@@ -156,7 +156,7 @@ def offer_items(
         sums = _scratch.sums = aligned_zeros((_TOGETHER, len(barred)))
     space = np.zeros((_TOGETHER + 2, LANES), np.float32)
     _offer_items(
-        *(*arrays_of(history), own, *arrays_of(links), tastes, *panels, liking, appeal),
+        *(*arrays_of(history), own, *arrays_of(links), user_vectors, *panels, liking, appeal),
         *(barred, places, first_item, floor, heaps, sums, space, space[-2], space[-1]),
     )
 

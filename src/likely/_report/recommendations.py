@@ -68,11 +68,11 @@ def _trial(recommender: Recommender, source: Any) -> dict[str, Any] | None:
         return None
     trial = Recommender(**recommender.get_params())
     trial.set_params(**columns, implicit=state.scale.implicit)
-    items = _listing(state.catalogue, state.items.values)
+    items = _listing(state.item_attributes, state.items.values)
     with warnings.catch_warnings(action="ignore", category=LikelyWarning):  # said at the real fit
-        return trial.fit(train, items, _listing(state.people, state.users.values)).evaluate(
-            held_out
-        )
+        return trial.fit(
+            train, items, _listing(state.user_attributes, state.users.values)
+        ).evaluate(held_out)
 
 
 def _tested(recommender: Recommender, source: Any) -> tuple[dict[str, Any] | None, str]:

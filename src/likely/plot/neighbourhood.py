@@ -67,7 +67,7 @@ def _laid_out(links: Floats) -> Floats:
 def _kinds(state: RecommenderState, items: Ints, links: Floats) -> pl.Series | None:
     """The text attribute that linked items share most often beyond chance; of a list, its first."""
     best, best_gain = None, 0.05
-    for cells in () if state.catalogue is None else state.catalogue.frame.gather(items):
+    for cells in () if state.item_attributes is None else state.item_attributes.frame.gather(items):
         if cells.dtype == pl.String:
             cells = cells.str.split("|").list.first()
             codes = cells.rank("dense").to_numpy().astype(float)

@@ -91,14 +91,14 @@ def _check_model(settings: Settings, implicit: bool, items: Listing | None) -> N
 def _with_attributes(
     ids: Ids, listing: Listing | None, plain: bool, n_jobs: int | None
 ) -> tuple[Ids, Attributes | None, Floats]:
-    """All ids, those that are only listed at the end; their attributes; and their traits."""
+    """All ids, those that are only listed at the end; their attributes; and their features."""
     if listing is None:
         return ids, None, np.zeros((len(ids), 0), np.float32)
     ids, numbers = ids.including(listing.ids)
     attributes = Attributes.blank(listing).merged(listing, numbers, len(ids))
     encoder = Encoder.of(attributes.frame, listing.title, plain, n_jobs)
     attributes = dataclasses.replace(attributes, encoder=encoder)
-    return Ids(ids.values, len(ids)), attributes, attributes.traits()
+    return Ids(ids.values, len(ids)), attributes, attributes.features()
 
 
 def learn(
@@ -110,35 +110,44 @@ def learn(
     user_ids, item_ids, rows, times, implicit = interactions.by_popularity()
     scale = Scale.of(rows.data, implicit)
     pairs = Pairs.of(rows, times, scale, n_jobs)
-    all_items, catalogue, item_traits = _with_attributes(
+    all_items, item_attributes, item_features = _with_attributes(
         Ids(item_ids, len(item_ids)), items, model == "content", n_jobs
     )
-    all_users, people, user_traits = _with_attributes(
+    all_users, user_attributes, user_features = _with_attributes(
         Ids(user_ids, len(user_ids)), users, False, n_jobs
     )
-    if model == "content" and not item_traits.shape[1]:
+    if model == "content" and not item_features.shape[1]:
         raise LikelyError(
             f"{option('items')} has no feature to learn from. Give columns of numbers, "
             "categories, or lists such as Action|Comedy."
         )
-    data = Training(pairs, scale, user_traits, item_traits, settings)
+    data = Training(pairs, scale, user_features, item_features, settings)
     factors, costs = None, list[float]()
     has_ratings = not implicit and scale.lowest < scale.highest
     if model != "popular" and (has_ratings or model != "auto"):
         factors, costs = (learner or _LEARNERS[model])(data)
         if len(unrated := np.arange(data.items, len(all_items))):
-            guesses = factors.items.guess(item_traits[unrated])
+            guesses = factors.items.guess(item_features[unrated])
             grown = factors.items.including(unrated, guesses, len(all_items))
             factors = dataclasses.replace(factors, items=grown)
-    lookalikes = ContentScorer.of(data, item_traits) if model == "auto" else None
+    lookalikes = ContentScorer.of(data, item_features) if model == "auto" else None
     more = (0, len(all_items) - data.items)
     return RecommenderState(
-        *(model, origin, scale, all_users, all_items, History.of(pairs), data.items),
-        *(np.pad(data.item_counts, more), np.pad(data.item_totals, more), catalogue, people),
+        model=model,
+        origin=origin,
+        scale=scale,
+        users=all_users,
+        items=all_items,
+        history=History.of(pairs),
+        fitted_items=data.items,
+        counts=np.pad(data.item_counts, more),
+        totals=np.pad(data.item_totals, more),
+        item_attributes=item_attributes,
+        user_attributes=user_attributes,
         factors=factors,
         blend=fit_blend(data, lookalikes) if lookalikes else None,
         lookalikes=lookalikes,
-        segments=Segments.of(data) if model != "popular" and user_traits.shape[1] else None,
+        segments=Segments.of(data) if model != "popular" and user_features.shape[1] else None,
         costs=tuple(costs),
     )
 

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator
-from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +12,8 @@ from likely._forks import require_polars_threads
 from likely._kernels.threads import single_threaded_blas
 from likely._model.estimator import Estimator
 from likely._spark import is_spark, spark_is_running
-from likely.data.ids import as_ids, ids_in
-from likely.data.table import as_table, to_kind
+from likely.data.ids import as_ids
+from likely.data.table import to_kind
 from likely.errors import LikelyError, check_choice, option, warn
 from likely.recommend import update as updating
 from likely.recommend.evaluation.evaluate import evaluate
@@ -22,30 +21,33 @@ from likely.recommend.inputs.columns import Columns
 from likely.recommend.inputs.events import Events
 from likely.recommend.inputs.interactions import interactions_of
 from likely.recommend.models.factors import Factors
-from likely.recommend.query.frames import SOURCE_NAMES, Presenter
-from likely.recommend.query.predict import predict, sources_of
-from likely.recommend.query.ranking import Ranker, Request
-from likely.recommend.query.requests import asked_users, later_columns, later_events, visitor
+from likely.recommend.query.answers import Answers, annotate
+from likely.recommend.query.frames import Presenter
+from likely.recommend.query.predict import predict
+from likely.recommend.query.ranking import Ranker
+from likely.recommend.query.requests import later_events, visitor
 from likely.recommend.query.similar import similar_items
 from likely.recommend.settings import checked_settings, whole_number
 from likely.recommend.state import RecommenderState
 from likely.recommend.summary import summary
 
 _VISITOR = np.array([-1], np.int32)
-_one_update = threading.Lock()
 
 
-def _on_spark() -> Any:
-    return import_module("likely.recommend.spark.api")
+def _listing(table: Any, role: str) -> Any:
+    if not is_spark(table):
+        return table
+    from likely.recommend.spark import api as spark
 
-
-def _attributes(items: Any, users: Any) -> list[Any]:
-    tables = {"items": items, "users": users}
-    return [_on_spark().listing(t, role) if is_spark(t) else t for role, t in tables.items()]
+    return spark.listing(table, role)
 
 
 def _events(state: RecommenderState, source: Any) -> Events:
-    return (_on_spark().later_events if is_spark(source) else later_events)(state, source)
+    if not is_spark(source):
+        return later_events(state, source)
+    from likely.recommend.spark import api as spark
+
+    return spark.later_events(state, source)
 
 
 class Recommender(Estimator[RecommenderState]):
@@ -103,9 +105,11 @@ class Recommender(Estimator[RecommenderState]):
 
         settings = checked_settings(self.get_params())
         columns = Columns(self.user, self.item, self.rating, self.time)
-        items, users = _attributes(items, users)
+        items, users = _listing(items, "items"), _listing(users, "users")
         if is_spark(interactions):
-            self._state = _on_spark().fit(interactions, columns, items, users, settings, evaluate)
+            from likely.recommend.spark import api as spark
+
+            self._state = spark.fit(interactions, columns, items, users, settings, evaluate)
         else:
             pairs, origin = fitting.read_interactions(interactions, columns, settings)
             self._state = fitting.fit(pairs, origin, items, users, settings, evaluate)
@@ -117,14 +121,14 @@ class Recommender(Estimator[RecommenderState]):
 
         A table of attributes needs only the ids and the columns that have changed.
         """
-        items, users = _attributes(items, users)
+        items, users = _listing(items, "items"), _listing(users, "users")
         require_polars_threads("update a recommender")
-        with _one_update, single_threaded_blas():
+        with self._update_lock, single_threaded_blas():
             state = self._fitted
             if items is not None:
-                state = updating.with_catalogue(state, items)
+                state = updating.with_item_attributes(state, items)
             if users is not None:
-                state = updating.with_people(state, users)
+                state = updating.with_user_attributes(state, users)
             if interactions is not None:
                 state = updating.with_events(state, _events(state, interactions), self.n_jobs)
             self._state = state
@@ -149,7 +153,9 @@ class Recommender(Estimator[RecommenderState]):
         options = {"exclude": exclude, "among": among, "repeat": repeat}
         everyone_on_spark = users is None and self._fitted_on_spark and not self._output
         if is_spark(users) or (everyone_on_spark and spark_is_running()):
-            return _on_spark().recommended(self, users, n, where, **options)
+            from likely.recommend.spark import api as spark
+
+            return spark.recommended(self._fitted, users, n, where, **options)
         frames = list(self.recommend_in_batches(users, n, where, **options))
         return self._result(frames[0] if len(frames) == 1 else pl.concat(frames))
 
@@ -164,12 +170,9 @@ class Recommender(Estimator[RecommenderState]):
         repeat: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """The rows of `recommend` as Polars frames of bounded size, each made when asked for."""
-        ranker, presenter = self._answerers()
-        request = Request(
-            ranker.shelf(where, exclude, among), whole_number("n", n, 0), bool(repeat)
-        )
-        ids, numbers = asked_users(ranker.state, users)
-        return presenter.batches(ranker, ids, numbers, request, self.n_jobs)
+        answers = self._answers()
+        request = answers.request(n, where, exclude=exclude, among=among, repeat=repeat)
+        return answers.lists(users, request, self.n_jobs)
 
     def recommend_for(
         self,
@@ -182,12 +185,10 @@ class Recommender(Estimator[RecommenderState]):
         repeat: bool = False,
     ) -> Any:
         """A list for a visitor, from {item: rating} or from a list of items bought or liked."""
-        ranker, presenter = self._answerers()
-        request = Request(
-            ranker.shelf(where, exclude, among), whole_number("n", n, 0), bool(repeat)
-        )
-        lists = ranker.lists(_VISITOR, visitor(ranker.state, rated), request)
-        return self._result(presenter.lists(None, lists))
+        answers = self._answers()
+        request = answers.request(n, where, exclude=exclude, among=among, repeat=repeat)
+        lists = answers.ranker.lists(_VISITOR, visitor(answers.state, rated), request)
+        return self._result(answers.presenter.lists(None, lists))
 
     def similar_items(
         self,
@@ -226,17 +227,11 @@ class Recommender(Estimator[RecommenderState]):
 
     def annotate(self, pairs: Any) -> Any:
         """The table of users and items, with `predicted` and `source` added."""
-        if is_spark(pairs):
-            return _on_spark().annotated(self, pairs)
-        state = self._fitted
-        table = as_table(pairs, learned=state.origin.spellings)
-        for note in table.notes:
-            warn(note)
-        user, item = (ids_in(table, str(name)) for name in later_columns(state, table, False)[:2])
-        users, items = state.users.find(user), state.items.find(item)
-        predicted = pl.Series("predicted", predict(state, users, items, self.n_jobs))
-        sources = SOURCE_NAMES.gather(sources_of(state, users, items))
-        return table.with_columns(pl.DataFrame([predicted, sources]))
+        if not is_spark(pairs):
+            return annotate(self._fitted, pairs, self.n_jobs)
+        from likely.recommend.spark import api as spark
+
+        return spark.annotated(self._fitted, pairs)
 
     def evaluate(self, held_out: Any, n: int = 10) -> dict[str, Any]:
         """Test lists of `n` items, and ratings, on interactions that the fit has not seen."""
@@ -261,14 +256,22 @@ class Recommender(Estimator[RecommenderState]):
     def _result(self, frame: pl.DataFrame) -> Any:
         return to_kind(frame, self._output or self._fitted.origin.kind)
 
-    def _answerers(self) -> tuple[Ranker, Presenter]:
+    def _answers(self) -> Answers:
         state, kept = self._fitted, vars(self).get("_kept")
-        if kept is None or kept[0].state is not state:
-            kept = self._kept = Ranker(state), Presenter(state)
+        if kept is None or kept.state is not state:
+            kept = self._kept = Answers(state)
         return kept
 
+    def _answerers(self) -> tuple[Ranker, Presenter]:
+        answers = self._answers()
+        return answers.ranker, answers.presenter
+
+    @property
+    def _update_lock(self) -> threading.Lock:
+        return vars(self).setdefault("_lock", threading.Lock())
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_kept"}
+        return {name: value for name, value in vars(self).items() if name not in ("_kept", "_lock")}
 
     @property
     def columns_(self) -> dict[str, str | None]:

@@ -38,8 +38,8 @@ class RecommenderState:
     fitted_items: int  # the first so many had interactions at fit
     counts: Ints  # each item's users
     totals: Floats  # and the sum of its values
-    catalogue: Attributes | None = None
-    people: Attributes | None = None
+    item_attributes: Attributes | None = None
+    user_attributes: Attributes | None = None
     factors: Factors | None = None
     blend: Blend | None = None
     lookalikes: ContentScorer | None = None
@@ -58,19 +58,29 @@ class RecommenderState:
         require_array(history.fitted.items, np.int32, None, below=fitted)
         require_array(history.changed.items, np.int32, None, below=items)
         require_array(history.changed_users, np.int32, None, below=len(self.users))
-        require(self.catalogue is None or len(self.catalogue.listed) == items, "the catalogue")
+        require(
+            self.item_attributes is None or len(self.item_attributes.listed) == items,
+            "the catalogue",
+        )
         if self.factors is not None:
             require(len(self.factors.items.rows) == items, "the items' factors")
             require(len(self.factors.users.rows) == self.fitted_users, "the users' factors")
-            sides = {self.factors.items: self.catalogue, self.factors.users: self.people}
+            sides = {
+                self.factors.items: self.item_attributes,
+                self.factors.users: self.user_attributes,
+            }
             for side, attributes in sides.items():
-                require(len(side.typical) == 1 + _width(attributes), "the traits")
+                require(len(side.typical) == 1 + _width(attributes), "the features")
         require((self.blend is None) == (self.lookalikes is None), "the ranking")
         if self.blend is not None and self.lookalikes is not None:
             require(self.blend.neighbours.count == len(self.lookalikes.demand) == fitted, "links")
-            require_array(self.lookalikes.directions, np.float32, items, _width(self.catalogue))
+            require_array(
+                self.lookalikes.directions, np.float32, items, _width(self.item_attributes)
+            )
         if self.segments is not None:
-            require_array(self.segments.coefficients, np.float32, fitted, 1 + _width(self.people))
+            require_array(
+                self.segments.coefficients, np.float32, fitted, 1 + _width(self.user_attributes)
+            )
 
     @property
     def fitted_users(self) -> int:
@@ -98,12 +108,12 @@ def described(attributes: Attributes | None, rows: Ints) -> Flags:
     return np.zeros(len(rows), bool) if attributes is None else attributes.describes(rows)
 
 
-def traits_of(attributes: Attributes | None, rows: Ints) -> Floats:
+def features_of(attributes: Attributes | None, rows: Ints) -> Floats:
     """Zeros for a row that has no attributes, or does not exist."""
-    traits = np.zeros((len(rows), _width(attributes)))
+    features = np.zeros((len(rows), _width(attributes)))
     if attributes is not None and (known := attributes.describes(rows)).any():
-        traits[known] = attributes.traits(rows[known])
-    return traits
+        features[known] = attributes.features(rows[known])
+    return features
 
 
 _PARTS = {
@@ -113,8 +123,8 @@ _PARTS = {
     "items": Ids,
     "history": History,
     "fitted_items": int,
-    "catalogue": Attributes | None,
-    "people": Attributes | None,
+    "item_attributes": Attributes | None,
+    "user_attributes": Attributes | None,
     "factors": Factors | None,
     "blend": Blend | None,
     "lookalikes": ContentScorer | None,

@@ -96,8 +96,8 @@ def summary(state: RecommenderState) -> str:
     lines = [
         learned,
         _columns(state),
-        _attributes(state.catalogue, "item", new_items),
-        _attributes(state.people, "user", new_users),
+        _attributes(state.item_attributes, "item", new_items),
+        _attributes(state.user_attributes, "user", new_users),
         *state.origin.notes,
     ]
     if state.updates:

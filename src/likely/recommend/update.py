@@ -13,7 +13,7 @@ from likely.recommend.inputs.attributes import Attributes, read_listing
 from likely.recommend.inputs.events import UNDATED, Events
 from likely.recommend.inputs.history import Pairs
 from likely.recommend.inputs.interactions import merge_notes, merge_repeats
-from likely.recommend.state import RecommenderState, traits_of
+from likely.recommend.state import RecommenderState, features_of
 
 replace = dataclasses.replace
 
@@ -21,7 +21,7 @@ replace = dataclasses.replace
 def _merged(
     source: Any, role: str, column: str, ids: Ids, old: Attributes | None
 ) -> tuple[Ids, Attributes, Ints]:
-    """The ids and attributes after a table of changes, and the rows whose traits may differ."""
+    """The ids and attributes after a table of changes, and the rows whose features may differ."""
     listing = read_listing(source, role, column, ids, old)
     for note in listing.notes:
         warn(note)
@@ -37,7 +37,7 @@ def _merged(
 
 
 def _with_items(state: RecommenderState, items: Ids, changed: Ints) -> RecommenderState:
-    """With room for all `items`, and the traits of the `changed` ones taken in."""
+    """With room for all `items`, and the features of the `changed` ones taken in."""
     count, factors, lookalikes = len(items), state.factors, state.lookalikes
     more = (0, count - len(state.counts))
     state = replace(
@@ -45,28 +45,32 @@ def _with_items(state: RecommenderState, items: Ids, changed: Ints) -> Recommend
         items=items,
         counts=np.pad(state.counts, more),
         totals=np.pad(state.totals, more),
-        catalogue=state.catalogue and state.catalogue.grown(count),
+        item_attributes=state.item_attributes and state.item_attributes.grown(count),
     )
     if not more[1] and not len(changed):
         return state
-    traits = traits_of(state.catalogue, changed)
+    features = features_of(state.item_attributes, changed)
     if factors is not None:
         guessed = ~state.has_behaviour(changed) | (state.model == "content")
-        rows = factors.items.guess(traits[guessed])
+        rows = factors.items.guess(features[guessed])
         factors = replace(factors, items=factors.items.including(changed[guessed], rows, count))
-    lookalikes = lookalikes and lookalikes.including(changed, traits, count)
+    lookalikes = lookalikes and lookalikes.including(changed, features, count)
     return replace(state, factors=factors, lookalikes=lookalikes)
 
 
-def with_catalogue(state: RecommenderState, source: Any) -> RecommenderState:
+def with_item_attributes(state: RecommenderState, source: Any) -> RecommenderState:
     column = state.origin.columns[1]
-    items, catalogue, changed = _merged(source, "item", column, state.items, state.catalogue)
-    return _with_items(replace(state, catalogue=catalogue), items, changed)
+    items, item_attributes, changed = _merged(
+        source, "item", column, state.items, state.item_attributes
+    )
+    return _with_items(replace(state, item_attributes=item_attributes), items, changed)
 
 
-def with_people(state: RecommenderState, source: Any) -> RecommenderState:
-    users, people, _ = _merged(source, "user", state.origin.columns[0], state.users, state.people)
-    return replace(state, users=users, people=people)
+def with_user_attributes(state: RecommenderState, source: Any) -> RecommenderState:
+    users, user_attributes, _ = _merged(
+        source, "user", state.origin.columns[0], state.users, state.user_attributes
+    )
+    return replace(state, users=users, user_attributes=user_attributes)
 
 
 def _times(old: Pairs, events: Events) -> Ints | None:
@@ -137,6 +141,6 @@ def _with_later_items(
             entries.where(entries.indices < state.fitted_items), None, n_jobs
         )
         rated = entries.transposed(len(state.items)).take(touched)
-        rows = factors.new_items(rated, raters, traits_of(state.catalogue, touched))
+        rows = factors.new_items(rated, raters, features_of(state.item_attributes, touched))
         factors = replace(factors, items=factors.items.including(touched, rows, len(state.items)))
     return replace(state, factors=factors, lookalikes=lookalikes)

@@ -170,11 +170,11 @@ class Attributes:
             self, frame=pl.DataFrame(columns), listed=is_listed, title=title, spellings=spellings
         )
 
-    def traits(self, rows: Ints | None = None) -> Floats:
+    def features(self, rows: Ints | None = None) -> Floats:
         """Of these rows, or of all."""
         if not self.encoder.fields:
             return np.zeros((len(self.listed) if rows is None else len(rows), 0), np.float32)
-        return self.encoder.traits(self.frame if rows is None else self.frame[rows])
+        return self.encoder.features(self.frame if rows is None else self.frame[rows])
 
     def describes(self, rows: Ints) -> Flags:
         """Whether each row, which may not exist, has attributes that the model uses."""
@@ -183,7 +183,7 @@ class Attributes:
 
     @cached_property
     def _features(self) -> tuple[Any, Floats]:
-        features = self.encoder.features(self.frame)
+        features = self.encoder.sparse_features(self.frame)
         having = np.bincount(features.indices, minlength=features.shape[1])
         features.data *= np.log1p(self.frame.height / having[features.indices])  # rare tells more
         return features, features.power(2).sum(axis=1)

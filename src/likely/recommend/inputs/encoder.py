@@ -12,7 +12,7 @@ from likely.recommend.csr import from_scipy
 from likely.recommend.inputs.columns import ID_WORDS, words_of
 from likely.recommend.linalg import right_vectors
 
-MOST_TRAITS = 64
+MOST_DENSE_FEATURES = 64
 MOST_TOKENS = 20_000  # in one column
 MOST_CONTENT_FEATURES = 128
 _WORDS = "words"
@@ -141,7 +141,7 @@ def _tags(frame: pl.DataFrame, title: str | None, plain: bool) -> list[Tags]:
 
 @record("recommend.encoder")
 class Encoder:
-    """Features are sparse, and may be many. Traits are the same, or their leading directions."""
+    """Sparse features may be many. The dense ones are the same, or their leading directions."""
 
     fields: list[Measure | Tags]
     projection: Floats | None
@@ -168,26 +168,31 @@ class Encoder:
         measures = filter(None, (Measure.of(frame[name], plain) for name in measured))
         others = frame[[name for name in lasting if name not in measured]]
         whole = cls([*measures, *_tags(others, title, plain)], None)
-        if plain or whole.width <= MOST_TRAITS:
+        if plain or whole.width <= MOST_DENSE_FEATURES:
             return whole
-        rows, rng = from_scipy(whole.features(frame).astype(np.float32)), np.random.default_rng(0)
-        return cls(whole.fields, right_vectors(rows, whole.width, MOST_TRAITS, 3, rng, n_jobs))
+        rows, rng = (
+            from_scipy(whole.sparse_features(frame).astype(np.float32)),
+            np.random.default_rng(0),
+        )
+        return cls(
+            whole.fields, right_vectors(rows, whole.width, MOST_DENSE_FEATURES, 3, rng, n_jobs)
+        )
 
     @property
     def width(self) -> int:
-        """The number of traits."""
+        """The number of dense features."""
         if self.projection is not None:
             return self.projection.shape[1]
         return sum(field.width for field in self.fields)
 
-    def features(self, frame: pl.DataFrame) -> Any:
+    def sparse_features(self, frame: pl.DataFrame) -> Any:
         from scipy import sparse
 
         parts = [field.encode(frame[field.column]) for field in self.fields]
         return sparse.hstack(parts, "csr") if parts else sparse.csr_array((frame.height, 0))
 
-    def traits(self, frame: pl.DataFrame) -> Floats:
-        features = self.features(frame)
+    def features(self, frame: pl.DataFrame) -> Floats:
+        features = self.sparse_features(frame)
         if self.projection is None:
             return features.toarray()
         return features.astype(np.float32) @ self.projection

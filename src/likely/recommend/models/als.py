@@ -112,11 +112,11 @@ def fit_als(data: Training, solver: Solver | None = None) -> tuple[Factors, list
             costs.append((float(solution.errors.sum()) + penalties(step)) / 2)
             advance(1)
 
-    def summary(side: int, traits: Floats) -> Side:
+    def summary(side: int, features: Floats) -> Side:
         rows = np.pad(sides[side], ((0, 0), (0, 1))) if implicit else sides[side]
-        return Side.of(rows, base(side), counts[side], traits, n_jobs)
+        return Side.of(rows, base(side), counts[side], features, n_jobs)
 
-    users, items = summary(0, data.user_traits), summary(1, data.item_traits)
+    users, items = summary(0, data.user_features), summary(1, data.item_features)
     if implicit:
         return Factors(0.0, 1.0, users, items, confidence=True), costs
     costs = [cost * data.spread**2 for cost in costs]

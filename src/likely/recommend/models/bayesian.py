@@ -3,10 +3,10 @@
 With standardised ratings z, and a row x = (factors, bias) for every user and item:
 
     z[u, i] ~ Normal(factors[u] . factors[i] + bias[u] + bias[i], 1 / (tau w[u] w[i]))
-    x       ~ Normal(features @ B, inv(L))         L ~ Wishart(len(x), inv(3 I))
+    x       ~ Normal(covariates @ B, inv(L))         L ~ Wishart(len(x), inv(3 I))
     B[f]    ~ Normal(0, inv(shrink[group of f] L)) w ~ Gamma(10, 10)
 
-The features are the attributes, the log count, and SVD scores of who rated what: the choice of
+The covariates are the attributes, the log count, and SVD scores of who rated what: the choice of
 what to rate tells much about a row with few ratings.
 """
 
@@ -21,7 +21,7 @@ from likely._kernels.sparse import multiply
 from likely._progress import progress
 from likely.recommend.csr import Csr
 from likely.recommend.linalg import cross, product, right_vectors
-from likely.recommend.models.factors import Factors, Side, on_traits, problem_of, with_intercept
+from likely.recommend.models.factors import Factors, Side, on_features, problem_of, with_intercept
 from likely.recommend.models.posterior import RunningMean
 from likely.recommend.models.training_set import Training
 
@@ -46,22 +46,22 @@ class _Chain:
     """The sampler's state for one side; `z` has a row for each of its members."""
 
     def __init__(
-        self, z: Csr, partners: int, traits: Floats, size: int,
+        self, z: Csr, partners: int, features: Floats, size: int,
         rng: np.random.Generator, n_jobs: int | None,
     ) -> None:  # fmt: skip
-        self.z, self.counts, self.traits, self.rng, self.n_jobs = (
+        self.z, self.counts, self.features, self.rng, self.n_jobs = (
             z,
             z.lengths(),
-            traits,
+            features,
             rng,
             n_jobs,
         )
         scores = _choice_scores(z, partners, rng, n_jobs)
-        known = with_intercept(traits), np.log1p(self.counts)[:, None], scores
-        self.features = np.hstack(known, dtype=np.float32)
+        known = with_intercept(features), np.log1p(self.counts)[:, None], scores
+        self.covariates = np.hstack(known, dtype=np.float32)
         score_groups = np.searchsorted(_SCORE_GROUPS, np.arange(scores.shape[1]), side="right")
-        self.groups = np.r_[0, np.ones(traits.shape[1], int), 2, 3 + score_groups]
-        self.gram = cross(self.features, self.features, n_jobs, exact=True)
+        self.groups = np.r_[0, np.ones(features.shape[1], int), 2, 3 + score_groups]
+        self.gram = cross(self.covariates, self.covariates, n_jobs, exact=True)
         self.shrink = np.full(self.groups.max() + 1, 10.0)
         self.weights = np.ones(z.height, np.float32)
         self.rows = self.means = 0.1 * rng.standard_normal((z.height, size + 1), np.float32)
@@ -71,7 +71,7 @@ class _Chain:
         """L with B integrated out, then B, then each group's shrinkage."""
         rng, (count, width) = self.rng, self.rows.shape
         root = np.linalg.cholesky(self.gram + np.diag(self.shrink[self.groups]))
-        moments = cross(self.features, self.rows, self.n_jobs)
+        moments = cross(self.covariates, self.rows, self.n_jobs)
         explained = linalg.solve_triangular(root, moments, lower=True, check_finite=False)
         scatter = cross(self.rows, self.rows, self.n_jobs) - explained.T @ explained
         scatter_root = np.linalg.cholesky(scatter + _WISHART_SCALE * np.eye(width))
@@ -92,7 +92,7 @@ class _Chain:
             self.z,
             problem_of(other.rows, precision, other.weights),
             row_weights=tau * self.weights,
-            prior=product(self.features, coefficients @ precision, self.n_jobs),
+            prior=product(self.covariates, coefficients @ precision, self.n_jobs),
             noise=self.rng.standard_normal(self.rows.shape, np.float32),
             n_jobs=self.n_jobs,
         )
@@ -105,8 +105,8 @@ class _Chain:
         values, vectors = np.linalg.eigh(covariance)
         precision = vectors / np.maximum(values, max(1e-4 * values[-1], 1e-6)) @ vectors.T
         # The sampler's own prior would read a newcomer's few ratings as a trait of theirs.
-        typical = on_traits(rows, self.traits, self.counts * 1.0, self.n_jobs)
-        unseen = on_traits(rows, self.traits, 1 / self.counts, self.n_jobs)
+        typical = on_features(rows, self.features, self.counts * 1.0, self.n_jobs)
+        unseen = on_features(rows, self.features, 1 / self.counts, self.n_jobs)
         return Side(rows, (draws / self.noise).astype(np.float32), precision, typical, unseen)
 
 
@@ -115,8 +115,8 @@ def fit_bayesian(data: Training) -> tuple[Factors, list[float]]:
     size, sweeps = data.settings.factors or FACTORS, data.settings.iterations or SWEEPS
     rng, n_jobs, burn_in = data.rng(0), data.n_jobs, sweeps // 10
     z = data.pairs.rated.holding(data.standard_ratings())
-    users = _Chain(z, data.items, data.user_traits, size, rng, n_jobs)
-    items = _Chain(z.transposed(data.items), data.users, data.item_traits, size, rng, n_jobs)
+    users = _Chain(z, data.items, data.user_features, size, rng, n_jobs)
+    items = _Chain(z.transposed(data.items), data.users, data.item_features, size, rng, n_jobs)
     mean = RunningMean(data.users, data.items, size, 2 * size, n_jobs)
     tau, costs = 1.0, []
     with progress("Learning ratings", sweeps) as advance:
@@ -133,4 +133,4 @@ def fit_bayesian(data: Training) -> tuple[Factors, list[float]]:
     model = Factors(data.scale.mean, data.spread, user_side, item_side)
     misses = model.predict(user_side.rows, z.owners(), z.indices, n_jobs) - data.pairs.values
     error = max(float(np.sqrt(np.mean(misses**2))), 0.1 * data.spread)
-    return dataclasses.replace(model, doubt=_NEW_OVER_TRAINING_ERROR * error), costs
+    return dataclasses.replace(model, noise_sd=_NEW_OVER_TRAINING_ERROR * error), costs

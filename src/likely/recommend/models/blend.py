@@ -108,7 +108,7 @@ class _Trial:
         barred = barrier(np.ones(items, bool), mix.prior * self._terms.counts / self._data.users)
         linked = history.holding(history.data * np.float32(1 - mix.share))
         scorer.offer(
-            heaps, linked, scorer.tastes(history), barred, np.arange(items, dtype=np.int32)
+            heaps, linked, scorer.user_vectors(history), barred, np.arange(items, dtype=np.int32)
         )
         return list_quality(best_first(heaps)[0], self._wanted).ndcg
 

@@ -23,7 +23,7 @@ _SEGMENT_RIDGE = 30.0
 class ContentScorer:
     """An item scores by its likeness to the user's items, on the scale of the default's links."""
 
-    directions: Floats  # each item's traits, at unit length
+    directions: Floats  # each item's features, at unit length
     gain: float
     demand: Floats  # of each fitted item, relative to the mean
     later: Links  # into the items after those, from the events of updates
@@ -35,21 +35,21 @@ class ContentScorer:
         require((self.later.targets >= len(self.demand)).all(), "a link")
 
     @classmethod
-    def of(cls, data: Training, traits: Floats) -> "ContentScorer":
+    def of(cls, data: Training, features: Floats) -> "ContentScorer":
         """`gain` is the regression of a strength on its item's likeness to the user's others."""
-        directions, rows, gain = unit_rows(traits), data.pairs.weighted, 0.0
-        if size := traits.shape[1]:
-            fitted, tastes = directions[: data.items], multiply(rows, directions, data.n_jobs)
-            spread = cross(tastes, tastes, data.n_jobs)[:size, :size]
+        directions, rows, gain = unit_rows(features), data.pairs.weighted, 0.0
+        if size := features.shape[1]:
+            fitted, user_vectors = directions[: data.items], multiply(rows, directions, data.n_jobs)
+            spread = cross(user_vectors, user_vectors, data.n_jobs)[:size, :size]
             own = np.bincount(rows.indices, rows.data**2) @ np.sum(fitted**2, axis=1)
             everywhere = np.sum(spread * cross(fitted, fitted, data.n_jobs))
             gain = max(np.trace(spread) - own, 0.01 * own) / max(everywhere, 1e-30)
         demand = (data.item_counts / data.item_counts.mean()).astype(np.float32)
         return cls(directions, float(gain), demand, Links.none())
 
-    def including(self, numbers: Ints, traits: Floats, count: int) -> "ContentScorer":
+    def including(self, numbers: Ints, features: Floats, count: int) -> "ContentScorer":
         directions = np.pad(self.directions, ((0, count - len(self.directions)), (0, 0)))
-        directions[numbers] = unit_rows(traits)
+        directions[numbers] = unit_rows(features)
         return dataclasses.replace(self, directions=directions)
 
     @cached_property
@@ -62,16 +62,16 @@ class ContentScorer:
 
 @record("recommend.segments")
 class Segments:
-    """A ridge regression of each item's strengths on the users' (1, traits)."""
+    """A ridge regression of each item's strengths on the users' (1, features)."""
 
-    coefficients: Floats  # items x (1 + traits)
+    coefficients: Floats  # items x (1 + features)
 
     def check(self) -> None:
         require_array(self.coefficients, np.float32, None, None)
 
     @classmethod
     def of(cls, data: Training) -> "Segments":
-        known = with_intercept(data.user_traits).astype(np.float32)
+        known = with_intercept(data.user_features).astype(np.float32)
         size, by_item = known.shape[1], data.pairs.weighted.transposed(data.items)
         ridge = np.diag([0.0] + [min(_SEGMENT_RIDGE, data.users / 10)] * (size - 1))
         gram = cross(known, known, data.n_jobs, exact=True) + ridge

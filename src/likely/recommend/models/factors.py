@@ -40,15 +40,15 @@ def with_ones(rows: Floats, at: int) -> Floats:
     return out
 
 
-def with_intercept(traits: Floats) -> Floats:
-    return np.hstack([np.ones((len(traits), 1), traits.dtype), traits])
+def with_intercept(features: Floats) -> Floats:
+    return np.hstack([np.ones((len(features), 1), features.dtype), features])
 
 
-def on_traits(rows: Floats, traits: Floats, weights: Floats, n_jobs: int | None) -> Floats:
-    """A ridge regression of the rows on (1, traits)."""
-    known = with_intercept(traits[: len(rows)].astype(np.float64))
+def on_features(rows: Floats, features: Floats, weights: Floats, n_jobs: int | None) -> Floats:
+    """A ridge regression of the rows on (1, features)."""
+    known = with_intercept(features[: len(rows)].astype(np.float64))
     weighted = known * (weights / weights.mean())[:, None]
-    ridge = np.diag([0.0] + [_ATTRIBUTE_RIDGE] * traits.shape[1])
+    ridge = np.diag([0.0] + [_ATTRIBUTE_RIDGE] * features.shape[1])
     return np.linalg.solve(cross(weighted, known, n_jobs) + ridge, cross(weighted, rows, n_jobs))
 
 
@@ -59,7 +59,7 @@ class Side:
     rows: Floats
     weights: Floats  # of each one's ratings, when a newcomer on the other side is solved
     precision: Floats  # of a newcomer's row around its prior; without the bias where that is fixed
-    typical: Floats  # (1, traits) @ typical is that prior
+    typical: Floats  # (1, features) @ typical is that prior
     unseen: Floats  # the same for one who has no ratings at all
 
     def check(self) -> None:
@@ -74,14 +74,14 @@ class Side:
 
     @classmethod
     def of(
-        cls, rows: Floats, precision: Floats, counts: Ints, traits: Floats, n_jobs: int | None
+        cls, rows: Floats, precision: Floats, counts: Ints, features: Floats, n_jobs: int | None
     ) -> "Side":
         """For a model with a fixed penalty, which draws every row towards 0."""
-        unseen = on_traits(rows, traits, 1 / counts, n_jobs)
+        unseen = on_features(rows, features, 1 / counts, n_jobs)
         return cls(rows, np.ones(len(rows), rows.dtype), precision, np.zeros_like(unseen), unseen)
 
-    def guess(self, traits: Floats) -> Floats:
-        return (with_intercept(traits) @ self.unseen).astype(self.rows.dtype)
+    def guess(self, features: Floats) -> Floats:
+        return (with_intercept(features) @ self.unseen).astype(self.rows.dtype)
 
     def including(self, numbers: Ints, rows: Floats, count: int) -> "Side":
         """With `count` rows, of which those at `numbers` are new."""
@@ -100,11 +100,11 @@ class Factors:
     items: Side
     growth: float = 0.0  # a row's penalty grows as its count to this power
     confidence: bool = False  # the rows stand for preferences, as in implicit ALS
-    doubt: float = 0.0  # how far a rating may be from its prediction; 0 where that is not used
+    noise_sd: float = 0.0  # how far a rating may be from its prediction; 0 where that is not used
 
     def check(self) -> None:
         require_array(self.users.rows, self.items.rows.dtype, None, self.items.rows.shape[1])
-        require(self.spread > 0 and self.doubt >= 0, "the spread")
+        require(self.spread > 0 and self.noise_sd >= 0, "the spread")
 
     @property
     def size(self) -> int:
@@ -123,11 +123,11 @@ class Factors:
         return self._problem(self.users, self.design, self.items.weights)
 
     def _fold_in(
-        self, side: Side, problem: Problem, rated: Csr, traits: Floats | None, n_jobs: int | None
+        self, side: Side, problem: Problem, rated: Csr, features: Floats | None, n_jobs: int | None
     ) -> Floats:
         size = len(side.precision)
         rows = np.empty((rated.height, self.size + 1), side.rows.dtype)
-        rows[:] = side.typical[0] if traits is None else with_intercept(traits) @ side.typical
+        rows[:] = side.typical[0] if features is None else with_intercept(features) @ side.typical
         values = (
             rated.data * CONFIDENCE if self.confidence else (rated.data - self.mean) / self.spread
         )
@@ -142,15 +142,15 @@ class Factors:
         ).means
         return rows
 
-    def new_users(self, rated: Csr, traits: Floats | None, n_jobs: int | None = 1) -> Floats:
+    def new_users(self, rated: Csr, features: Floats | None, n_jobs: int | None = 1) -> Floats:
         """Rows for users with these ratings, or strengths under `confidence`, with no refit."""
-        return self._fold_in(self.users, self._for_users, rated, traits, n_jobs)
+        return self._fold_in(self.users, self._for_users, rated, features, n_jobs)
 
-    def new_items(self, rated: Csr, raters: Floats, traits: Floats) -> Floats:
+    def new_items(self, rated: Csr, raters: Floats, features: Floats) -> Floats:
         """The mirror image. The entries of `rated` point into the user rows `raters`."""
         weights = np.full(len(raters), self.users.weights.mean())
         problem = self._problem(self.items, with_ones(raters, 0), weights)
-        return self._fold_in(self.items, problem, rated, traits, 1)
+        return self._fold_in(self.items, problem, rated, features, 1)
 
     def predict(self, rows: Floats, users: Ints, items: Ints, n_jobs: int | None = 1) -> Floats:
         """For pairs of a place in the user `rows` and an item, which is -1 if unknown."""
@@ -161,14 +161,14 @@ class Factors:
             values[unknown] = pair_products(left, anything, users[unknown], items[unknown] * 0)
         return self.mean + self.spread * values.astype(np.float64)
 
-    def tastes(self, rows: Floats) -> Floats:
+    def user_vectors(self, rows: Floats) -> Floats:
         """User rows whose product with `scorer.vectors` is the prediction."""
         if self.confidence:
             return padded(rows[:, :-1], np.float32)
-        tastes = with_ones(rows * self.spread, 1)
-        tastes[:, self.size] += self.mean
-        tastes[:, self.size + 1] = self.spread
-        return tastes.astype(np.float32, copy=False)
+        user_vectors = with_ones(rows * self.spread, 1)
+        user_vectors[:, self.size] += self.mean
+        user_vectors[:, self.size + 1] = self.spread
+        return user_vectors.astype(np.float32, copy=False)
 
     @cached_property
     def scorer(self) -> Scorer:

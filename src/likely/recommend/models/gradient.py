@@ -62,10 +62,10 @@ def fit_gradient(data: Training) -> tuple[Factors, list[float]]:
         found = minimize(evened, start, jac=True, method="L-BFGS-B", callback=note, options=options)
     x, theta = np.split(found.x.reshape(-1, size) / steep, [data.items])
 
-    def side(factors: Floats, biases: Floats, counts: Ints, traits: Floats) -> Side:
+    def side(factors: Floats, biases: Floats, counts: Ints, features: Floats) -> Side:
         rows = np.column_stack([factors, biases]).astype(np.float32)
-        return Side.of(rows, penalty * np.eye(size), counts, traits, data.n_jobs)
+        return Side.of(rows, penalty * np.eye(size), counts, features, data.n_jobs)
 
-    users = side(theta, np.zeros(data.users), data.user_counts, data.user_traits)
-    items = side(x, means - data.scale.mean, data.item_counts, data.item_traits)
+    users = side(theta, np.zeros(data.users), data.user_counts, data.user_features)
+    items = side(x, means - data.scale.mean, data.item_counts, data.item_features)
     return Factors(data.scale.mean, 1.0, users, items), costs

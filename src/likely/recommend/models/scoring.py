@@ -66,18 +66,18 @@ class Scorer:
         inside = history.indices < len(self.vectors)
         return history if every(inside) else history.where(inside)
 
-    def tastes(self, history: Csr) -> Floats:
+    def user_vectors(self, history: Csr) -> Floats:
         if not self.sources.shape[1]:
             return np.zeros((history.height, 0), np.float32)
         return multiply(history, self.sources)
 
     def offer(
-        self, heaps: Ints, history: Csr, tastes: Floats, barred: Floats, places: Ints,
+        self, heaps: Ints, history: Csr, user_vectors: Floats, barred: Floats, places: Ints,
         liking: Liking = INDIFFERENT, own: float = HIDDEN, first_item: int = 0,
     ) -> None:  # fmt: skip
         """Offer every item to each user's heap. Their own items gain `own` times their strength."""
         offer_items(
-            *(heaps, history, self._by_source, tastes, self._panels, barred, places),
+            *(heaps, history, self._by_source, user_vectors, self._panels, barred, places),
             liking=liking.users, appeal=liking.items, own=own, floor=self.floor,
             first_item=first_item,
         )  # fmt: skip

@@ -16,15 +16,18 @@ class Training:
         self,
         pairs: Pairs,
         scale: Scale,
-        user_traits: Floats,
-        item_traits: Floats,
+        user_features: Floats,
+        item_features: Floats,
         settings: Settings,
     ) -> None:
         self.pairs, self.scale, self.settings, self.n_jobs = pairs, scale, settings, settings.n_jobs
         self.user_counts: Ints = np.diff(pairs.indptr)
         self.item_counts: Ints = np.bincount(pairs.items)
         self.users, self.items = len(self.user_counts), len(self.item_counts)
-        self.user_traits, self.item_traits = user_traits[: self.users], item_traits[: self.items]
+        self.user_features, self.item_features = (
+            user_features[: self.users],
+            item_features[: self.items],
+        )
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.random_state, purpose])

@@ -49,7 +49,7 @@ class ItemFilter:
         """Those of which either behaviour or attributes are known."""
         state, items = self._state, np.arange(len(self.allowed))
         return barrier(
-            self.allowed & (state.has_behaviour(items) | described(state.catalogue, items))
+            self.allowed & (state.has_behaviour(items) | described(state.item_attributes, items))
         )
 
     def narrowed(self, exclude: Any, among: Any) -> "ItemFilter":
@@ -72,13 +72,13 @@ class ItemFilter:
 
 def items_where(state: RecommenderState, where: str) -> Flags:
     """A blank attribute meets no condition."""
-    if state.catalogue is None:
+    if state.item_attributes is None:
         raise LikelyError(
             f"{option('where')} is a condition on the items' attributes, and this model has none. "
             f"Give a table of them with {option('items')}."
         )
     frame = pl.DataFrame(
-        state.catalogue.frame.to_dict() | {state.catalogue.key: state.items.values}
+        state.item_attributes.frame.to_dict() | {state.item_attributes.key: state.items.values}
     )
     met = evaluate(where, frame, "a condition")
     if met.dtype.is_numeric() and ((met == 0) | (met == 1)).all():

@@ -1,23 +1,19 @@
 """From row numbers back to frames of ids, titles and attributes."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from likely._arrays import Floats, Ints
-from likely._kernels.threads import over_ranges
-from likely._progress import progress
 from likely.data.cells.categories import as_text
 from likely.recommend.query.predict import SOURCES
-from likely.recommend.query.ranking import Lists, Ranker, Request
+from likely.recommend.query.ranking import Lists
 from likely.recommend.query.similar import SIMILAR_SOURCES
 from likely.recommend.state import RecommenderState
 
 _OWN_COLUMNS = ("user", "rank", "item", "score", "source", "because")
 _BETWEEN = "; "
-_ROWS_IN_A_TASK, _ROWS_IN_A_BATCH = 20_000, 400_000
 _FEW_ROWS = 100  # up to here, Python joins text faster than a query can be planned
 _RANKS = pl.Series("rank", np.arange(1, _FEW_ROWS + 1))
 SOURCE_NAMES = pl.Series("source", SOURCES)
@@ -33,7 +29,9 @@ class Presenter:
         """Each item's id, then its attributes, with `item_` before a name that a result has."""
         columns = {"item": self._state.items.values}
         attributes = (
-            pl.DataFrame() if self._state.catalogue is None else self._state.catalogue.frame
+            pl.DataFrame()
+            if self._state.item_attributes is None
+            else self._state.item_attributes.frame
         )
         for cells in attributes:
             name = cells.name
@@ -45,7 +43,7 @@ class Presenter:
     @cached_property
     def labels(self) -> pl.Series:
         """What to call each item, and a null at -1."""
-        catalogue, labels = self._state.catalogue, as_text(self._state.items.values)
+        catalogue, labels = self._state.item_attributes, as_text(self._state.items.values)
         if catalogue is not None and catalogue.title is not None:
             titles = as_text(catalogue.frame[catalogue.title])
             labels = titles.zip_with(titles.is_not_null(), labels)
@@ -82,27 +80,6 @@ class Presenter:
         )
         after = [_chosen(SOURCE_NAMES, lists.sources[real]), self._because(lists.reasons[real])]
         return self._frame(before, lists.items[real], lists.scores[real], after)
-
-    def batches(
-        self, ranker: Ranker, ids: pl.Series, users: Ints, request: Request, n_jobs: int | None
-    ) -> Iterator[pl.DataFrame]:
-        """The lists of any number of users, in frames of bounded size."""
-        length = max(min(request.n, request.shelf.count), 10)
-        task, batch = (max(rows // length, 4) for rows in (_ROWS_IN_A_TASK, _ROWS_IN_A_BATCH))
-
-        def frame(ids: pl.Series, users: Ints) -> pl.DataFrame:
-            return self.lists(ids, ranker.lists_of(users, request, n_jobs))
-
-        def frames(ids: pl.Series, users: Ints) -> list[pl.DataFrame]:
-            return over_ranges(lambda a, b: frame(ids[a:b], users[a:b]), len(users), task, n_jobs)
-
-        if len(users) <= task:
-            yield frame(ids, users)
-            return
-        with progress("Recommending", len(users)) as advance:
-            for start in range(0, len(users), batch):
-                yield pl.concat(frames(ids[start : start + batch], users[start : start + batch]))
-                advance(batch)
 
     def similar(self, items: Ints, scores: Floats, sources: Ints) -> pl.DataFrame:
         ranks = pl.Series("rank", np.arange(1, len(items) + 1))

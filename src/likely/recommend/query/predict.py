@@ -9,7 +9,7 @@ from likely.recommend.csr import Csr, pair_keys, some, starts_of
 from likely.recommend.inputs.history import Pairs
 from likely.recommend.models.factors import Factors, with_intercept
 from likely.recommend.models.scoring import Scorer
-from likely.recommend.state import RecommenderState, described, traits_of
+from likely.recommend.state import RecommenderState, described, features_of
 
 SOURCES = ("personal", "attributes", "popular")
 PERSONAL, ATTRIBUTES, POPULAR = range(3)
@@ -30,10 +30,10 @@ def user_rows(
     elif len(who) < len(users):
         pairs = pairs.take(who)
     entries = pairs.weighted if factors.confidence else pairs.rated
-    traits = traits_of(state.people, users[who])
-    rows[who] = factors.new_users(entries, traits)
+    features = features_of(state.user_attributes, users[who])
+    rows[who] = factors.new_users(entries, features)
     if some(blank := entries.lengths() == 0):
-        rows[who[blank]] = factors.users.guess(traits[blank])
+        rows[who[blank]] = factors.users.guess(features[blank])
     return rows
 
 
@@ -41,7 +41,9 @@ def sources_of(state: RecommenderState, users: Ints, items: Ints) -> Ints:
     if state.model == "popular":
         return np.full(len(users), POPULAR)
     active, had = state.history.has_entries(users), state.has_behaviour(items)
-    usable = (active | described(state.people, users)) & (had | described(state.catalogue, items))
+    usable = (active | described(state.user_attributes, users)) & (
+        had | described(state.item_attributes, items)
+    )
     return np.where(active & had, PERSONAL, np.where(usable, ATTRIBUTES, POPULAR))
 
 
@@ -90,7 +92,7 @@ def predict(state: RecommenderState, users: Ints, items: Ints, n_jobs: int | Non
             return state.item_means(items).clip(scale.lowest, scale.highest)
         values = _by_factors(state, factors, users, items, n_jobs)
         if state.model != "auto":  # mean normalisation: an unknown user gets each item's mean
-            unknown = ~active & ~described(state.people, users)
+            unknown = ~active & ~described(state.user_attributes, users)
             values[unknown] = state.item_means(items[unknown])
         return values.clip(scale.lowest, scale.highest)
 
@@ -102,10 +104,15 @@ def predict(state: RecommenderState, users: Ints, items: Ints, n_jobs: int | Non
         values[own] = (
             _list_scores(state, *pairs) if factors is None else _by_factors(state, factors, *pairs)
         )
-    alike = ~active & described(state.people, users) & (items >= 0) & (items < state.fitted_items)
+    alike = (
+        ~active
+        & described(state.user_attributes, users)
+        & (items >= 0)
+        & (items < state.fitted_items)
+    )
     if state.segments is not None and alike.any():
         distinct, places = np.unique(users[alike], return_inverse=True)
-        known = with_intercept(traits_of(state.people, distinct)).astype(np.float32)
+        known = with_intercept(features_of(state.user_attributes, distinct)).astype(np.float32)
         values[alike] = pair_products(
             known, state.segments.coefficients, places, items[alike]
         ).clip(0)

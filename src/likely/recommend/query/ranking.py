@@ -17,7 +17,7 @@ from likely.recommend.models.factors import with_intercept, with_ones
 from likely.recommend.models.scoring import HIDDEN, INDIFFERENT, Liking, Scorer, empty_heaps
 from likely.recommend.query.filters import ItemFilter, items_where
 from likely.recommend.query.predict import ATTRIBUTES, POPULAR, user_rows
-from likely.recommend.state import RecommenderState, described, traits_of
+from likely.recommend.state import RecommenderState, described, features_of
 
 _SHELVES_KEPT = 32
 
@@ -92,13 +92,17 @@ class Ranker:
         if state.blend is not None and some(active):
             strangers = self._offer_default(heaps, users, pairs, active, request)
         elif state.factors is not None and some(active):
-            tastes = state.factors.tastes(user_rows(state, state.factors, users, pairs))
+            user_vectors = state.factors.user_vectors(user_rows(state, state.factors, users, pairs))
             scorer, own = state.factors.scorer, 0.0 if request.repeat else HIDDEN
-            self._offer(scorer, active, heaps, history, tastes, shelf.informed, own=own)
-        if state.segments is not None and some(alike := ~active & described(state.people, users)):
-            tastes = padded(with_intercept(traits_of(state.people, users)), np.float32)
+            self._offer(scorer, active, heaps, history, user_vectors, shelf.informed, own=own)
+        if state.segments is not None and some(
+            alike := ~active & described(state.user_attributes, users)
+        ):
+            user_vectors = padded(
+                with_intercept(features_of(state.user_attributes, users)), np.float32
+            )
             nothing, barred = no_entries(len(users)), shelf.fitted_without_prior
-            self._offer(state.segments.scorer, alike, heaps, nothing, tastes, barred)
+            self._offer(state.segments.scorer, alike, heaps, nothing, user_vectors, barred)
             strangers |= alike
 
         places, found = best_first(heaps)
@@ -123,14 +127,16 @@ class Ranker:
         fill_in_order(history.indptr, history.indices, not request.repeat, order, items, taken)
 
     def _offer(
-        self, scorer: Scorer, who: Flags, heaps: Ints, history: Csr, tastes: Floats,
+        self, scorer: Scorer, who: Flags, heaps: Ints, history: Csr, user_vectors: Floats,
         barred: Floats, liking: Liking = INDIFFERENT, **options: Any,
     ) -> None:  # fmt: skip
         if every(who):
-            return scorer.offer(heaps, history, tastes, barred, self.places, liking, **options)
+            return scorer.offer(
+                heaps, history, user_vectors, barred, self.places, liking, **options
+            )
         rows = who.nonzero()[0]
         part, history, liking = heaps[rows], history.take(rows), liking.take(rows)
-        scorer.offer(part, history, tastes[rows], barred, self.places, liking, **options)
+        scorer.offer(part, history, user_vectors[rows], barred, self.places, liking, **options)
         heaps[rows] = part
         return None
 
@@ -143,13 +149,13 @@ class Ranker:
         liking, own = INDIFFERENT, state.scale.again if request.repeat else HIDDEN
         if (factors := state.factors) is not None:  # holds back what they would try and dislike
             margins = with_ones(user_rows(state, factors, users, pairs), 1)
-            margins *= factors.spread / factors.doubt
+            margins *= factors.spread / factors.noise_sd
             liking = Liking(margins, factors.design)
         scorer = state.blend.scorer
         known = scorer.known(history)
         linked = active if known is history else known.lengths() > 0
         self._offer(
-            scorer, linked, heaps, known, scorer.tastes(known), shelf.fitted, liking, own=own
+            scorer, linked, heaps, known, scorer.user_vectors(known), shelf.fitted, liking, own=own
         )
 
         strangers = active & (heaps[:, -1] == EMPTY)
@@ -158,7 +164,7 @@ class Ranker:
         has_later = len(state.counts) > state.fitted_items
         if has_later or some(strangers):
             scorer = state.lookalikes.scorer
-            inputs = heaps, history, scorer.tastes(history)
+            inputs = heaps, history, scorer.user_vectors(history)
             if has_later:
                 first = state.fitted_items
                 self._offer(scorer, active, *inputs, shelf.later, liking, own=own, first_item=first)

@@ -36,12 +36,12 @@ def _candidates(ranker: Ranker, item: int) -> Iterator[tuple[Ints, Floats, int]]
     if not is_rare:
         yield *_by_behaviour(state, item), PERSONAL
     items = np.arange(len(state.items))
-    listed = described(state.catalogue, items)
-    if state.catalogue is not None and listed[item]:
+    listed = described(state.item_attributes, items)
+    if state.item_attributes is not None and listed[item]:
         if state.factors is not None and state.model == "content":
             likeness: Floats = 1 / (1 + distances_from(state.factors.items.rows, item))
         else:
-            likeness = state.catalogue.likeness(item)
+            likeness = state.item_attributes.likeness(item)
         yield items[listed], likeness[listed].astype(np.float32), ATTRIBUTES
     if is_rare:
         yield *_by_behaviour(state, item), PERSONAL

@@ -1,10 +1,9 @@
 """The recommender's methods for a Spark frame."""
 
-import copy
 import dataclasses
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,14 +19,12 @@ from likely.errors import LikelyError, listed, option
 from likely.recommend import fit as fitting
 from likely.recommend.inputs.columns import Columns, counts_or_ratings, find_columns
 from likely.recommend.inputs.events import Events
+from likely.recommend.query.answers import Answers, annotate
 from likely.recommend.query.requests import later_columns
 from likely.recommend.settings import Settings
 from likely.recommend.spark.als import fit_als_on_spark
 from likely.recommend.spark.events import SparkEvents
 from likely.recommend.state import RecommenderState
-
-if TYPE_CHECKING:
-    from likely.recommend.recommender import Recommender
 
 MOST_LISTED = 5_000_000
 _ID_TYPES = (types.IntegralType, types.FloatType, types.DoubleType, types.StringType)
@@ -64,13 +61,12 @@ def later_events(state: RecommenderState, frame: DataFrame) -> Events:
     return SparkEvents(frame, choose, state.origin.spellings).gathered(add_up=False)[0]
 
 
-def annotated(recommender: "Recommender", frame: DataFrame) -> DataFrame:
-    state, sent = recommender._fitted, copy.copy(recommender)
+def annotated(state: RecommenderState, frame: DataFrame) -> DataFrame:
     header = TableMaker.of(frame, state.origin.spellings).without_rows(frame)
     read = [str(name) for name in later_columns(state, header, False)[:2]]
 
     def work(table: Table) -> pl.DataFrame:
-        return sent.set_params(n_jobs=task_threads()).annotate(table).select("predicted", "source")
+        return annotate(state, table, task_threads()).select("predicted", "source")
 
     return with_columns(frame, work, read, work(header), state.origin.spellings)
 
@@ -92,17 +88,17 @@ def _users_in(frame: DataFrame, fitted_name: str) -> DataFrame:
 
 
 def recommended(
-    recommender: "Recommender", users: DataFrame | None, n: int, where: str | None, **options: Any
+    state: RecommenderState, users: DataFrame | None, n: int, where: str | None, **options: Any
 ) -> DataFrame:
     """Without `users`, for everyone."""
-    state, sent = recommender._fitted, copy.copy(recommender)
     options |= {k: as_ids(options[k]) for k in ("exclude", "among") if options[k] is not None}
     # A first list checks the request on the driver, and shows the columns.
-    example = next(recommender.recommend_in_batches(state.users.values[:1], n, where, **options))
+    checked, answers = Answers(state), Answers(state)
+    example = next(checked.lists(state.users.values[:1], checked.request(n, where, **options), 1))
 
     def lists(ids: pl.Series) -> Iterator[pl.DataFrame]:
-        sent.set_params(n_jobs=task_threads())
-        for found in sent.recommend_in_batches(ids.drop_nulls(), n, where, **options):
+        request = answers.request(n, where, **options)
+        for found in answers.lists(ids.drop_nulls(), request, task_threads()):
             yield found.with_columns(found["user"].cast(ids.dtype))
 
     if users is not None:

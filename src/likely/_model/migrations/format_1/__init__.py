@@ -5,6 +5,7 @@ from typing import Any
 from likely._model.migrations.format_1.columns import upgrade_columns
 from likely._model.migrations.format_1.detector import upgrade_detector
 from likely._model.migrations.format_1.names import STORED_NAMES
+from likely._model.migrations.format_1.recommender import upgrade_recommender
 from likely._model.records import stored_in
 
 
@@ -15,3 +16,5 @@ def upgrade(content: dict[str, Any]) -> None:
     params, model = content["params"], content["state"]
     if model.name == "anomaly.model":
         upgrade_detector(params, model)
+    if model.name == "recommend.model":
+        upgrade_recommender(model)
