@@ -7,6 +7,8 @@ from pathlib import Path
 
 from likely.errors import LikelyError
 
+_TASKS = Path("/proc/self/task")
+
 
 class _Threads:
     running = False
@@ -15,7 +17,8 @@ class _Threads:
 
 def _before_fork() -> None:
     if "polars" in sys.modules and not _Threads.running:
-        for name in Path("/proc/self/task").glob("*/comm"):
+        _Threads.running = not _TASKS.is_dir()  # macOS does not show its threads
+        for name in _TASKS.glob("*/comm"):
             with suppress(OSError):
                 _Threads.running |= name.read_bytes().startswith((b"polars-", b"async-executor"))
 

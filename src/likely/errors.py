@@ -15,6 +15,14 @@ class NotFittedError(LikelyError, AttributeError):
     """A model was used before `fit`."""
 
 
+class SourceError(LikelyError):
+    """The source of a watch's rows is down, or has none."""
+
+
+class DeliveryError(LikelyError):
+    """An alert could not be delivered."""
+
+
 class LikelyWarning(UserWarning):
     """Something was skipped or guessed, or deserves a look."""
 
@@ -49,7 +57,14 @@ def option(name: str, value: object = ..., *, flag: str | None = None) -> str:
     if isinstance(value, dict):
         value = [f"{key}={item}" for key, item in value.items()]
     values = value if isinstance(value, list) else [value]
-    return " ".join(f"--{flag} {shlex.quote(str(item))}" for item in values)
+    return " ".join(f"--{flag} {_quoted(str(item))}" for item in values)
+
+
+def _quoted(word: str) -> str:
+    """Windows' shells take only double quotes."""
+    if sys.platform != "win32" or shlex.quote(word) == word:
+        return shlex.quote(word)
+    return '"{}"'.format(word.replace('"', '""'))
 
 
 def listed(names: Iterable[object], most: int = 8, last: str = "and") -> str:

@@ -1,17 +1,23 @@
 """The shell around the commands: help, the demo, info, outputs and exits."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import polars as pl
 import pytest
 from typer.main import get_command
 
+import likely
+from likely import errors
+from likely._atomic import locked
 from likely.cli import app
 
 LIKELY = [sys.executable, "-m", "likely"]
@@ -83,6 +89,66 @@ def test_bad_input_exits_with_2_and_leaves_the_output(
     assert (tmp_path / "out.csv").read_text() == "old" and len(list(tmp_path.iterdir())) == 2
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "anomaly score {demo}/parts.likely logs -o logs/a.csv",
+        "anomaly score {demo}/parts.likely logs/*.csv -o logs/../logs/a.csv",
+        "anomaly score {demo}/parts.likely logs --report link.csv",
+        "anomaly score {demo}/parts.likely logs -o new --report ./new",
+        "anomaly fit logs -o new --report new",
+        "recommend fit {demo}/ratings.csv --items logs -o logs/a.csv",
+        "recommend fit {demo}/ratings.csv -o new --report logs/../new",
+    ],
+)
+def test_an_output_replaces_no_input_and_no_other_output(command, demo, likely_command, tmp_path):
+    (tmp_path / "logs").mkdir()
+    table = Path(shutil.copy(demo / "new_parts.csv", tmp_path / "logs/a.csv"))
+    (tmp_path / "link.csv").symlink_to(table)
+    done = likely_command(*(word.format(demo=demo) for word in command.split()))
+    assert done.returncode == 2 and "would be lost" in done.stderr
+    assert table.read_bytes() == (demo / "new_parts.csv").read_bytes()
+    assert not (tmp_path / "new").exists()
+
+
+def test_an_update_waits_for_another_and_both_count(demo, tmp_path):
+    model = Path(shutil.copy(demo / "shop.likely", tmp_path))
+    (tmp_path / "bob.csv").write_text("user,item,rating,date\nbob,0451,5,2025-03-01\n")
+    command = [*LIKELY, "recommend", "update", model, tmp_path / "bob.csv"]
+    with locked(model):
+        first = likely.load(model)
+        second = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        assert "Waiting" in second.stderr.readline()
+        first.update([{"user": "ann", "item": "0451", "rating": 4, "date": "2025-03-01"}])
+        first.save(model)
+    second.communicate()
+    assert second.returncode == 0 and {"ann", "bob"} <= set(likely.load(model).user_ids_)
+
+
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [(EOFError, 2), (ZeroDivisionError, 70), (pl.exceptions.PanicException, 70)],
+)
+def test_no_failure_has_the_status_of_an_alarm(error, status, likely_command, monkeypatch):
+    monkeypatch.setattr(likely, "load", mock.Mock(side_effect=error("cause")), raising=False)
+    assert likely_command("info", "any.likely").returncode == status
+
+
+def test_redirected_output_is_utf_8_whatever_the_system_prefers(tmp_path):
+    rows = {"ΔP": np.random.default_rng(0).normal(size=50)}
+    likely.AnomalyDetector("independent").fit(rows).save(model := tmp_path / "m.likely")
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run([*LIKELY, "info", model], env=windows, capture_output=True)
+    assert "ΔP" in done.stdout.decode()
+
+
+def test_a_suggested_option_is_quoted_for_the_systems_shell(monkeypatch):
+    monkeypatch.setattr(errors, "_as_flags", True)
+    for platform, quoted in ("linux", "'cpu load'"), ("win32", '"cpu load"'):
+        monkeypatch.setattr(errors.sys, "platform", platform)
+        assert errors.option("ignore", ["cpu load"]) == f"--ignore {quoted}"
+
+
 def test_csv_carries_cells_as_written_and_json_has_numbers(demo, likely_command, tmp_path):
     lines = (demo / "new_parts.csv").read_text().splitlines()
     lines[1] = "007,A,22.000,64.00,191.0,60,0.20"
@@ -139,7 +205,7 @@ def test_a_stream_that_is_stopped_leaves_no_half_written_file(stop, demo, tmp_pa
     ) as process:
         process.stdin.write((demo / "today.csv").read_bytes())
         process.stdin.flush()
-        while not any(draft.stat().st_size for draft in tmp_path.iterdir()):
+        while not any(draft.stat().st_size for draft in tmp_path.glob(".*.part")):
             assert process.poll() is None
             time.sleep(0.02)
         process.send_signal(stop)

@@ -1,16 +1,18 @@
 """The model file: what it holds, how it fails, and that it appears whole or not at all."""
 
+import os
 import pickle
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
 import pytest
 
 import likely
-from likely._atomic import replacing
+from likely._atomic import locked, replacing
 from likely._model import file
 from likely._model.file import ModelFile, write_model
 from likely._model.records import record, require_array
@@ -120,6 +122,40 @@ def test_a_kill_in_the_middle_of_a_save_leaves_the_old_model_whole(path):
     done = subprocess.run([sys.executable, "-c", KILLED_HALF_WAY, path])
     assert done.returncode == -signal.SIGKILL
     assert path.read_bytes() == before
+    write_model(path, "test", "next")
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid(), reason="needs root")
+def test_a_save_keeps_the_files_owner_and_group(path):
+    os.chown(path, 1234, 5678)
+    write_model(path, "test", "new")
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
+def test_writers_that_hold_the_lock_lose_no_change(path):
+    def add_one(_):
+        with locked(path):
+            write_model(path, "test", ModelFile(path).content() + 1)
+
+    write_model(path, "test", 0)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add_one, range(40)))
+    assert ModelFile(path).content() == 40 and list(path.parent.iterdir()) == [path]
+
+
+def test_a_writer_that_has_waited_too_long_is_refused(path):
+    def wait():
+        with locked(path, seconds=0.05):
+            pass
+
+    with locked(path), ThreadPoolExecutor(1) as pool:
+        assert "still changing" in str(pool.submit(wait).exception())
+
+
+def test_a_file_may_have_the_longest_legal_name(tmp_path):
+    write_model(path := tmp_path / ("😀" * 62 + ".likely"), "test", "whole")
+    assert ModelFile(path).content() == "whole"
 
 
 def test_a_save_keeps_the_files_permissions_and_a_link_to_it(path, tmp_path):

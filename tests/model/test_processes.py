@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 import likely
+from likely import _forks
 
 
 def run(script, folder, **env):
@@ -80,6 +81,13 @@ assert os.waitpid(child, 0)[1] == 0
 @pytest.mark.skipif(sys.platform != "linux", reason="fork is Linux's default only")
 def test_after_a_fork_models_answer_and_what_needs_polars_says_so_and_does_not_hang(demo):
     assert run(FORKED, demo).count("get_context('spawn')") == 3
+
+
+def test_where_threads_cannot_be_seen_a_fork_is_taken_to_lose_them(monkeypatch, tmp_path):
+    monkeypatch.setattr(_forks, "_TASKS", tmp_path / "no proc on macOS")
+    monkeypatch.setattr(_forks._Threads, "running", False)
+    _forks._before_fork()
+    assert _forks._Threads.running
 
 
 def test_an_install_that_cannot_be_written_to_works_without_a_home(tmp_path):

@@ -1,11 +1,13 @@
 """One thread pool for every kernel. Numba's own aborts on concurrent calls and after a fork."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from likely.errors import LikelyError, option
@@ -14,8 +16,31 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
-def cores() -> int:
+_CGROUPS = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # versions 2, 1
+_LIMITING_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "PYTHON_CPU_COUNT")
+
+
+def _processors() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _container_quota() -> int:
+    """Whole processors; 0 or less for no limit. The affinity mask does not show it."""
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):
+            text = " ".join((_CGROUPS / name).read_text() for name in names)
+            quota, period = map(int, text.split())
+            return math.ceil(quota / period)
+    return 0
+
+
+def cores() -> int:
+    """Those that this process may use, by its machine, its container and its environment."""
+    stated = [os.environ.get(name, "") for name in _LIMITING_VARIABLES]
+    limits = [_processors(), _container_quota(), *(int(n) for n in stated if n.isdecimal())]
+    return min(limit for limit in limits if limit > 0)
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -29,7 +54,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores(), thread_name_prefix="likely")
+    return ThreadPoolExecutor(_processors(), thread_name_prefix="likely")
 
 
 def in_parallel(

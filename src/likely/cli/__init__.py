@@ -2,9 +2,11 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -12,9 +14,18 @@ from typing import Annotated, Any
 import typer
 
 import likely
-from likely.cli import anomaly, demo, info, recommend, serve
+from likely.cli import anomaly, demo, info, recommend, serve, status
 from likely.cli.output import say
-from likely.errors import LikelyError, LikelyWarning, spell_options_as_flags
+from likely.cli.status import Alarm
+from likely.errors import (
+    DeliveryError,
+    LikelyError,
+    LikelyWarning,
+    SourceError,
+    spell_options_as_flags,
+)
+
+_STATUS_OF_ERROR = {SourceError: status.SOURCE_DOWN, DeliveryError: status.NOT_DELIVERED}
 
 app = typer.Typer(
     add_completion=False,
@@ -66,17 +77,25 @@ def run(arguments: Sequence[str]) -> int:
     spell_options_as_flags()
     _say_warnings()
     try:
-        app(arguments, prog_name="likely")
+        app(arguments, prog_name="likely")  # given a list, Typer expands no glob on Windows
+    except Alarm:
+        return status.ALARM
     except SystemExit as stop:
-        # Typer's 1 for a closed pipe would mean an alarm.
-        return 0 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+        if stop.code != status.ALARM:
+            return int(stop.code or status.DONE)
+        # Typer exits with 1 for a closed pipe, and for an input that ends too soon.
+        return status.DONE if isinstance(stop.__context__, BrokenPipeError) else status.BAD_INPUT
     except LikelyError as error:
         say(str(error))
+        return _STATUS_OF_ERROR.get(type(error), status.BAD_INPUT)
     except MemoryError:
         say("Out of memory. Free some, or give a smaller table.")
     except OSError as error:
         say(f"Cannot go on: {error.strerror or error}. Check free space and permissions.")
-    return 2
+    except BaseException:  # a panic in Polars is no Exception
+        say(f"{traceback.format_exc()}This is a fault in likely. Please report it.")
+        return status.INTERNAL_ERROR
+    return status.BAD_INPUT
 
 
 def main() -> None:
@@ -85,9 +104,11 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Unwind as for Ctrl-C, so that no draft of an output is left behind.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    status = run(sys.argv[1:])
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected, Windows would choose cp1252
+        sys.stdout.reconfigure(encoding="utf-8")
+    code = run(sys.argv[1:])
     try:
         sys.stdout.flush()
     except OSError:
-        os._exit(status)  # a usual exit would try to flush the failed output again
-    sys.exit(status)
+        os._exit(code)  # a usual exit would try to flush the failed output again
+    sys.exit(code)

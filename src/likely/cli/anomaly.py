@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 import likely
+from likely._atomic import locked
 from likely.cli.options import (
     Exact,
     Format,
@@ -22,6 +23,7 @@ from likely.cli.options import (
     reads_tables,
 )
 from likely.cli.output import check_output, emit, say
+from likely.cli.status import Alarm
 from likely.errors import LikelyError, LikelyWarning, counted
 
 if TYPE_CHECKING:
@@ -239,7 +241,7 @@ def score(
     alarms = _answer(detector, rows, only_flagged, incidents, output, format, exact)
     _write_report(detector, rows, report)
     if fail_on_alarm and alarms:
-        raise typer.Exit(1)
+        raise Alarm
 
 
 @app.command()
@@ -286,7 +288,7 @@ def scan(
     alarms = _answer(scanner, rows, only_flagged, incidents, output, format, exact)
     _write_report(scanner, rows, report)
     if fail_on_alarm and alarms:
-        raise typer.Exit(1)
+        raise Alarm
 
 
 @app.command()
@@ -303,13 +305,13 @@ def tune(
 ) -> None:
     """Choose the model and the threshold on labelled rows."""
     check_output(output, table)
-    detector = _detector(model, threads)
-    if anomaly_label:
-        detector.set_params(anomaly_label=anomaly_label)
-    with _summarised(detector):
-        detector.tune(table, label, miss_cost=miss_cost, alarm_cost=alarm_cost).save(
-            output or model
-        )
+    with locked(output or model):
+        detector = _detector(model, threads)
+        if anomaly_label:
+            detector.set_params(anomaly_label=anomaly_label)
+        with _summarised(detector):
+            detector.tune(table, label, miss_cost=miss_cost, alarm_cost=alarm_cost)
+            detector.save(output or model)
     say(f"Saved {output or model}.")
 
 
@@ -326,9 +328,10 @@ def update(
 ) -> None:
     """Learn from new rows too, except from incidents."""
     check_output(output, table)
-    detector = _detector(model, threads)
-    with _summarised(detector):
-        detector.update(table, half_life=half_life).save(output or model)
+    with locked(output or model):
+        detector = _detector(model, threads)
+        with _summarised(detector):
+            detector.update(table, half_life=half_life).save(output or model)
     say(f"Saved {output or model}.")
 
 

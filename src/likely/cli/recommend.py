@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 import likely
+from likely._atomic import locked
 from likely.cli.options import (
     Exact,
     Format,
@@ -69,9 +70,7 @@ def fit(
 ) -> None:
     """Learn from ratings, purchases or plays, say how good the result is, and save it."""
     check_output(output, table, items, users)
-    check_output(report, table, items, users)
-    if report is not None and report.resolve() == output.resolve():
-        raise LikelyError(f"{report} is named for the model and the report. Give each its own.")
+    check_output(report, table, items, users, output)
     recommender = likely.Recommender(
         model, user=user, item=item, rating=rating, time=time, implicit=implicit, factors=factors,
         regularization=regularization, iterations=iterations, random_state=seed, n_jobs=threads,
@@ -210,7 +209,8 @@ def update(
     if table is None and items is None and users is None:
         raise LikelyError("Give a table of new events, or --items, or --users.")
     check_output(output, table, items, users)
-    recommender = _load(model, threads).update(table, items, users)
-    recommender.save(output or model)
+    with locked(output or model):
+        recommender = _load(model, threads).update(table, items, users)
+        recommender.save(output or model)
     counts = f"{len(recommender.user_ids_):,} users and {len(recommender.item_ids_):,} items"
     say(f"Saved {output or model}, which now knows {counts}.")
