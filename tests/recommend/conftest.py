@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import polars as pl
 import pytest
@@ -40,7 +42,16 @@ def job(request):
     return Recommender(model, iterations=10), request.getfixturevalue(data)
 
 
+@pytest.fixture(scope="session")
+def _fitted_models():
+    return {}
+
+
 @pytest.fixture
-def model(job, catalogue, people):
+def model(job, catalogue, people, _fitted_models):
+    """Fitted once. A copy shares the state, which an update replaces and never changes."""
     unfitted, rows = job
-    return unfitted.fit(rows, catalogue, people)
+    key = (unfitted.model, *rows.columns)
+    if key not in _fitted_models:
+        _fitted_models[key] = copy.copy(unfitted).fit(rows, catalogue, people)
+    return copy.copy(_fitted_models[key])

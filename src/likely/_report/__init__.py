@@ -8,7 +8,7 @@ from typing import Any
 from likely._atomic import replacing
 from likely.anomaly.inspection import AnomalyDetector
 from likely.errors import LikelyError
-from likely.recommend.recommender import Recommender
+from likely.recommend.inspection import Recommender
 
 
 def _refuse_own_table(table: Any, path: str | os.PathLike[str]) -> None:

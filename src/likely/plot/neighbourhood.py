@@ -1,22 +1,19 @@
 """A map on which items lie near those that the model takes for similar."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from likely._arrays import Floats, Ints
-from likely.errors import LikelyError
+from likely._arrays import Floats
+from likely.errors import LikelyError, option
 from likely.plot import style
-from likely.plot.subjects import recommender_state
-from likely.recommend.query.predict import POPULAR
-from likely.recommend.query.similar import similar_items
-from likely.recommend.recommender import Recommender
-from likely.recommend.settings import whole_number
-from likely.recommend.state import RecommenderState
+from likely.recommend.inspection import Inspection, Recommender
 
-MOST_ITEMS = 1500
+FEWEST_ITEMS, MOST_ITEMS = 5, 1500  # the layout takes time by the square of the items
+_LEAST_GAIN = 0.05  # over chance, in how often linked items share an attribute, for it to colour
 _NEIGHBOURS, _STEPS, _MOST_NAMES = 10, 250, 14
 _COLOURS = (
     style.BLUE,
@@ -37,15 +34,10 @@ class ItemMap:
     kinds: pl.Series | None  # the attribute that colours them
 
 
-def _affinities(recommender: Recommender, items: Ints) -> Floats:
-    ranker, state = recommender._answerers()[0], recommender._fitted
-    shelf = ranker.shelf(among=state.items.values.gather(items))
-    places, links = np.zeros(len(state.items), int), np.zeros((len(items), len(items)))
-    places[items] = np.arange(len(items))
-    for place, item in enumerate(items.tolist()):
-        near, _, sources = similar_items(ranker, item, _NEIGHBOURS, shelf)
-        near = near[sources != POPULAR]
-        links[place, places[near]] = 1 / np.sqrt(1 + np.arange(len(near)))
+def _affinities(inspection: Inspection, items: pl.Series) -> Floats:
+    sources, targets, ranks = inspection.neighbours(items, _NEIGHBOURS)
+    links = np.zeros((len(items), len(items)))
+    links[sources, targets] = 1 / np.sqrt(1 + ranks)
     return links + links.T
 
 
@@ -64,10 +56,10 @@ def _laid_out(links: Floats) -> Floats:
     return points
 
 
-def _kinds(state: RecommenderState, items: Ints, links: Floats) -> pl.Series | None:
+def _kinds(attributes: pl.DataFrame, links: Floats) -> pl.Series | None:
     """The text attribute that linked items share most often beyond chance; of a list, its first."""
-    best, best_gain = None, 0.05
-    for cells in () if state.item_attributes is None else state.item_attributes.frame.gather(items):
+    best, best_gain = None, _LEAST_GAIN
+    for cells in attributes:
         if cells.dtype == pl.String:
             cells = cells.str.split("|").list.first()
             codes = cells.rank("dense").to_numpy().astype(float)
@@ -78,16 +70,15 @@ def _kinds(state: RecommenderState, items: Ints, links: Floats) -> pl.Series | N
     return best
 
 
-def map_of(recommender: Recommender, count: int) -> ItemMap | None:
+def map_of(inspection: Inspection, count: int) -> ItemMap | None:
     """None where the model knows too few similar items."""
-    state = recommender_state(recommender)
-    items = np.argsort(-state.counts, kind="stable")[:count]
-    links = _affinities(recommender, items)
-    if (linked := links.any(axis=1)).sum() < 5:
+    items = inspection.items.head(count)
+    links = _affinities(inspection, items["item"])
+    if (linked := links.any(axis=1)).sum() < FEWEST_ITEMS:
         return None
-    items, links = items[linked], links[np.ix_(linked, linked)]
-    names = recommender._answerers()[1].labels.gather(items).to_list()
-    return ItemMap(_laid_out(links), names, _kinds(state, items, links))
+    items, links = items.filter(linked), links[np.ix_(linked, linked)]
+    kinds = _kinds(inspection.attributes(items["item"]), links)
+    return ItemMap(_laid_out(links), items["name"].to_list(), kinds)
 
 
 def _name_some(ax: Axes, points: Floats, names: list[str]) -> None:
@@ -140,7 +131,12 @@ def draw_item_map(ax: Axes, found: ItemMap) -> Axes:
 
 def item_map(recommender: Recommender, n: int = 300, *, ax: Axes | None = None) -> Axes:
     """The `n` most popular items, each near its `similar_items`. The axes have no meaning."""
-    if not (found := map_of(recommender, whole_number("n", n, 5, MOST_ITEMS))):
+    if not isinstance(n, Integral) or not FEWEST_ITEMS <= n <= MOST_ITEMS:
+        raise LikelyError(
+            f"{option('n', n)} is not a whole number from {FEWEST_ITEMS} to {MOST_ITEMS:,}. "
+            "Give one that is."
+        )
+    if not (found := map_of(Inspection(recommender), n)):
         raise LikelyError(
             "This model knows too few similar items for a map. Fit model='auto' to more of them."
         )

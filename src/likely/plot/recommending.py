@@ -8,22 +8,24 @@ from matplotlib.ticker import PercentFormatter
 
 from likely.errors import LikelyError
 from likely.plot import style
-from likely.plot.subjects import recommender_state
-from likely.recommend.recommender import Recommender
+from likely.recommend.inspection import Inspection, Recommender
 
-_MOST_BARS = 21
-_VALUES_LOOKED_AT = 200_000
+_MOST_BARS = 21  # a scale from 0 to 10 in halves
+_MOST_STEPS_ACROSS = 50  # past this, bars one step wide would be hairlines
+_MOST_MARKERS = 30  # more would merge into the line
+_VALUES_LOOKED_AT = 200_000  # a bar's height is then right to a tenth of a percent
+_FEWEST_IN_A_BAND, _MOST_BANDS = 20, 25
 
 
 def cost(recommender: Recommender, *, ax: Axes | None = None) -> Axes:
     """The cost after each step of learning the factors."""
-    costs = np.array(recommender_state(recommender).costs)
+    costs = Inspection(recommender).costs
     if not len(costs):
         raise LikelyError(
             "This model was not learned in steps, so it has no costs. Fit with model='als'."
         )
     ax = style.axes_or_new(ax)
-    marker = "o" if len(costs) <= 30 else ""
+    marker = "o" if len(costs) <= _MOST_MARKERS else ""
     ax.plot(np.arange(1, len(costs) + 1), costs, color=style.BLUE, marker=marker, ms=3)
     style.plain_numbers(ax.xaxis, whole=True)
     if costs.max() > 100 * costs.min() > 0:
@@ -36,15 +38,12 @@ def cost(recommender: Recommender, *, ax: Axes | None = None) -> Axes:
 
 def ratings(recommender: Recommender, *, ax: Axes | None = None) -> Axes:
     """How often each rating was given; for purchases or plays, each count."""
-    state = recommender_state(recommender)
-    values, implicit = state.history.fitted.values, state.scale.implicit
+    values, implicit = Inspection(recommender).values, recommender.implicit_
     values = values[:: len(values) // _VALUES_LOOKED_AT + 1]
     distinct, counts = np.unique(values, return_counts=True)
     ax = style.axes_or_new(ax)
-    if len(distinct) <= _MOST_BARS and np.ptp(distinct) <= 50 * np.diff(distinct).min(
-        initial=np.inf
-    ):
-        step = np.diff(distinct).min() if len(distinct) > 1 else 1
+    step = np.diff(distinct).min() if len(distinct) > 1 else 1
+    if len(distinct) <= _MOST_BARS and np.ptp(distinct) <= _MOST_STEPS_ACROSS * step:
         ax.bar(distinct, 100 * counts / len(values), 0.8 * step, color=style.BLUE)
         ax.set_xlim(distinct[0] - 0.7 * step, distinct[-1] + 0.7 * step)
         style.plain_numbers(ax.xaxis, 8, whole=True)
@@ -59,18 +58,21 @@ def ratings(recommender: Recommender, *, ax: Axes | None = None) -> Axes:
             ax.set_xscale("log")
         (style.log_numbers if in_logs else style.plain_numbers)(ax.xaxis)
     style.plain_numbers(ax.yaxis, 4)
-    name = style.shortened(state.origin.columns[2] or ("count" if implicit else "rating"), 40)
+    name = style.shortened(
+        recommender.columns_["rating"] or ("count" if implicit else "rating"), 40
+    )
     return style.finish(ax, name, f"% of {'interactions' if implicit else 'ratings'}")
 
 
 def popularity(recommender: Recommender, *, ax: Axes | None = None) -> Axes:
     """The number of users of each item, from the bestseller down."""
-    counts = np.sort(recommender_state(recommender).counts)[::-1]
+    counts = Inspection(recommender).items["users"].to_numpy()
     counts = counts[counts > 0]
     ranks = np.unique(np.rint(np.geomspace(1, len(counts), 400)).astype(int))
     ax = style.axes_or_new(ax)
     ax.fill_between(ranks, 0.8, counts[ranks - 1], color=style.PALE, lw=0)
-    ax.loglog(ranks, counts[ranks - 1], color=style.BLUE, marker="o" * (len(ranks) < 30), ms=3)
+    marker = "o" if len(ranks) < _MOST_MARKERS else ""
+    ax.loglog(ranks, counts[ranks - 1], color=style.BLUE, marker=marker, ms=3)
     ax.set(xlim=(0.9, max(11, len(counts))), ylim=(0.8, max(11, 1.3 * counts[0])))
     style.log_numbers(ax.xaxis)
     style.log_numbers(ax.yaxis)
@@ -93,7 +95,7 @@ def _pooled(bands: list[dict[str, Any]], fewest: int) -> list[dict[str, Any]]:
 
 
 def draw_quality(ax: Axes, found: dict[str, Any]) -> Axes:
-    bands = _pooled(found["by_history"], max(20, found["users"] // 25))
+    bands = _pooled(found["by_history"], max(_FEWEST_IN_A_BAND, found["users"] // _MOST_BANDS))
     places = np.arange(len(bands))
     own, popular = ([band[name] for band in bands] for name in ("hit_rate", "popular_hit_rate"))
     ax.bar(places - 0.2, own, 0.4, color=style.BLUE, label="this model")
@@ -115,8 +117,9 @@ def quality(recommender: Recommender, held_out: Any = None, *, ax: Axes | None =
 
     Without `held_out`, the figures of `fit(..., evaluate=True)`.
     """
-    state = recommender_state(recommender)
-    found = state.evaluation if held_out is None else recommender.evaluate(held_out)
+    found = Inspection(recommender).evaluation
+    if held_out is not None:
+        found = recommender.evaluate(held_out)
     if not found or not found["users"]:
         raise LikelyError(
             "This needs held-out likes. Give held_out, as likely.split makes it, or fit with "

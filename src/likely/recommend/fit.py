@@ -168,6 +168,19 @@ def _listing(source: Any, role: str, column: str, known: Ids) -> Listing | None:
     return listing
 
 
+def trial(
+    interactions: Interactions, origin: Origin, items: Listing | None, users: Listing | None,
+    settings: Settings,
+) -> dict[str, Any] | None:  # fmt: skip
+    """The figures of a model that learns from most of the interactions, on the rest."""
+    aside = held_out_entries(interactions, HELD_OUT_SHARE, settings.random_state)
+    if not aside.any():
+        return None
+    with single_threaded_blas():
+        ranker = Ranker(learn(interactions.where(~aside), origin, items, users, settings))
+        return evaluate(ranker, interactions.where(aside), 10, settings.n_jobs)
+
+
 def fit(
     interactions: Interactions, origin: Origin, items: Any, users: Any, settings: Settings,
     with_evaluation: bool, learner: Learner | None = None,
@@ -182,16 +195,10 @@ def fit(
     notes = origin.notes + [note for found in listings if found for note in found.notes]
     for note in notes:
         warn(note)
-    evaluation = None
+    evaluation = trial(interactions, origin, *listings, settings) if with_evaluation else None
+    if with_evaluation and evaluation is None:
+        notes.append("No user has enough interactions to hold some out for a test.")
+    origin = dataclasses.replace(origin, notes=notes)
     with single_threaded_blas():
-        if with_evaluation:
-            aside = held_out_entries(interactions, HELD_OUT_SHARE, settings.random_state)
-            if aside.any():
-                trial = Ranker(learn(interactions.where(~aside), origin, *listings, settings))
-                evaluation = evaluate(trial, interactions.where(aside), 10, settings.n_jobs)
-                del trial
-            else:
-                notes.append("No user has enough interactions to hold some out for a test.")
-        origin = dataclasses.replace(origin, notes=notes)
         state = learn(interactions, origin, *listings, settings, learner)
     return dataclasses.replace(state, evaluation=evaluation)

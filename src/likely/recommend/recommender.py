@@ -22,9 +22,7 @@ from likely.recommend.inputs.events import Events
 from likely.recommend.inputs.interactions import interactions_of
 from likely.recommend.models.factors import Factors
 from likely.recommend.query.answers import Answers, annotate
-from likely.recommend.query.frames import Presenter
 from likely.recommend.query.predict import predict
-from likely.recommend.query.ranking import Ranker
 from likely.recommend.query.requests import later_events, visitor
 from likely.recommend.query.similar import similar_items
 from likely.recommend.settings import checked_settings, whole_number
@@ -200,7 +198,8 @@ class Recommender(Estimator[RecommenderState]):
         among: Any = None,
     ) -> Any:
         """The items most like one item. Columns: rank, item, score, source, then attributes."""
-        ranker, presenter = self._answerers()
+        answers = self._answers()
+        ranker, presenter = answers.ranker, answers.presenter
         known = ranker.state.items
         if len(numbers := known.find(as_ids(item))) != 1:
             raise LikelyError(f"similar_items takes one item, not {len(numbers)}. Ask for each.")
@@ -235,7 +234,7 @@ class Recommender(Estimator[RecommenderState]):
 
     def evaluate(self, held_out: Any, n: int = 10) -> dict[str, Any]:
         """Test lists of `n` items, and ratings, on interactions that the fit has not seen."""
-        ranker = self._answerers()[0]
+        ranker = self._answers().ranker
         events = _events(ranker.state, held_out)
         for note in events.notes:
             warn(note)
@@ -261,10 +260,6 @@ class Recommender(Estimator[RecommenderState]):
         if kept is None or kept.state is not state:
             kept = self._kept = Answers(state)
         return kept
-
-    def _answerers(self) -> tuple[Ranker, Presenter]:
-        answers = self._answers()
-        return answers.ranker, answers.presenter
 
     @property
     def _update_lock(self) -> threading.Lock:

@@ -6,8 +6,8 @@ from likely.errors import counted, listed, option
 from likely.recommend.inputs.attributes import Attributes
 from likely.recommend.state import RecommenderState
 
-_STALE_SHARE = 0.2
-_FEWEST_TO_TELL = 30
+_STALE_SHARE = 0.2  # of updates among the events, past which a refit is advised
+_FEWEST_TO_TELL = 30  # under this, a normal interval of a mean is not to be trusted
 _MODELS = {
     "als": "alternating least squares",
     "gradient": "collaborative filtering by gradient descent",
@@ -83,7 +83,8 @@ def verdict(found: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def summary(state: RecommenderState) -> str:
+def description(state: RecommenderState) -> list[str]:
+    """What was learned, guessed and skipped."""
     entries = len(state.history.fitted.items)
     learned = (
         f"Learned from {counted(entries, 'interaction' if state.scale.implicit else 'rating')} "
@@ -103,6 +104,11 @@ def summary(state: RecommenderState) -> str:
     if state.updates:
         advice = " Fit again, to learn fully from them." * (state.updates > _STALE_SHARE * entries)
         lines.append(f"Updates have added {counted(state.updates, 'event')} since.{advice}")
+    return [line for line in lines if line]
+
+
+def summary(state: RecommenderState) -> str:
+    lines = description(state)
     if state.evaluation is not None:
         lines += [verdict(state.evaluation), "The model has since learned from those too."]
-    return "\n".join(filter(None, lines))
+    return "\n".join(lines)

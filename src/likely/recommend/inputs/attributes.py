@@ -17,6 +17,8 @@ from likely.recommend.inputs.columns import ID_WORDS, ITEM_WORDS, USER_WORDS, ha
 from likely.recommend.inputs.encoder import Encoder
 
 MOST_COLUMNS = 2000
+_KEY_CANDIDATES = 20  # a table of attributes has its ids among its first columns
+_DISTINCT_TITLES = 0.8  # the share of cells that differ in a column of titles; a few repeat
 _TITLE_WORDS = ("title", "name", "label", "description")
 
 
@@ -41,7 +43,7 @@ def _key(table: Table, role: str, names: list[str], known: Ids) -> str | None:
     named = [name for name in table.columns if words.issuperset(words_of(name) or ["x"])]
     # Any column of small numbers holds a few ids by chance, so an unnamed one must hold many.
     many = min(table.height, len(known)) / 2
-    for candidates, least in ((named, 0), (table.columns[:20], many)):
+    for candidates, least in ((named, 0), (table.columns[:_KEY_CANDIDATES], many)):
         shared = {n: (known.find(ids_in(table, n).unique()) >= 0).sum() for n in candidates}
         if max(shared.values(), default=0) > least:
             return max(shared, key=shared.__getitem__)
@@ -70,7 +72,8 @@ def _keyed(
 def _title(table: Table, frame: pl.DataFrame) -> str | None:
     texts = [name for name, dtype in frame.schema.items() if dtype == pl.String]
     if not has_header(table):
-        return next((n for n in texts if frame[n].n_unique() > 0.8 * frame.height), None)
+        fewest = _DISTINCT_TITLES * frame.height
+        return next((name for name in texts if frame[name].n_unique() > fewest), None)
     for word in _TITLE_WORDS:
         for name in texts:
             if set(words_of(name)) - ITEM_WORDS - {"primary", "original"} == {word}:
@@ -145,6 +148,11 @@ class Attributes:
     def blank(cls, listing: Listing) -> "Attributes":
         nothing = np.zeros(0, bool)
         return cls(pl.DataFrame(), nothing, listing.key, listing.title, Encoder([], None), {})
+
+    def listing(self, ids: pl.Series) -> Listing:
+        """The table that these attributes came from. `ids` has the id of each row."""
+        frame = self.frame.filter(self.listed) if self.frame.width else self.frame
+        return Listing(ids.filter(self.listed), frame, self.key, self.title, self.spellings, [])
 
     def grown(self, count: int) -> "Attributes":
         if (more := count - len(self.listed)) == 0:

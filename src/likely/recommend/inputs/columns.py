@@ -20,7 +20,7 @@ USER_WORDS = _set(
     viewer player subscriber student guest patron rater cust uid consumer"""
 )
 ITEM_WORDS = _set(
-    """item product sku movie film book isbn asin article song track artist game anime
+    """item product sku movie film book isbn asin article song track artist game
     iid course recipe video business restaurant hotel content ean upc"""
 )
 _BASKET_WORDS = _set("session basket cart order invoice transaction")
@@ -53,7 +53,7 @@ class Columns(NamedTuple):
 def words_of(name: str) -> list[str]:
     """`userId`, `User IDs` and `userid` all give user and id."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    spaced = re.sub(r"stock[ _]?code", "sku", spaced)
+    spaced = re.sub(r"\b(stock|part|catalog(ue)?)[ _]?(code|no|number|id)\b", "sku", spaced)
     words = []
     for word in re.findall(r"[^\W\d_]+", spaced):
         word = word if word in _TIME_WORDS | _COUNT_WORDS else word.removesuffix("s")
@@ -150,6 +150,8 @@ def _left_for_ids(table: Table, free: list[str], user: str | None, item: str | N
     missing = (not user) + (not item)
     texts = [name for name, kind in table.kinds(free).items() if kind == "text"]
     left = texts if missing == len(texts) == len(free) - 1 else free
+    keyed = [name for name in free if ID_WORDS.intersection(words_of(name))]
+    left = keyed if len(left) != missing == len(keyed) else left
     if len(left) != missing:
         raise _ask(table, "item" if user else "user", left if len(left) > 1 else [])
     return left

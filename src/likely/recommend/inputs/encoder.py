@@ -16,8 +16,12 @@ MOST_DENSE_FEATURES = 64
 MOST_TOKENS = 20_000  # in one column
 MOST_CONTENT_FEATURES = 128
 _WORDS = "words"
-_WORD_WEIGHT = 0.35
-_KNOTS = 33
+_WORD_WEIGHT = 0.35  # a title has several words, which together should weigh as one category
+_KNOTS = 33  # quantiles, between which a number's rank is interpolated
+_DISTINCT_PARTS = 0.7  # under this share the same parts come back, so the cells are lists
+_SPACES_IN_PROSE = 3  # a category's name seldom has more
+_POWER_STEPS = 3  # of the randomised SVD; the traits need only its leading directions
+_LARGEST_MEASURE = 1e18  # past this a square overflows float32, so it counts as a blank
 # These say what can be sold today, and nothing of what an item is like.
 _PASSING = frozenset("stock instock available availability inventory active sold url".split())
 
@@ -45,17 +49,17 @@ def _separator(cells: pl.Series, is_title: bool) -> str:
     for separator in ";,":
         if distinct.str.contains(separator, literal=True).any():
             parts = _tokens(distinct, separator)["token"]
-            if parts.n_unique() < 0.7 * len(parts):  # the same parts come back in other cells
+            if parts.n_unique() < _DISTINCT_PARTS * len(parts):
                 return separator
     words = distinct.str.count_matches(" ", literal=True).to_numpy()
-    return _WORDS if len(distinct) > cells.count() / 2 and words.mean() > 3 else ""
+    return _WORDS if len(distinct) > cells.count() / 2 and words.mean() > _SPACES_IN_PROSE else ""
 
 
 def _numbers(cells: pl.Series) -> Floats:
     if cells.dtype.is_temporal():
         cells = cells.cast(pl.Datetime("us"), strict=False).dt.epoch("s") / 86_400
     values = cells.cast(pl.Float64, strict=False).to_numpy()
-    return np.where(np.abs(values) < 1e18, values, np.nan)
+    return np.where(np.abs(values) < _LARGEST_MEASURE, values, np.nan)
 
 
 @record("recommend.measure")
@@ -170,13 +174,9 @@ class Encoder:
         whole = cls([*measures, *_tags(others, title, plain)], None)
         if plain or whole.width <= MOST_DENSE_FEATURES:
             return whole
-        rows, rng = (
-            from_scipy(whole.sparse_features(frame).astype(np.float32)),
-            np.random.default_rng(0),
-        )
-        return cls(
-            whole.fields, right_vectors(rows, whole.width, MOST_DENSE_FEATURES, 3, rng, n_jobs)
-        )
+        rows = from_scipy(whole.sparse_features(frame).astype(np.float32))
+        rng, width = np.random.default_rng(0), MOST_DENSE_FEATURES
+        return cls(whole.fields, right_vectors(rows, whole.width, width, _POWER_STEPS, rng, n_jobs))
 
     @property
     def width(self) -> int:
