@@ -1,6 +1,7 @@
 """A server's life: starting, tokens, replaced models, several workers, and stopping."""
 
 import json
+import re
 import socket
 import threading
 import time
@@ -16,8 +17,8 @@ from benchmarks.serving import serving
 from likely.cli import serve
 from likely.server.settings import MAX_ROWS, Settings
 
-get = partial(httpx.get, trust_env=False, timeout=60)
-post = partial(httpx.post, trust_env=False, timeout=60)
+get = partial(httpx.get, trust_env=False, timeout=60, verify=False)  # loading CAs takes 50 ms
+post = partial(httpx.post, trust_env=False, timeout=60, verify=False)
 TOKEN = "0123456789abcdef"
 
 
@@ -33,62 +34,70 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-def test_a_replaced_model_is_picked_up_and_a_damaged_one_is_not(parts, row, demo):
+def test_a_replaced_model_is_picked_up_and_a_damaged_one_is_not(
+    parts, row, demo, in_process, caplog
+):
     other = likely.AnomalyDetector(ignore=["serial", "result"]).fit(demo / "parts.csv")
     old, new = (model.anomaly_score([row])[0] for model in (likely.load(parts), other))
     assert old != new
     seen, stop = [], threading.Event()
 
-    def keep_asking(url):
-        with httpx.Client(trust_env=False, timeout=60) as client:
-            while not stop.is_set():
-                reply = client.post(f"{url}/models/parts/score", json={"rows": [row]})
-                seen.append(reply.json()["rows"][0]["anomaly_score"])
+    def keep_asking(client):
+        while not stop.is_set():
+            reply = client.post("/models/parts/score", json={"rows": [row]})
+            seen.append(reply.json()["rows"][0]["anomaly_score"])
 
-    with serving(parts) as server, ThreadPoolExecutor(1) as pool:
-        asking = pool.submit(keep_asking, server.url)
+    with in_process(parts) as client, ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(keep_asking, client)
         try:
             wait_until(lambda: seen)
             parts.write_bytes(parts.read_bytes()[:-100])
-            wait_until(lambda: "damaged" in server.log())
+            wait_until(lambda: "damaged" in caplog.text)
             parts.write_bytes((demo / "shop.likely").read_bytes())
-            wait_until(lambda: "another kind" in server.log())
+            wait_until(lambda: "another kind" in caplog.text)
             assert set(seen) == {old}
             other.save(parts)
             wait_until(lambda: seen[-1] == new)
         finally:
             stop.set()
         asking.result()
-        assert 'likely_model_reloads_total{model="parts"} 1' in get(f"{server.url}/metrics").text
+        assert 'likely_model_reloads_total{model="parts"} 1' in client.get("/metrics").text
     assert seen == sorted(seen, key=[old, new].index)
 
 
-def test_a_token_guards_every_route_but_health_and_the_log_holds_no_users_data(parts, row):
-    with serving(parts, "--allow-host", "api.example", token=TOKEN) as server:
-        for wrong in ("", TOKEN, f"Bearer {TOKEN}x", f"Basic {TOKEN}"):
-            for path in ("models", "metrics", "openapi.json", "models/parts/score"):
-                reply = get(f"{server.url}/{path}", headers={"authorization": wrong})
-                assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer")
-        assert get(f"{server.url}/health").json() == {"status": "ready"}
-        headers = {"authorization": f"Bearer {TOKEN}", "host": "api.example:443"}
-        rows = [row | {"line": "secret"}], [row | {"mass_g": "secret"}]
-        replies = [
-            post(f"{server.url}/models/parts/score", json={"rows": r}, headers=headers)
-            for r in rows
-        ]
-        assert [reply.status_code for reply in replies] == [200, 422]
-        assert "secret" not in server.log() and TOKEN not in server.log()
+@pytest.fixture(scope="module")
+def guarded(demo):
+    """Two workers behind a token."""
+    options = "--workers", 2, "--allow-host", "api.example"
+    with serving(demo / "parts.likely", *options, token=TOKEN) as server:
+        yield server
+    assert server.process.returncode == 0
 
 
-def test_ids_that_are_numbers_come_as_text_with_every_digit(tmp_path):
+def test_a_token_guards_every_route_but_health_and_the_log_holds_no_users_data(guarded, row):
+    for wrong in ("", TOKEN, f"Bearer {TOKEN}x", f"Basic {TOKEN}"):
+        for path in ("models", "metrics", "openapi.json", "models/parts/score"):
+            reply = get(f"{guarded.url}/{path}", headers={"authorization": wrong})
+            assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer")
+    assert get(f"{guarded.url}/health").json() == {"status": "ready"}
+    headers = {"authorization": f"Bearer {TOKEN}", "host": "api.example:443"}
+    rows = [row | {"line": "secret"}], [row | {"mass_g": "secret"}]
+    replies = [
+        post(f"{guarded.url}/models/parts/score", json={"rows": r}, headers=headers) for r in rows
+    ]
+    assert [reply.status_code for reply in replies] == [200, 422]
+    assert "secret" not in guarded.log() and TOKEN not in guarded.log()
+
+
+def test_ids_that_are_numbers_come_as_text_with_every_digit(tmp_path, in_process):
     first = 2**53
     events = pl.DataFrame({"user": [0, 0, 1, 1, 1, 2], "item": [0, 1, 0, 1, 2, 3]}) + first
     likely.Recommender("popular").fit(events).save(path := tmp_path / "shop.likely")
-    with serving(path) as server:
-        rows = get(f"{server.url}/models/shop/recommend?user={first + 1}").json()["rows"]
+    with in_process(path) as client:
+        rows = client.get(f"/models/shop/recommend?user={first + 1}").json()["rows"]
         assert [(row["user"], row["item"]) for row in rows] == [(str(first + 1), str(first + 3))]
         pair = {"user": first + 1, "item": first + 3}
-        [row] = post(f"{server.url}/models/shop/predict", json={"rows": [pair]}).json()["rows"]
+        [row] = client.post("/models/shop/predict", json={"rows": [pair]}).json()["rows"]
         assert row["user"] == str(first + 1)
 
 
@@ -109,12 +118,18 @@ def test_small_requests_are_answered_while_a_large_one_runs_and_sigterm_lets_it_
         assert server.process.wait(60) == 0
 
 
-def test_workers_share_their_counts(parts, row):
-    with serving(parts, "--workers", "2") as server:
-        for _ in range(20):
-            assert post(f"{server.url}/models/parts/score", json={"rows": [row]}).status_code == 200
-        assert 'likely_rows_scored_total{model="parts"} 20' in get(f"{server.url}/metrics").text
-    assert server.process.returncode == 0
+def test_workers_share_their_counts(guarded, row):
+    headers = {"authorization": f"Bearer {TOKEN}"}
+
+    def scored():
+        text = get(f"{guarded.url}/metrics", headers=headers).text
+        return float(re.search(r'likely_rows_scored_total{model="parts"} (.*)', text)[1])
+
+    before = scored()
+    for _ in range(20):
+        reply = post(f"{guarded.url}/models/parts/score", json={"rows": [row]}, headers=headers)
+        assert reply.status_code == 200
+    assert scored() == before + 20
 
 
 @pytest.mark.parametrize(

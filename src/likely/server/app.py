@@ -20,7 +20,9 @@ from likely.server.models import Models, Served
 from likely.server.requests import Asked
 from likely.server.settings import BODY_SECONDS, MAX_BODY_BYTES, RefusalError, Settings
 
-_SMALL_BYTES = 2**14
+_SMALL_BYTES = 2**14  # parsing more would hold the event loop for over a millisecond
+_FEW_PARAMETERS = 20  # each further one is an id to look up
+_FEW_ROWS = 64  # so many are scored in about the time of one
 _LARGE_AT_ONCE = 4  # further large bodies wait unread, so that memory is bounded
 _ROUTES = [
     ("POST", "score", "anomaly", answers.score),
@@ -103,11 +105,14 @@ class _Desk:
 
 def _may_take_long(asked: Asked) -> bool:
     """A few bytes can ask for much: CSV, an expression on every item, or many users' lists."""
-    if b"where" in asked.query or asked.query.count(b"&") > 20:
+    if b"where" in asked.query or asked.query.count(b"&") > _FEW_PARAMETERS:
         return True
     body = asked.body
     return bool(body) and (
-        body[0] != ord("{") or b'"where"' in body or b'"users"' in body or body.count(b"{") > 64
+        body[0] != ord("{")
+        or b'"where"' in body
+        or b'"users"' in body
+        or body.count(b"{") > _FEW_ROWS
     )
 
 

@@ -15,8 +15,11 @@ from likely.server.settings import RefusalError
 
 log = logging.getLogger("likely.server")
 
-_POLL_SECONDS = 0.25
-_QUICK_SECONDS = 0.003
+_POLL_SECONDS = 0.25  # a replaced file is served before a script can ask for it twice
+_QUICK_SECONDS = 0.003  # the longest that a request may hold the event loop
+_TIMINGS = 5  # the best of so many passes over a noisy moment
+_FAR = 50  # times a typical value: a row that is flagged, and so needs a reason
+_BATCH = 200  # repeats: enough rows to reach the kernels for batches
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,10 @@ class Served:
 def _warm_detector(model: Any) -> tuple[dict[str, Any], Callable[[], object]]:
     row = model.example()
     strange = {
-        key: value * 50 + 50 if type(value) is float else value for key, value in row.items()
+        key: (value + 1) * _FAR if type(value) is float else value for key, value in row.items()
     }
     rows = [row, strange, *(row | {key: None} for key in list(row)[-3:])]
-    for batch in (*([one] for one in rows), rows, rows * 200):
+    for batch in (*([one] for one in rows), rows, rows * _BATCH):
         model.annotate(batch)
     return row, lambda: model.annotate([row])
 
@@ -43,7 +46,7 @@ def _warm_detector(model: Any) -> tuple[dict[str, Any], Callable[[], object]]:
 def _warm_recommender(model: Any) -> tuple[dict[str, Any], Callable[[], object]]:
     model.set_output("polars")
     user, item = str(model.user_ids_[0]), str(model.item_ids_[0])
-    model.recommend([*model.user_ids_.head(100).cast(str), "\0"])
+    model.recommend([*model.user_ids_.head(_BATCH).cast(str), "\0"])
     with suppress(LikelyError):  # the items may have no attributes
         model.recommend(user, where="true")
     model.recommend_for([item])
@@ -63,7 +66,7 @@ def load_warm(path: Path) -> Served:
     model = likely.load(path).set_params(n_jobs=1)  # other cores are for other requests
     recommends = hasattr(type(model), "recommend")
     example, call = (_warm_recommender if recommends else _warm_detector)(model)
-    quick = min(_seconds(call) for _ in range(5)) < _QUICK_SECONDS
+    quick = min(_seconds(call) for _ in range(_TIMINGS)) < _QUICK_SECONDS
     kind = "recommend" if recommends else "anomaly"
     return Served(path.stem, kind, model, path.stat().st_mtime, example, quick)
 

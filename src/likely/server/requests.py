@@ -16,6 +16,8 @@ from likely.errors import LikelyError, listed
 from likely.server.settings import MAX_CELLS, MAX_IDS, MAX_N, MAX_ROWS, RefusalError
 
 _BODY = "the request"
+_SHOWN_LENGTH = 60  # of a value that a message quotes
+_LONG_JSON = 2**16  # bytes that take about a millisecond to parse
 _LISTS = ("exclude", "among", "users")
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 READING_FIELDS = ("separator", "decimal", "day_first")
@@ -29,7 +31,7 @@ class Asked(NamedTuple):
 
 def _shown(value: object) -> str:
     text = json.dumps(value) if not isinstance(value, dict | list) else f"a {type(value).__name__}"
-    return text if len(text) <= 60 else text[:57] + "..."
+    return text if len(text) <= _SHOWN_LENGTH else text[:_SHOWN_LENGTH] + "..."
 
 
 def _check_fields(fields: Mapping[str, Any], allowed: tuple[str, ...]) -> None:
@@ -62,7 +64,7 @@ def query_fields(asked: Asked, allowed: tuple[str, ...]) -> dict[str, Any]:
 def _json(body: bytes) -> Any:
     try:
         # A call to Python for each object lets other requests run while a long body is parsed.
-        return json.loads(body, object_hook=(lambda row: row) if len(body) > 2**16 else None)
+        return json.loads(body, object_hook=(lambda row: row) if len(body) > _LONG_JSON else None)
     except (ValueError, RecursionError) as error:
         cause = error if isinstance(error, json.JSONDecodeError) else "it cannot be parsed"
         raise RefusalError(400, f"The body is not valid JSON: {cause}. Correct it.") from None

@@ -19,7 +19,8 @@ from likely.server.models import Models, log
 from likely.server.settings import Settings
 
 _SETTINGS_VARIABLE = "LIKELY_SERVER_SETTINGS"  # how a worker learns them
-_FINISH_SECONDS = 60
+_FINISH_SECONDS = 60  # under the 90 after which systemd kills
+_SWITCH_SECONDS = 0.0005  # a large request's thread soon gives way to small ones
 
 
 def _free_port(host: str, port: int) -> int:
@@ -48,7 +49,7 @@ def worker_app() -> Any:
     spell_options_as_flags(False)
     app = create_app(Settings(**json.loads(os.environ[_SETTINGS_VARIABLE])))
     gc.freeze()  # else each full collection walks all of Numba, and requests wait for it
-    sys.setswitchinterval(0.0005)  # a large request's thread soon gives way to small ones
+    sys.setswitchinterval(_SWITCH_SECONDS)
     return app
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from likely.errors import LikelyError, listed
 
 TOKEN_VARIABLE = "LIKELY_TOKEN"
-MIN_TOKEN_LENGTH = 16
+MIN_TOKEN_LENGTH = 16  # too many to guess over a network
 
+# Within these, one request takes a few seconds and a few hundred megabytes at most.
 MAX_BODY_BYTES = 8 * 2**20
 MAX_ROWS = 50_000  # in a request or a reply
 MAX_CELLS = 2_000_000
