@@ -234,10 +234,11 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         """Average precision, so that a grid search needs no sign."""
         return float(self.evaluate(table, y)["average_precision"])
 
-    def summary(self) -> str:
+    def summary(self, *, warnings: bool = True) -> str:
+        """What was learned. With `warnings`, also what `fit`, `tune` and `update` warned of."""
         from likely.anomaly.advice import quick_advice
 
-        return "\n".join([summarise(self._fitted), *quick_advice(self._fitted)])
+        return "\n".join([summarise(self._fitted, warnings), *quick_advice(self._fitted)])
 
     def advise(self, table: Any, y: Any = None) -> Any:
         """What to try next, each piece with the option to pass: topic, advice, option."""

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ from likely.anomaly.settings import Settings
 from likely.data.table import Table
 from likely.errors import LikelyError
 
-_MOST_CELLS = 400_000
-_MOST_ODD_ROWS = 2000
+_MOST_CELLS, _MOST_ROWS = 400_000, 10_000  # of quiet rows: scored again in well under a second
+_MOST_ODD_ROWS = 2000  # gives a share of them to within 2 points
 
 
 @dataclass
@@ -58,7 +58,7 @@ def scored_parts(model: AnomalyModel, source: Any, y: Any, settings: Settings) -
 
 
 def _most_rows(width: int) -> int:
-    return int(np.clip(_MOST_CELLS // max(width, 1), _MOST_ODD_ROWS, 10_000))
+    return int(np.clip(_MOST_CELLS // max(width, 1), _MOST_ODD_ROWS, _MOST_ROWS))
 
 
 @dataclass
@@ -74,13 +74,7 @@ class Survey:
     def of(cls, part: Part) -> "Survey":
         observations = dataclasses.replace(part.scored.observations, numbers=part.values)
         keys = random_keys(part.first, len(observations), 0)
-
-        def sample(rows: Flags, most: int) -> Sample:
-            total = int(rows.sum())
-            rate = 1.0 if total <= most else float(np.partition(keys[rows], most)[most])
-            rows = rows & (keys < rate)
-            return Sample(observations.take(rows), keys[rows], rate, total)
-
+        sample = partial(Sample.of, observations, keys)
         judged, flags = part.judged, part.scored.flags
         odd = judged & (False if part.anomalous is None else part.anomalous)
         return cls(

@@ -117,10 +117,10 @@ def test_anomalies_that_are_far_away_in_every_column_are_no_giveaway():
     assert "giveaway" not in pieces(AnomalyDetector().fit(rows, y), rows, y)
 
 
-def test_the_last_five_columns_of_ai4i_give_the_label_away(shared):
+def test_the_causes_of_failure_in_ai4i_give_the_label_away(shared):
     path = shared / "data/tables/ai4i2020.csv"
     detector = AnomalyDetector().fit(path, "Machine failure")
-    option = "ignore=['TWF', 'HDF', 'PWF', 'OSF', 'RNF']"
+    option = "ignore=['TWF', 'HDF', 'PWF', 'OSF']"
     assert pieces(detector, path)["giveaway"][1] == option
     assert option in detector.summary()
 

@@ -1,14 +1,13 @@
 """Error analysis: the missed anomalies and the false alarms, and what sets them apart."""
 
 import math
-from collections import Counter
 
 import numpy as np
 import polars as pl
 
 from likely._arrays import Floats
 from likely.anomaly.columns.observations import Observations
-from likely.anomaly.explain.attribution import attribute
+from likely.anomaly.explain.attribution import reason_counts
 from likely.anomaly.explain.reasons import decimals_for, group_names, written
 from likely.anomaly.explain.suggestions import Piece, ignore_option, rounded
 from likely.anomaly.model import AnomalyModel, Scored
@@ -17,7 +16,13 @@ from likely.anomaly.survey import Survey, weight_of
 from likely.errors import counted, listed, option
 
 _FEWEST_TO_COMPARE = 4
-_ROWS_TO_COMPARE_WITH, _ROWS_FOR_REASONS = 2000, 100
+_LEAST_AUC_GAP, _LEAST_SHARE_GAP = 0.15, 0.25  # a smaller difference would not help to find them
+_LEAST_VARIANCE = 0.1  # of a level's share, so that a rare level is not certain from a few rows
+_CHANCE_MARGIN = 7  # z ** 2 beyond Bonferroni's 2 log(columns): under 1% of false contrasts
+_LOWEST_CUT, _HIGHEST_CUT = 0.3, 8  # anomaly scores: from half of the rows to 1 in 100 million
+_CLEARANCE = 0.03  # of a new threshold from the row that it should pass, since options are rounded
+_CAUGHT_TO_CLEAR_A_COLUMN = 10
+_ROWS_TO_COMPARE_WITH = 2000
 _LOOKS_NORMAL = 1.0  # an anomaly score that one normal row in ten reaches
 _COSTS = (2, 3, 5, 10, 20, 50, 100)
 
@@ -29,7 +34,7 @@ def _number_contrast(name: str, own: Floats, rest: Floats) -> tuple[float, str]:
         return 0, ""
     higher = roc_auc(np.append(own, rest), np.arange(len(own) + len(rest)) < len(own)) - 0.5
     medians = np.array([np.median(own), np.median(rest)])
-    if abs(higher) < 0.15 or medians[0] == medians[1]:
+    if abs(higher) < _LEAST_AUC_GAP or medians[0] == medians[1]:
         return 0, ""
     mine, theirs = written(medians, decimals_for(np.ptp(medians) / 3))
     side = "higher" if medians[0] > medians[1] else "lower"
@@ -42,9 +47,9 @@ def _level_contrast(name: str, own: pl.Series, rest: pl.Series) -> tuple[float, 
         return 0, ""
     level = own.drop_nulls().mode().sort().head(1)
     mine, theirs = ((cells == level[0]).sum() / len(cells) for cells in (own, rest))
-    if mine < theirs + 0.25 or mine * len(own) < _FEWEST_TO_COMPARE:
+    if mine < theirs + _LEAST_SHARE_GAP or mine * len(own) < _FEWEST_TO_COMPARE:
         return 0, ""
-    certainty = (mine - theirs) / math.sqrt(max(theirs * (1 - theirs), 0.1) / len(own))
+    certainty = (mine - theirs) / math.sqrt(max(theirs * (1 - theirs), _LEAST_VARIANCE) / len(own))
     words = f"{name} {group_names(level)[0]} more often ({mine:.0%}, against {theirs:.0%})"
     return certainty, words
 
@@ -58,7 +63,7 @@ def _contrasts(model: AnomalyModel, own: Observations, survey: Survey) -> str:
     found += map(_level_contrast, schema.categories, own.categories, rest.categories)
     if own.groups is not None and rest.groups is not None:
         found.append(_level_contrast(" / ".join(schema.by), own.groups, rest.groups))
-    chance = math.sqrt(2 * math.log(len(found)) + 7)
+    chance = math.sqrt(2 * math.log(len(found)) + _CHANCE_MARGIN)
     words = [words for certainty, words in sorted(found, reverse=True)[:3] if certainty > chance]
     return f" Beside normal rows they have {listed(words)}." if words else ""
 
@@ -75,7 +80,7 @@ def _budget_option(model: AnomalyModel, rarity: float) -> tuple[float, str]:
 
 def _cheapest_cut(odd: Floats, normal_rows: float, costs: Costs) -> float:
     """The calibration counts the false alarms, since the model may have learned from these rows."""
-    cuts = np.linspace(0.3, 8, 400)
+    cuts = np.linspace(_LOWEST_CUT, _HIGHEST_CUT, 400)
     caught = (odd > cuts[:, None]).sum(axis=1)
     return float(cuts[merit(caught, normal_rows * 10**-cuts, len(odd) - caught, costs).argmax()])
 
@@ -116,7 +121,9 @@ def miss_advice(model: AnomalyModel, survey: Survey) -> list[Piece]:
         text += f" {who} no higher than many normal rows: that takes a new column, not a threshold."
     if not len(near):
         return [Piece("misses", text)]
-    moves = (_moved(model, rarities, rows, goal) for goal in near[[len(near) // 2, -1]] - 0.03)
+    moves = (
+        _moved(model, rarities, rows, goal) for goal in near[[len(near) // 2, -1]] - _CLEARANCE
+    )
     if not (moved := next((m for m in moves if m and m[0] > _LOOKS_NORMAL - 0.1), None)):
         return [Piece("misses", f"{text} A lower threshold would add too many false alarms.")]
     more = round((missed > moved[0]).sum() * weight)
@@ -128,14 +135,6 @@ def miss_advice(model: AnomalyModel, survey: Survey) -> list[Piece]:
     return [Piece("misses", text, moved[1])]
 
 
-def _blamed(model: AnomalyModel, scored: Scored) -> Counter[str]:
-    """The first column at fault, counted over some of the flagged rows."""
-    rows = np.flatnonzero(scored.flags)
-    faults = attribute(model, scored, rows[:: len(rows) // _ROWS_FOR_REASONS + 1], 1)
-    names = model.schema.measurements + model.schema.categories
-    return Counter(names[column] for column in faults.column[faults.rank == 0])
-
-
 def false_alarm_advice(model: AnomalyModel, survey: Survey) -> list[Piece]:
     if not (count := round(survey.alarms.total)):
         return []
@@ -145,17 +144,21 @@ def false_alarm_advice(model: AnomalyModel, survey: Survey) -> list[Piece]:
     )
     text += _contrasts(model, survey.alarms.observations, survey)
     caught, rarities, rows = _anomalies(model, survey) if survey.anomalies else (None, None, 0.0)
-    column, times = (blamed := _blamed(model, alarms)).most_common(1)[0]
+    column, times = (blamed := reason_counts(model, alarms)).most_common(1)[0]
     if (share := times / blamed.total()) > 0.5 and times >= _FEWEST_TO_COMPARE:
         text += f" {column} is the reason for {share:.0%} of them"
-        is_idle = caught and caught.flags.sum() >= 10 and column not in _blamed(model, caught)
+        is_idle = (
+            caught
+            and caught.flags.sum() >= _CAUGHT_TO_CLEAR_A_COLUMN
+            and column not in reason_counts(model, caught)
+        )
         if is_idle and column in schema.columns + schema.categories:
             text += ", and for none of the anomalies that were caught."
             return [Piece("false alarms", text, ignore_option(schema, [column]))]
         text += "."
     own = model.calibration.rarity(alarms.scores)
-    goal = max(float(np.sort(own)[len(own) // 2]), model.threshold_rarity) + 0.03
-    if goal > 8 or not (
+    goal = max(float(np.sort(own)[len(own) // 2]), model.threshold_rarity) + _CLEARANCE
+    if goal > _HIGHEST_CUT or not (
         moved := _moved(model, np.zeros(1) if rarities is None else rarities, rows, goal)
     ):
         text += (

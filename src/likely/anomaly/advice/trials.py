@@ -28,10 +28,13 @@ ENOUGH_ANOMALIES = 20
 _ENOUGH_NORMAL_ROWS = 100
 _LEAST_GAIN = 0.02  # in average precision
 _RESAMPLES, _RISK = 200, 0.025
-_WIDEST = 300
+_STANDARD_ERRORS = 3  # by which a model must beat random scores
+_WIDEST = 300  # columns; wider trials would take longer than the fit itself
 
 
-def fit_readings(observations: Observations, schema: Schema, settings: Settings) -> AnomalyModel:
+def fit_observations(
+    observations: Observations, schema: Schema, settings: Settings
+) -> AnomalyModel:
     """A model of a few normal rows that have been read already."""
     observations = without_infinities(observations)[0]
     observations = observations.take(~observations.empty_rows())
@@ -106,7 +109,7 @@ class Trials:
         schema = dataclasses.replace(self.schema, columns=names, features=[])
         numbers = np.column_stack([self.observations.numbers, *features])
         rows = as_modelled(schema, dataclasses.replace(self.observations, numbers=numbers))
-        model = fit_readings(rows.take(self.searched & ~self.labels), schema, settings)
+        model = fit_observations(rows.take(self.searched & ~self.labels), schema, settings)
         if not settings.kind.is_textbook:
             model = cross_tuned(
                 model, rows.take(self.searched & self.labels), None, settings.n_jobs
@@ -127,8 +130,8 @@ class Trials:
         """Whether a gain is worth having, survives resampling, and leaves chance well behind."""
         labels, rng = self._checked, np.random.default_rng(0)
         chance = labels.sum() / (labels.sum() + self.weight * (~labels).sum())
-        luck = 3 * math.sqrt(chance * (1 - chance) / labels.sum())
-        if better.precision < max(worse.precision + _LEAST_GAIN, chance + luck):
+        margin = _STANDARD_ERRORS * math.sqrt(chance * (1 - chance) / labels.sum())
+        if better.precision < max(worse.precision + _LEAST_GAIN, chance + margin):
             return False
         gains = [
             average_precision(better.scores[rows], labels[rows], self.weight)

@@ -76,6 +76,11 @@ def random_keys(first: int, count: int, seed: int) -> Floats:
     return np.random.Generator(stream).random(count)
 
 
+def _rate_for(keys: Floats, most: int) -> float:
+    """The rate under which `most` of the keys lie at most."""
+    return 1.0 if len(keys) <= most else float(np.partition(keys, most)[most])
+
+
 @record("anomaly.sample")
 class Sample:
     """Every row whose key is under `rate`, in the order in which they came."""
@@ -84,6 +89,13 @@ class Sample:
     keys: Floats
     rate: float
     total: float  # how many rows it stands for
+
+    @classmethod
+    def of(cls, observations: Observations, keys: Floats, among: Flags, most: int) -> "Sample":
+        """Bottom-k sampling: of the rows `among`, those with the `most` lowest keys."""
+        rate = _rate_for(keys[among], most)
+        kept = among & (keys < rate)
+        return cls(observations.take(kept), keys[kept], rate, int(among.sum()))
 
     @property
     def is_whole(self) -> bool:
@@ -96,14 +108,11 @@ class Sample:
         return Sample(self.observations.take(kept), self.keys[kept], rate, self.total)
 
     def cut(self, most: int) -> "Sample":
-        if len(self.keys) <= most:
-            return self
-        return self._under(float(np.partition(self.keys, most)[most]))
+        return self if len(self.keys) <= most else self._under(_rate_for(self.keys, most))
 
     def merged(self, other: "Sample", most: int) -> "Sample":
-        keys, rate = np.concatenate([self.keys, other.keys]), min(self.rate, other.rate)
-        if len(keys) > most:
-            rate = min(rate, float(np.partition(keys, most)[most]))
+        keys = np.concatenate([self.keys, other.keys])
+        rate = min(self.rate, other.rate, _rate_for(keys, most))
         observations = joined([self._under(rate).observations, other._under(rate).observations])
         return Sample(observations, keys[keys < rate], rate, self.total + other.total)
 

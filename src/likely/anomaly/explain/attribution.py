@@ -1,5 +1,6 @@
 """Which columns of a flagged row are at fault, and what each was expected to hold."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ MOST_FAULTS = 3
 _ALL_TRIED, _TRIED_BY_A_HINT = 8, 3
 _LEAST_RELIEF = 2.0  # what blanking a further column must take off the score
 _FENCED, _UNSEEN = 1e290, 1e300
+ROWS_FOR_REASONS = 300  # gives each column's share of the flags to within a few points
 _ROWS_AT_ONCE = 512
 
 
@@ -169,3 +171,13 @@ def attribute(model: AnomalyModel, scored: Scored, rows: Ints, n_jobs: int | Non
     return Attributions(
         *(np.concatenate([getattr(part, name) for part in parts]) for name in fields)
     )
+
+
+def reason_counts(model: AnomalyModel, scored: Scored, n_jobs: int | None = 1) -> Counter[str]:
+    """The flagged rows by their first column at fault; estimated from a sample if they are many."""
+    flagged = np.flatnonzero(scored.flags)
+    some = np.random.default_rng(0).permutation(flagged)[:ROWS_FOR_REASONS]
+    faults = attribute(model, scored, some, n_jobs)
+    names = model.schema.measurements + model.schema.categories
+    counts = Counter(names[column] for column in faults.column[faults.rank == 0])
+    return Counter({name: round(n * len(flagged) / len(some)) for name, n in counts.items()})

@@ -156,7 +156,7 @@ def _history(model: AnomalyModel) -> Iterator[str]:
         yield f"Such a group counts as normal.{remedy} `{lister}` lists its rows."
 
 
-def summarise(model: AnomalyModel) -> str:
+def summarise(model: AnomalyModel, warnings: bool = True) -> str:
     lines = [_learned(model), *_columns(model), *_history(model)]
     lines += [str(model.meaning)] if model.meaning else []
     lines += _threshold(model)
@@ -164,4 +164,5 @@ def summarise(model: AnomalyModel) -> str:
         lines.append(
             f"On rows that took no part in that choice: {evaluation_text(model.info.evaluation)}"
         )
-    return "\n".join([*lines, *model.info.notes, *model.info.last_update])
+    notes, update = model.info.notes, model.info.last_update
+    return "\n".join([*lines, *notes, *update] if warnings else [*lines, *update[:1]])

@@ -1,7 +1,6 @@
 """One pass over a table: its worst rows and incidents, and what the pictures need."""
 
 import os
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
 from likely.anomaly.detector import AnomalyDetector
+from likely.anomaly.explain.attribution import ROWS_FOR_REASONS, reason_counts
 from likely.anomaly.explain.drift import drift_notice
 from likely.anomaly.explain.reasons import explanation, group_names
 from likely.anomaly.explain.totals import Totals
@@ -25,7 +25,6 @@ from likely.anomaly.watch.incidents import incidents_in
 from likely.data.table import Table
 
 MOST_LINES, MOST_TIMELINES = 15, 4
-_ROWS_FOR_REASONS = 300
 _ROWS_ROUND_AN_INCIDENT = 100
 _TOO_MANY_FOR_FAULTS = 0.1  # of the rows: more flags than this speak of drift
 
@@ -152,7 +151,8 @@ class Findings(Totals):
     def add(self, part: Part) -> None:
         model, n_jobs = self._model, self._settings.n_jobs
         self.count(scored := part.scored)
-        self._count_reasons(model, part, n_jobs)
+        self.reasons += reason_counts(model, scored, n_jobs)
+        self.reasons_are_exact &= int(scored.flags.sum()) <= ROWS_FOR_REASONS
         if model.schema.clock and part.table.height:
             self._add_incidents(model, part, n_jobs)
         else:
@@ -162,14 +162,6 @@ class Findings(Totals):
             rows = part.judged
             self._judged.append((scored.scores[rows], scored.flags[rows], part.anomalous[rows]))
         self.notes |= dict.fromkeys(part.table.notes)
-
-    def _count_reasons(self, model: AnomalyModel, part: Part, n_jobs: int | None) -> None:
-        if len(rows := np.flatnonzero(part.scored.flags)):
-            some = np.random.default_rng(0).permutation(rows)[:_ROWS_FOR_REASONS]
-            columns = explanation(model, part.scored, part.values, some, n_jobs).by_row()[0]
-            for column, count in Counter(columns.tolist()).items():
-                self.reasons[column] += round(count * len(rows) / len(some))
-            self.reasons_are_exact &= len(some) == len(rows)
 
     def _add_incidents(self, model: AnomalyModel, part: Part, n_jobs: int | None) -> None:
         lines = incidents_in(model, part.table, part.scored, part.values, n_jobs)

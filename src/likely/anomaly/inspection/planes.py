@@ -8,7 +8,7 @@ import numpy as np
 
 from likely._arrays import Floats
 from likely._kernels.threads import single_threaded_blas
-from likely.anomaly.advice.trials import fit_readings, trial_settings
+from likely.anomaly.advice.trials import fit_observations, trial_settings
 from likely.anomaly.columns.observations import Observations
 from likely.anomaly.explain.attribution import dense_columns
 from likely.anomaly.inspection.subjects import places_of, telling_columns
@@ -70,7 +70,7 @@ class Plane:
             self.settings, KINDS[kind] if kind else own, self.model.info.share
         )
         with single_threaded_blas():
-            return fit_readings(Observations(self.history, []), schema, settings)
+            return fit_observations(Observations(self.history, []), schema, settings)
 
     def _scores(self, density: AnomalyModel, points: Floats) -> Floats:
         swapped = density is self.model and self.columns[0] > self.columns[1]

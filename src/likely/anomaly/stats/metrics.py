@@ -1,4 +1,7 @@
-"""How well scores and flags agree with labels. A normal row may stand for `weight` rows."""
+"""How well scores and flags agree with labels. A normal row may stand for `weight` rows.
+
+F1 = 2 TP / (2 TP + FP + FN)        AP = the mean over anomalies of the precision at their score
+"""
 
 import math
 from typing import Any
@@ -8,7 +11,7 @@ import numpy as np
 from likely._arrays import Flags, Floats
 
 Costs = tuple[float, float]  # of a miss, and of a false alarm
-_Z = 1.96
+_Z = 1.96  # standard errors in a 95% interval
 
 
 def f1_score(caught: Any, false_alarms: Any, missed: Any) -> Any:

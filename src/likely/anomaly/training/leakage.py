@@ -14,30 +14,37 @@ from likely.errors import listed
 _FEWEST_CASES, _LEAST_SHARE = 5, 0.05  # of the anomalies
 _LIKELIER = 500  # how many times more often an anomaly has such a value than a normal row
 _RARE = 0.01
+_BY_CHANCE = 1e-5  # so that a thousand columns give no false suspect
+_PERFECT_AUC = 0.9999
+_FEWEST_NORMAL_ROWS, _FEWEST_OF_A_LEVEL = 50, 3
+_LEAST_SHARE_IN_LEVELS = 0.25  # of the anomalies: more than for numbers, as many levels are tried
 _ROWS_LOOKED_AT = 20_000
 _FEWEST_FOR_A_CLEAN_CUT = 30
 _MOST_FLAGS, _MOST_CLEAN_CUTS = 50, 2
 
-FLAG, BESIDE_A_FLAG, CLEAN_CUT = "flag", "beside a flag", "clean cut"
+FLAG, CLEAN_CUT, _HARMLESS_FLAG = "flag", "clean cut", "harmless flag"
 
 
 def _is_telling(normal: int, normal_rows: int, odd: int, odd_rows: int) -> bool:
     """Whether a value that so many rows of each kind have is all but confined to anomalies."""
     by_chance = (odd_rows / (odd_rows + normal_rows)) ** odd
-    enough = odd >= max(_FEWEST_CASES, _LEAST_SHARE * odd_rows) and by_chance < 1e-5
+    enough = odd >= max(_FEWEST_CASES, _LEAST_SHARE * odd_rows) and by_chance < _BY_CHANCE
     return enough and odd / odd_rows > _LIKELIER * normal / normal_rows
 
 
 def _of_numbers(normal: Floats, odd: Floats) -> str | None:
-    """A flag holds one value, or none, in normal rows. A rare flag that tells nothing is ""."""
+    """A flag holds one value, or none, in normal rows."""
     both = np.nan_to_num(np.append(normal, odd), nan=-np.inf)
     is_odd = np.arange(len(both)) >= len(normal)
     departs = both != np.sort(both[~is_odd])[len(normal) // 2]
     if _is_telling(departs[~is_odd].sum(), len(normal), departs[is_odd].sum(), len(odd)):
         return FLAG
     if 0 < departs[~is_odd].mean() < _RARE and np.isin(both, (0, 1)).all():
-        return ""
-    is_cut = len(odd) >= _FEWEST_FOR_A_CLEAN_CUT and abs(roc_auc(both, is_odd) - 0.5) > 0.4999
+        return _HARMLESS_FLAG
+    is_cut = (
+        len(odd) >= _FEWEST_FOR_A_CLEAN_CUT
+        and abs(roc_auc(both, is_odd) - 0.5) > _PERFECT_AUC - 0.5
+    )
     return CLEAN_CUT if is_cut else None
 
 
@@ -46,14 +53,14 @@ def _of_labels(normal: pl.Series, odd: pl.Series) -> str | None:
     usual, own = (
         np.bincount(part + 1, minlength=len(names) + 1) for part in np.split(codes, [len(normal)])
     )
-    confined = (own >= 3) & (own / len(odd) > _LIKELIER * usual / len(normal))
+    confined = (own >= _FEWEST_OF_A_LEVEL) & (own / len(odd) > _LIKELIER * usual / len(normal))
     telling = _is_telling(usual[confined].sum(), len(normal), own[confined].sum(), len(odd))
-    return FLAG if telling and own[confined].sum() > 0.25 * len(odd) else None
+    return FLAG if telling and own[confined].sum() > _LEAST_SHARE_IN_LEVELS * len(odd) else None
 
 
 def giveaways(schema: Schema, normal: Observations, anomalies: Observations) -> dict[str, str]:
     """The suspect columns in the table's order, each with the kind of evidence."""
-    if len(normal) < 50 or len(anomalies) < _FEWEST_CASES:
+    if len(normal) < _FEWEST_NORMAL_ROWS or len(anomalies) < _FEWEST_CASES:
         return {}
     normal = normal.take(np.arange(0, len(normal), -(-len(normal) // _ROWS_LOOKED_AT)))
     found = {
@@ -65,15 +72,10 @@ def giveaways(schema: Schema, normal: Observations, anomalies: Observations) -> 
     ):
         found[name] = _of_labels(usual, odd)
     # Many such columns are the nature of the table, as with word counts, or anomalies far away.
-    for alike, most in ((FLAG, ""), _MOST_FLAGS), ((CLEAN_CUT,), _MOST_CLEAN_CUTS):
+    for alike, most in ((FLAG, _HARMLESS_FLAG), _MOST_FLAGS), ((CLEAN_CUT,), _MOST_CLEAN_CUTS):
         if sum(kind in alike for kind in found.values()) > most:
             found = {name: kind for name, kind in found.items() if kind not in alike}
-    kinds = [found.get(name) for name in schema.inputs]
-    # One flag for each cause of failure stands in a row, and some cause may be mostly harmless.
-    for place, kind in enumerate(kinds):
-        if kind == "" and FLAG in kinds[max(place - 1, 0) : place + 2]:
-            kinds[place] = BESIDE_A_FLAG
-    return {name: kind for name, kind in zip(schema.inputs, kinds, strict=True) if kind}
+    return {c: kind for c in schema.inputs if (kind := found.get(c)) and kind != _HARMLESS_FLAG}
 
 
 def giveaway_advice(schema: Schema, found: dict[str, str]) -> list[Piece]:
@@ -81,11 +83,10 @@ def giveaway_advice(schema: Schema, found: dict[str, str]) -> list[Piece]:
         return []
     endings = {
         FLAG: "{give} the label away: some of {their} values occur almost only in anomalies.",
-        BESIDE_A_FLAG: "{seem} to be of the same kind.",
         CLEAN_CUT: "may give the label away: {each} alone parts the anomalies from the rest.",
     }
-    one = {"give": "gives", "their": "its", "seem": "seems", "each": "it"}
-    several = {"give": "give", "their": "their", "seem": "seem", "each": "each"}
+    one = {"give": "gives", "their": "its", "each": "it"}
+    several = {"give": "give", "their": "their", "each": "each"}
     sentences = [
         f"{listed(names)} {ending.format_map(one if len(names) == 1 else several)}"
         for kind, ending in endings.items()

@@ -86,16 +86,11 @@ def gather(
     cleaned, infinite = without_infinities(observations)
     usable, keys = ~cleaned.empty_rows(), random_keys(first, len(observations), seed)
     labels, codes = ([BLANK], 0) if y is None else labels_of(table, y)
-    samples = {}
-    for code, label in enumerate(labels):
-        rows = usable & (codes == code)
-        total = int(rows.sum())
-        rate = 1.0 if total <= most else float(np.partition(keys[rows], most)[most])
-        rows &= keys < rate
-        kept = dataclasses.replace(
-            cleaned.take(rows), positions=np.flatnonzero(rows) + float(first)
-        )
-        samples[label] = Sample(kept, keys[rows], rate, total)
+    cleaned = dataclasses.replace(cleaned, positions=np.arange(len(cleaned)) + float(first))
+    samples = {
+        label: Sample.of(cleaned, keys, usable & (codes == code), most)
+        for code, label in enumerate(labels)
+    }
     empty = len(usable) - int(usable.sum())
     return Gathered(samples, most, infinite, empty, list(table.notes), dict(table.spellings))
 

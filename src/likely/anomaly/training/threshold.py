@@ -18,13 +18,15 @@ from likely.anomaly.density.supervised import fit_stack
 from likely.anomaly.kinds import Textbook
 from likely.anomaly.model import AnomalyModel, HeldOut
 from likely.anomaly.stats.calibration import Calibration, calibrate
-from likely.anomaly.stats.metrics import Costs, average_precision, best_cut, evaluation, merit
+from likely.anomaly.stats.cuts import smoothed_cut
+from likely.anomaly.stats.metrics import Costs, average_precision, best_cut, evaluation
 from likely.anomaly.training.cross_fit import Trial
 from likely.anomaly.training.screening import ScreenedSample
 from likely.errors import LikelyError, option
 
 _FOLDS = 5
-_CUTS, _BINS = 300, 1200
+_TRAIN, _VALIDATION = 0.6, 0.2  # the textbook's split of the normal rows; the rest is for the test
+_SCRAMBLE = 997  # moves a score's leading digits, which tell its label, before the point
 
 
 def costs_from(miss_cost: Any, alarm_cost: Any) -> Costs | None:
@@ -61,28 +63,6 @@ def calibration_under(density: Density, held: HeldOut) -> Calibration:
     return calibrate(combined(density, held.members, held.normal_scores)[held.usual])
 
 
-def _soft_counts(places: Floats, cuts: Floats, width: float) -> Floats:
-    """How many lie above each cut, if each could as well have been a little higher or lower."""
-    counts, edges = np.histogram(np.clip(places, cuts[0] - 1, cuts[-1] + 1), _BINS)
-    middles, counts = (edges[1:] + edges[:-1])[counts > 0] / 2, counts[counts > 0]
-    return (0.5 + 0.5 * np.tanh((middles - cuts[:, None]) / (2 * width))) @ counts
-
-
-def _lasting_cut(scores: Floats, rows: Labelled, costs: Costs | None) -> float:
-    """The best threshold once the scores are blurred, so that it keeps clear of both sides."""
-    calibration = calibrate(scores[~rows.labels])
-    places = np.log1p(calibration.rarity(scores))
-    odd, normal = places[rows.labels], places[~rows.labels]
-    cuts = np.linspace(0, min(odd.max(), normal.max() + 1.5) + 0.1, _CUTS)
-    spread = np.median(odd) - np.quantile(odd, 0.1) if len(odd) > 2 else 1
-    caught = _soft_counts(odd, cuts, float(np.clip(0.3 * spread * len(odd) ** -0.4, 0.01, 0.1)))
-    # The tail of the calibration stands for the normal rows that have not come yet.
-    expected = len(normal) * 10 ** -np.expm1(cuts)
-    false_alarms = rows.weight * (0.7 * _soft_counts(normal, cuts, 0.01) + 0.3 * expected)
-    best = cuts[np.argmax(merit(caught, false_alarms, len(odd) - caught, costs))]
-    return calibration.score_at(math.expm1(best))
-
-
 def _choose(model: AnomalyModel, rows: Labelled, costs: Costs | None) -> tuple[Density, float]:
     density = model.density
     if not rows.labels.any() or rows.labels.all():
@@ -102,7 +82,8 @@ def _choose(model: AnomalyModel, rows: Labelled, costs: Costs | None) -> tuple[D
     )
     named = {name: float(w) for name, w in zip(density.members, weights, strict=True) if w}
     density = Density(density.members, named, stack)
-    return density, _lasting_cut(combined(density, rows.members, rows.normal_scores), rows, costs)
+    scores = combined(density, rows.members, rows.normal_scores)
+    return density, smoothed_cut(scores, rows.labels, costs, rows.weight)
 
 
 def _measured_apart(
@@ -126,7 +107,7 @@ def _measured_apart(
 
 def _fingerprints(members: Floats) -> Floats:
     """Numbers as good as random that do not depend on the order of the rows."""
-    return members[:, 0] * 997 % 1
+    return members[:, 0] * _SCRAMBLE % 1
 
 
 def _labelled(
@@ -227,7 +208,8 @@ def textbook_tuned(
     z, odd = history.residuals.z, model.baseline.residuals(anomalies).z
     in_time = history.arrangement == "time"
     z = z[np.argsort(history.place)] if in_time else z
-    train, validation, test = np.split(z, [max(1, int(0.6 * len(z))), int(0.8 * len(z))])
+    ends = [max(1, int(_TRAIN * len(z))), int((_TRAIN + _VALIDATION) * len(z))]
+    train, validation, test = np.split(z, ends)
     assert isinstance(model.kind, Textbook)
     gaussian = fit_gaussian(model.kind.moments(train))
     faults = gaussian.scores(odd)

@@ -15,7 +15,7 @@ from likely.anomaly.columns.clock import rows_per_second
 from likely.anomaly.columns.observations import Sample
 from likely.anomaly.columns.targets import BLANK, labels_of
 from likely.anomaly.density.ensemble import Density
-from likely.anomaly.explain.attribution import attribute
+from likely.anomaly.explain.attribution import reason_counts
 from likely.anomaly.explain.drift import drift_notice, is_far_over_budget
 from likely.anomaly.model import AnomalyModel, Scored
 from likely.anomaly.settings import DAY, HOUR, WEEK, Settings
@@ -33,7 +33,6 @@ from likely.errors import LikelyError, counted, option
 
 _FAR_BEYOND = 3  # a lone row a thousand times rarer than the threshold is no normal tail
 _DRIFTING_SHARE = 0.3
-_ROWS_FOR_REASONS = 300
 _FEWEST_ROWS_LEFT = 20  # one component of a mixture
 _NEARLY_A_DAY = 0.9 * DAY  # a shorter span shows the pace of some hours only
 _UNITS = {"h": HOUR, "d": DAY, "w": WEEK}
@@ -88,10 +87,7 @@ def _news_in(
     skipped = _not_normal(model, scored, fades)
     if meaning and meaning.column and table.find(meaning.column):
         skipped |= meaning.flags(*labels_of(table, meaning.column))
-    flagged = np.flatnonzero(scored.flags)
-    faults = attribute(model, scored, flagged[:: 1 + len(flagged) // _ROWS_FOR_REASONS], 1)
-    names = schema.measurements + schema.categories
-    reasons = Counter(names[column] for column in faults.column[faults.rank == 0])
+    flagged, reasons = int(scored.flags.sum()), reason_counts(model, scored)
     kept, seed = scored.observations.take(~skipped), settings.seed + 1 + model.info.updates
     gathered = gather(
         table, kept, first, None, sample_size(schema, settings.kind.is_textbook), seed
@@ -102,7 +98,7 @@ def _news_in(
     if model.moments and len(kept):
         z = model.baseline.residuals(kept).z
         moments = model.kind.moments(z, settings.n_jobs, model.moments)
-    return News(gathered, levels, moments, table.height, len(flagged), reasons)
+    return News(gathered, levels, moments, table.height, flagged, reasons)
 
 
 def parse_half_life(given: object, has_time: bool) -> tuple[float, bool] | None:
