@@ -1,8 +1,6 @@
 """`likely anomaly`: each command calls the Python API."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,7 +22,7 @@ from likely.cli.options import (
 )
 from likely.cli.output import check_output, emit, say
 from likely.cli.status import Alarm
-from likely.errors import LikelyError, LikelyWarning, counted
+from likely.errors import LikelyError, counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -118,18 +116,6 @@ def _detector(path: Path, threads: int | None) -> "AnomalyDetector":
     return detector.set_params(n_jobs=threads)
 
 
-@contextmanager
-def _summarised(detector: "AnomalyDetector") -> Iterator[None]:
-    """Say the warnings, and then the rest of the summary."""
-    with warnings.catch_warnings(record=True) as raised:
-        warnings.simplefilter("always", LikelyWarning)
-        yield
-    for warning in raised:
-        warnings.warn(warning.message, stacklevel=1)
-    said = {str(warning.message) for warning in raised}
-    say("\n".join(line for line in detector.summary().split("\n") if line not in said))
-
-
 def _kept_for_reuse(table: str, again: bool) -> Any:
     """Standard input can be read only once."""
     return likely.read_table(table) if again and table == "-" else table
@@ -214,8 +200,8 @@ def fit(
         n_jobs=threads,
     )
     rows = _kept_for_reuse(table, report is not None)
-    with _summarised(detector):
-        detector.fit(rows, label, miss_cost=miss_cost, alarm_cost=alarm_cost).save(output)
+    detector.fit(rows, label, miss_cost=miss_cost, alarm_cost=alarm_cost).save(output)
+    say(detector.summary(warnings=False))
     say(f"Saved {output}.")
     _write_report(detector, rows, report, label)
 
@@ -283,8 +269,8 @@ def scan(
         n_jobs=threads,
     )
     rows = _kept_for_reuse(table, True)
-    with _summarised(scanner):
-        scanner.fit(rows)
+    scanner.fit(rows)
+    say(scanner.summary(warnings=False))
     alarms = _answer(scanner, rows, only_flagged, incidents, output, format, exact)
     _write_report(scanner, rows, report)
     if fail_on_alarm and alarms:
@@ -309,9 +295,9 @@ def tune(
         detector = _detector(model, threads)
         if anomaly_label:
             detector.set_params(anomaly_label=anomaly_label)
-        with _summarised(detector):
-            detector.tune(table, label, miss_cost=miss_cost, alarm_cost=alarm_cost)
-            detector.save(output or model)
+        detector.tune(table, label, miss_cost=miss_cost, alarm_cost=alarm_cost)
+        detector.save(output or model)
+    say(detector.summary(warnings=False))
     say(f"Saved {output or model}.")
 
 
@@ -330,8 +316,8 @@ def update(
     check_output(output, table)
     with locked(output or model):
         detector = _detector(model, threads)
-        with _summarised(detector):
-            detector.update(table, half_life=half_life).save(output or model)
+        detector.update(table, half_life=half_life).save(output or model)
+    say(detector.summary(warnings=False))
     say(f"Saved {output or model}.")
 
 
