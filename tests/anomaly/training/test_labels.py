@@ -50,6 +50,15 @@ def test_a_passed_column_asks_for_the_label_and_keeps_its_meaning():
     assert detector.evaluate(table.filter(odd), "passed")["recall"] > 0.9
 
 
+def test_a_stated_label_wins_over_the_saved_meaning():
+    table, odd = parts(0)
+    detector = AnomalyDetector().fit(table.with_columns(failed=odd * 1), "failed")
+    right = detector.evaluate(table, odd)
+    table = table.with_columns(passed=~odd * 1)
+    assert detector.set_params(anomaly_label=0).evaluate(table, "passed") == right
+    assert 'Took "0" in passed for an anomaly' in detector.tune(table, "passed").summary()
+
+
 def test_words_keep_their_meaning_where_faults_are_the_many():
     table, odd = parts(0)
     detector = AnomalyDetector().fit(table, np.where(odd, "fail", "pass"))

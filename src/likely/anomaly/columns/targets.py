@@ -120,10 +120,11 @@ def meaning_of(
     given: Sequence[object],
     kept: LabelMapping | None,
 ) -> LabelMapping:
-    """`given` is the option anomaly_label; `kept` is what the labels meant before."""
+    """`given` is the option anomaly_label; `kept` is what the labels meant before, and yields."""
     labels, asked = set(counts) - {BLANK}, sorted(map(plain_label, given))
-    if kept and kept.anomalous and labels <= {*kept.anomalous, *kept.normal}:
-        return kept
+    if kept and kept.anomalous and labels <= (known := {*kept.anomalous, *kept.normal}):
+        anomalous = asked if known & set(asked) else kept.anomalous
+        return LabelMapping(column or kept.column, anomalous, sorted(known - set(anomalous)))
     if asked and (labels & set(asked) or len(labels) < 2):
         anomalous = asked
     elif asked and not kept:
