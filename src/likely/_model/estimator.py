@@ -42,6 +42,8 @@ class Estimator(ABC, Generic[State]):
     _kind: ClassVar[str]
     _state_type: ClassVar[type]
     _state: State
+    # A server's journal, and the last write of it that the model holds. `fit` clears it.
+    journal_mark_: tuple[str, int] | None = None
 
     @abstractmethod
     def summary(self) -> str:
@@ -80,13 +82,16 @@ class Estimator(ABC, Generic[State]):
         # The number of threads belongs to the machine, not to the model.
         params = {name: _plain(value) for name, value in self.get_params().items()}
         params["n_jobs"] = None
-        write_model(path, self._kind, {"params": params, "state": self._fitted})
+        content = {"params": params, "state": self._fitted, "journal": self.journal_mark_}
+        write_model(path, self._kind, content)
 
     @classmethod
     def _restore(cls, content: dict[str, Any]) -> Self:
         require(isinstance(content["state"], cls._state_type), "the kind of model")
         model = cls(**content["params"])
         model._state = content["state"]
+        if (mark := content.get("journal")) is not None:
+            model.journal_mark_ = str(mark[0]), int(mark[1])
         return model
 
     def __repr__(self) -> str:

@@ -120,6 +120,7 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         settings, costs = self._settings(), costs_from(miss_cost, alarm_cost)
         parts, long_columns = history_parts(table, y, settings)
         self._state = fit_model(parts, settings, y, costs, long_columns)
+        self.journal_mark_ = None
         _say(self._state.info.notes)
         return self
 

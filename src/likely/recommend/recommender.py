@@ -112,6 +112,7 @@ class Recommender(Estimator[RecommenderState]):
             pairs, origin = fitting.read_interactions(interactions, columns, settings)
             self._state = fitting.fit(pairs, origin, items, users, settings, evaluate)
         self._fitted_on_spark = is_spark(interactions)
+        self.journal_mark_ = None
         return self
 
     def update(self, interactions: Any = None, items: Any = None, users: Any = None) -> Self:
