@@ -17,6 +17,7 @@ def row(*values):
 
 
 S = row(0, 8, 0, 0, 0)
+MOST_FLAGGED = 0.006  # 12 rows of F: the budget is 2, and T is too short to place it closely
 
 
 @pytest.fixture(params=[0, 10])
@@ -31,7 +32,7 @@ def first_reason(detector, table):
 
 
 def assert_works(detector, fresh, strange=S):
-    assert detector.is_anomaly(fresh).mean() <= 0.02
+    assert detector.is_anomaly(fresh).mean() <= MOST_FLAGGED
     assert np.isfinite(detector.anomaly_score(fresh)).all()
     assert first_reason(detector, strange) == "x2"
 
@@ -60,7 +61,7 @@ def test_a_thousand_columns(normal_table):
     fresh = with_cell(normal_table(1, columns=1000), "x8", [0], lambda _: 30)
     scores = detector.score_samples(fresh)
     assert np.isfinite(scores).all() and len(np.unique(scores)) > 1900
-    assert detector.is_anomaly(fresh).mean() <= 0.02
+    assert detector.is_anomaly(fresh).mean() <= MOST_FLAGGED
     assert first_reason(detector, fresh[:1]) == "x8"
 
 

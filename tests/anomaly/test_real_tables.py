@@ -81,7 +81,7 @@ def test_numbers_depend_on_the_category(options):
         answer["reason_column"][1] in ("width", "length") and answer["reason_column"][3] == "mass"
     )
     assert "for this line" in answer["reason"][3]
-    assert detector.is_anomaly(lines(1)).mean() < 0.005
+    assert detector.is_anomaly(lines(1)).mean() < 0.003
 
 
 def test_blank_category_is_guessed_from_the_numbers():
@@ -104,7 +104,7 @@ def test_skewed_amounts_are_judged_within_many_categories():
         True,
         False,
     ]
-    assert detector.is_anomaly(payments(1)).mean() < 0.004
+    assert detector.is_anomaly(payments(1)).mean() < 0.003
 
 
 def test_a_table_of_categories_alone_flags_a_pair_that_never_occurs():
@@ -122,7 +122,7 @@ def test_new_levels_are_usual_where_the_history_kept_showing_them():
             {"page": [f"p{k}" for k in rng.zipf(1.5, 5000)], "ms": rng.normal(size=5000)}
         )
 
-    assert AnomalyDetector().fit(visits(0)).is_anomaly(visits(1)).mean() < 0.005
+    assert AnomalyDetector().fit(visits(0)).is_anomaly(visits(1)).mean() < 0.003
 
 
 def test_ids_text_and_dates_are_carried_along():

@@ -48,6 +48,9 @@ class Regime:
     usual_low: float
     usual_high: float
 
+    def check(self) -> None:
+        require(self.rows >= 0 and self.low <= self.high, "a group apart")
+
 
 @record("anomaly.fit_info")
 class FitInfo:
@@ -70,6 +73,12 @@ class FitInfo:
     last_update: list[str] = field(default_factory=list)
     never_negative: Flags | None = None
     whole_numbers: Flags | None = None
+
+    def check(self) -> None:
+        require(self.rows > 0 and 0 <= self.share <= 1, "the number of rows")
+        for traits in (self.never_negative, self.whole_numbers):
+            if traits is not None:
+                require_array(traits, bool, None)
 
 
 @dataclass

@@ -173,6 +173,19 @@ class Baseline:
             values, _keys(observations), _clock(observations), self.scales.counted
         )
 
+    def check(self) -> None:
+        require(self.scales or not (self.by or self.effects), "the scales")
+        columns = len(self.categories) + (self.group_names is not None)
+        for category in self.categories:
+            require(not category.pairing or 0 <= category.pairing.parent < columns, "a pairing")
+        if self.scales:
+            width = len(self.scales.logged)
+            require(not self.by or self.by.levels.moments.mean.shape[1] == width, "the groups")
+            for index, effect in self.effects.items():
+                require(0 <= index < len(self.categories), "an effect's category")
+                own = effect.levels.moments.mean.shape[1]
+                require(own == width - len(self.counted), "an effect's width")
+
     def with_moments(self, moments: GroupMoments) -> "Baseline":
         return dataclasses.replace(self, by=self.by and self.by.with_moments(moments))
 
@@ -277,7 +290,7 @@ def _fit_categories(baseline: Baseline, observations: Observations, standard: Fl
 def fit_baseline(
     observations: Observations, textbook: bool, scales: Scales | None, n_jobs: int | None
 ) -> tuple[Baseline, Residuals]:
-    """And the residuals that the rows would have had as new ones. No cell may be infinite."""
+    """The baseline, and the residuals that the rows would have had as new ones."""
     numbers, has_groups = (
         observations.numbers,
         observations.groups is not None or observations.times is not None,

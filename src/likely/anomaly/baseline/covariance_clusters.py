@@ -1,26 +1,41 @@
-"""Sort groups into a few kinds by how their columns go together, where that differs."""
+"""Sort groups into a few clusters by how their columns go together, where that differs.
+
+It is k-means on the groups' scatter matrices S_g, with the Gaussian negative log likelihood
+
+    cost(g, k) = (trace(S_g inv(C_k)) + n_g log det C_k) / 2
+
+as the distance to a cluster's pooled covariance C_k. A further cluster must pay for its parameters.
+"""
 
 import numpy as np
 
 from likely._arrays import Floats, Ints
 from likely.anomaly.stats.moments import moments_by_group
 
-_MOST_KINDS = 6
+_MOST_KINDS = 6  # each is a column of the density
 _LEAST_SHARE = 0.05  # the core mixture would take a smaller kind for outliers
 _LEAST_GAIN = 0.03  # in nats a row
-_WIDEST, _MOST_CELLS = 64, 4_000_000
+_WIDEST, _MOST_CELLS = 64, 4_000_000  # bound the time and the memory of the scatter matrices
+_LEAST_ROWS = 30  # in the largest group, to show any covariance
+_WINSOR = 4  # deviations: a past fault must not make a cluster
+_RIDGE = 0.02  # keeps the determinant of a small group above 0
+_ROUNDS = 4  # groups are few, and settle at once
 
 
 def cluster_covariances(z: Floats, codes: Ints, groups: int) -> Ints | None:
     """Each group's kind, by k-means on covariances with the Gaussian likelihood as the distance."""
     width, sizes = z.shape[1], np.bincount(codes + 1, minlength=groups + 1)
-    if not 1 < width <= _WIDEST or groups * width**2 > _MOST_CELLS or sizes[1:].max(initial=0) < 30:
+    if (
+        not 1 < width <= _WIDEST
+        or groups * width**2 > _MOST_CELLS
+        or sizes[1:].max(initial=0) < _LEAST_ROWS
+    ):
         return None
     order, present = np.argsort(codes, kind="stable")[sizes[0] :], sizes[1:] > 0
     sizes = sizes[1:][present]
-    z = np.clip(np.nan_to_num(z), -4, 4)
+    z = np.clip(np.nan_to_num(z), -_WINSOR, _WINSOR)
     scatters = moments_by_group(z, order, np.append(0, sizes.cumsum()), full=True)[1]
-    scatters += 0.02 * np.eye(width) * sizes[:, None, None]
+    scatters += _RIDGE * np.eye(width) * sizes[:, None, None]
 
     def costs_under(members: np.ndarray) -> Floats:
         """Groups x kinds, for kinds made of the groups that each row of `members` marks."""
@@ -34,7 +49,7 @@ def cluster_covariances(z: Floats, codes: Ints, groups: int) -> Ints | None:
     for count in range(2, min(_MOST_KINDS, len(sizes)) + 1):
         trial = kinds.copy()
         trial[np.argmax(costs - own)] = count - 1
-        for _ in range(4):
+        for _ in range(_ROUNDS):
             if len(np.unique(trial)) < count:
                 break
             options = costs_under(1.0 * (trial == np.arange(count)[:, None]))

@@ -1,14 +1,22 @@
-"""What each row is expected to hold, from its group and its time, and how far it may stray."""
+"""What each row is expected to hold, from its group and its time, and how far it may stray.
+
+    centre    = level_g + seasonal_mean(g, t)
+    deviation = spread_g * (1 + seasonal_scale(g, t) / E|z|)
+
+Levels and seasonality are backfitted: each is fitted in turn to what the other leaves, and cells
+far from the last fit are winsorised or left out. The seasonal scale is a second cycle, of |z|.
+"""
 
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
-from likely._model.records import record
+from likely._model.records import record, require
 from likely.anomaly.baseline.scales import surprise_of_counts
 from likely.anomaly.baseline.seasonality import Cycle, fit_cycle
 from likely.anomaly.baseline.shrinkage import (
@@ -25,7 +33,15 @@ from likely.data.ids import Ids
 
 _FLAT: Floats = np.zeros((1, 1))
 _FAR = 5.0  # a cell this many deviations out says nothing of its group's level
-_LEAST_SPREAD = 0.25
+_FAR_WITHOUT_A_CYCLE = 15  # a nightly job is far out before its cycle is known
+_FAR_AFTER_A_FIRST_CYCLE = 30  # so only what no cycle could explain goes at first
+_WINSOR = 4  # deviations about the first cycle, for the second
+_WINSOR_OF_A_COUNT = 2  # a rare count has a deviation far under one
+_LEAST_SPREAD = 0.25  # of the group's: a calm hour is no licence to flag every ripple
+_UNSEEN_COUNT, _UNSEEN_COUNT_ROWS = 0.5, 20  # Jeffreys' half a count for a group that has had none
+_BURST = 3  # times a count's 99% point, or its group's mean
+_ROWS_FOR_A_COVARIANCE, _ROWS_FOR_A_COLUMN = 5000, 5
+_RIDGE = 0.04  # holds a variance inflation factor under about 13
 _ROWS_TO_SHOW_A_CYCLE = 20  # then a group's own spread holds what its cycle differs by
 _MEAN_SIZE = 0.8  # of a standard normal value
 
@@ -42,8 +58,10 @@ class Expected:
 
     def counts(self, counted: Flags) -> tuple[Floats, Floats]:
         """The means of the columns of counts, and their variances as multiples of those."""
-        level = np.maximum(self.level[:, counted], 0.5 / (self.rows[:, counted] + 20))
-        means = np.maximum(self.centre[:, counted], level / 4)
+        level = np.maximum(
+            self.level[:, counted], _UNSEEN_COUNT / (self.rows[:, counted] + _UNSEEN_COUNT_ROWS)
+        )
+        means = np.maximum(self.centre[:, counted], level * _LEAST_SPREAD)
         return means, np.maximum(self.spread[:, counted] ** 2 / level, 1)
 
     def near(self, values: Floats, counted: Flags, limit: float = _FAR) -> Flags:
@@ -82,11 +100,11 @@ class GroupEffects:
         gaps *= cycle.shared.var(axis=(1, 2))[family]
         gaps += cycle.curves.var(axis=(1, 2))[cycle.own_curve[owner]]
         counts = sums_by_family(family, families, np.ones_like(gaps))
-        doubt = sums_by_family(family, families, gaps) / np.maximum(counts, 1)
-        return doubt * self.levels.prior.variance_inflation
+        variance = sums_by_family(family, families, gaps) / np.maximum(counts, 1)
+        return variance * self.levels.prior.variance_inflation
 
     def expected(self, cells: pl.Series, clock: Floats | None) -> tuple[Expected, Ints]:
-        """And each row's group; -1 for one that is new."""
+        """What the rows are expected to hold, and each one's group: -1 for one that is new."""
         codes, family, place = self.levels.places(cells)
         level, spread, rows = self.levels.posterior.take(place, axis=1)
         if self.cycle is None or clock is None:
@@ -95,10 +113,10 @@ class GroupEffects:
             amplitudes = self.cycle.shared.var(axis=(1, 2)) * self.cycle.usual_loading**2
             spread[untimed] = np.sqrt(spread[untimed] ** 2 + 2 * amplitudes[family[untimed]])
         if (unproven := self._cycles[0][1][codes] < 0).any():
-            doubt = self._cycle_variance[family[unproven]] / (
+            variance = self._cycle_variance[family[unproven]] / (
                 1 + rows[unproven] / _ROWS_TO_SHOW_A_CYCLE
             )
-            spread[unproven] = np.sqrt(spread[unproven] ** 2 + doubt)
+            spread[unproven] = np.sqrt(spread[unproven] ** 2 + variance)
         seasonal_mean, *seasonal_scale = (
             cycle.at(clock, owner[codes], family) for cycle, owner in self._cycles
         )
@@ -116,6 +134,10 @@ class GroupEffects:
             *Ids.factorize(cells), values - expected.centre + expected.level, near
         )
 
+    def check(self) -> None:
+        for cycle in filter(None, [self.cycle, self.spread_cycle]):
+            require(cycle.usual_loading.shape == self.levels.prior.centre.shape, "a cycle's width")
+
     def with_moments(self, moments: GroupMoments) -> "GroupEffects":
         return dataclasses.replace(self, levels=self.levels.with_moments(moments))
 
@@ -126,8 +148,8 @@ def _without_bursts(values: Floats, codes: Ints, groups: int, counted: Flags) ->
     if counted.any():
         counts, present = np.nan_to_num(values[:, counted]), usable[:, counted]
         means = sums_by(codes, groups, counts) / np.maximum(sums_by(codes, groups, present), 1)
-        high = np.maximum(column_quantiles(counts, [0.99])[0], 3 * padded(means)[codes])
-        usable[:, counted] &= counts <= 3 * high + 3
+        high = np.maximum(column_quantiles(counts, [0.99])[0], _BURST * padded(means)[codes])
+        usable[:, counted] &= counts <= _BURST * (high + 1)
     return usable
 
 
@@ -146,72 +168,88 @@ def _intraday_correlation(
 
 
 def _variance_inflation(z: Floats, near: Flags) -> Floats:
-    z = np.where(near, z, 0)[:: -(-len(z) // 5000)]
-    if not 1 < z.shape[1] < len(z) / 5:
+    z = np.where(near, z, 0)[:: -(-len(z) // _ROWS_FOR_A_COVARIANCE)]
+    if not 1 < z.shape[1] < len(z) / _ROWS_FOR_A_COLUMN:
         return np.ones(z.shape[1])
-    covariance = z.T @ z / len(z) + 0.04 * np.eye(z.shape[1])
+    covariance = z.T @ z / len(z) + _RIDGE * np.eye(z.shape[1])
     return np.linalg.inv(covariance).diagonal() * covariance.diagonal()
+
+
+class _Backfit:
+    """The cells of a sample, and the two steps that are fitted to them in turn."""
+
+    def __init__(
+        self, values: Floats, cells: pl.Series, clock: Floats | None, n_jobs: int | None
+    ) -> None:
+        self.values, self.clock, self.n_jobs = values, clock, n_jobs
+        self.names, self.codes = Ids.factorize(cells)
+        self.families = find_families(self.names.values)
+        self.family = families_of(self.families, self.names.values)
+        self.row_family = padded(self.family)[self.codes]
+
+    def levels(
+        self, near: Flags, seasonal_mean: Floats, seasonal_scale: Floats = _FLAT, **traits: Any
+    ) -> tuple[Levels, Expected]:
+        """Of the `near` cells. Each row's expectation leaves its own cell out."""
+        steady = self.values - seasonal_mean
+        moments = moments_by_group(self.names, self.codes, steady, near)
+        prior = fit_prior(moments, self.family, len(self.families) + 1)
+        prior = dataclasses.replace(prior, **traits)
+        own = np.where(near, steady, np.nan)
+        level, spread, rows = prior.posterior(moments, self.codes, self.row_family, own)
+        expected = _expected(level, spread, rows, seasonal_mean, seasonal_scale)
+        return Levels(moments, self.families, prior), expected
+
+    def cycle(self, offsets: Floats) -> tuple[Cycle | None, Floats]:
+        """The cycle of the offsets, and each row's as the other days predict it."""
+        assert self.clock is not None
+        families = len(self.families) + 1
+        found = fit_cycle(
+            offsets, self.clock, self.names, self.codes, self.family, families, self.n_jobs
+        )
+        return found or (None, _FLAT)
+
+    def fitted(self, cycle: Cycle) -> Floats:
+        assert self.clock is not None
+        owner = padded(cycle.owners.find(self.names.values), -1)[self.codes]
+        return cycle.at(self.clock, owner, self.row_family)
 
 
 def fit_group_effects(
     values: Floats, cells: pl.Series, clock: Floats | None, counted: Flags, n_jobs: int | None
 ) -> tuple[GroupEffects, Expected]:
-    """And what each row would have been expected to hold without it, or without its day."""
-    names, codes = Ids.factorize(cells)
-    families = find_families(names.values)
-    family = families_of(families, names.values)
-    row_family, finite = padded(family)[codes], np.isfinite(values)
-    near = _without_bursts(values, codes, len(names), counted)
-    seasonal_mean = seasonal_scale = _FLAT
+    """The effects, and what each row would be expected to hold without it, or without its day."""
+    fit = _Backfit(values, cells, clock, n_jobs)
+    near = _without_bursts(values, fit.codes, len(fit.names), counted)
     cycle = spread_cycle = None
-    refined: dict[str, Floats | float] = {}
-
-    def fit_levels() -> tuple[Levels, Expected]:
-        steady = values - seasonal_mean
-        moments = moments_by_group(names, codes, steady, near)
-        prior = dataclasses.replace(fit_prior(moments, family, len(families) + 1), **refined)  # type: ignore[arg-type]
-        level, spread, rows = prior.posterior(
-            moments, codes, row_family, np.where(near, steady, np.nan)
-        )
-        return Levels(moments, families, prior), _expected(
-            level, spread, rows, seasonal_mean, seasonal_scale
-        )
-
-    def fit_one_cycle(offsets: Floats) -> tuple[Cycle | None, Floats]:
-        found = clock is not None and fit_cycle(
-            offsets, clock, names, codes, family, len(families) + 1, n_jobs
-        )
-        return found or (None, _FLAT)
-
-    effects, expected = fit_levels()
+    seasonal_mean = seasonal_scale = _FLAT
+    expected = fit.levels(near, seasonal_mean)[1]
     if clock is not None:
-        # A nightly job is far out before its cycle is known, so the first limit is wide.
-        limit = 15 * expected.spread
-        cycle, seasonal_mean = fit_one_cycle(np.clip(values - expected.level, -limit, limit))
-        near &= expected.near(values, counted, 30)
-        effects, expected = fit_levels()
+        limit = _FAR_WITHOUT_A_CYCLE * expected.spread
+        cycle, seasonal_mean = fit.cycle(np.clip(values - expected.level, -limit, limit))
+        near &= expected.near(values, counted, _FAR_AFTER_A_FIRST_CYCLE)
+        expected = fit.levels(near, seasonal_mean)[1]
     near = expected.near(values, counted)
-    effects, expected = fit_levels()
-    if cycle is not None and clock is not None:
-        fitted = cycle.at(clock, padded(cycle.owners.find(names.values), -1)[codes], row_family)
-        limit = np.where(counted, np.maximum(4 * expected.spread, 2), 4 * expected.spread)
-        cycle, seasonal_mean = fit_one_cycle(
-            fitted + np.clip(values - expected.level - fitted, -limit, limit)
-        )
-        effects, expected = fit_levels()
+    expected = fit.levels(near, seasonal_mean)[1]
+    if cycle is not None:
+        fitted = fit.fitted(cycle)
+        limit = np.maximum(_WINSOR * expected.spread, _WINSOR_OF_A_COUNT * counted)
+        left = np.clip(values - expected.level - fitted, -limit, limit)
+        cycle, seasonal_mean = fit.cycle(fitted + left)
+        expected = fit.levels(near, seasonal_mean)[1]
     z = (values - expected.centre) / expected.spread
     if cycle is not None:
-        sizes = np.where(finite & ~counted, np.minimum(np.abs(z), 2 * _FAR), np.nan)
-        usual = moments_by_group(names, codes, sizes, ~np.isnan(sizes)).mean
-        spread_cycle, seasonal_scale = fit_one_cycle(sizes - padded(usual)[codes])
+        sizes = np.where(np.isfinite(values) & ~counted, np.minimum(np.abs(z), 2 * _FAR), np.nan)
+        usual = moments_by_group(fit.names, fit.codes, sizes, ~np.isnan(sizes)).mean
+        spread_cycle, seasonal_scale = fit.cycle(sizes - padded(usual)[fit.codes])
         expected = _expected(
             expected.level, expected.spread, expected.rows, seasonal_mean, seasonal_scale
         )
     near = expected.near(values, counted)
-    refined["variance_inflation"] = _variance_inflation(z, near)
+    traits: dict[str, Any] = {"variance_inflation": _variance_inflation(z, near)}
     if clock is not None:
-        refined["intraday_correlation"], refined["rows_a_day"] = _intraday_correlation(
-            z, near, codes, clock
+        traits["intraday_correlation"], traits["rows_a_day"] = _intraday_correlation(
+            z, near, fit.codes, clock
         )
-    effects, expected = fit_levels()
-    return GroupEffects(effects, cycle, spread_cycle), expected
+    levels, expected = fit.levels(near, seasonal_mean, seasonal_scale, **traits)
+    return GroupEffects(levels, cycle, spread_cycle), expected

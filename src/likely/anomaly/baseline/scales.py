@@ -1,4 +1,9 @@
-"""The scale on which a measurement has a level and a cycle: its own, a logarithm, or a count."""
+"""The scale on which a measurement has a level and a cycle: its own, a logarithm, or a count.
+
+plain:   x - origin
+logged:  log((x - origin) / floor), continued as a straight line under the floor
+count:   negative binomial, with the surprise log p(mode) - log p(x)
+"""
 
 import numpy as np
 
@@ -8,6 +13,9 @@ from likely._model.records import record, require_array
 from likely.anomaly.stats.quantiles import column_quantiles
 
 _EDGE_OF_RANGE = 5.3  # the surprise of a count that one row in 200 passes
+_LOW_COUNT = 10  # from about here on, a Poisson count is close to a bell
+_LEAST_RANGE = 1.05  # over a narrower ratio, a logarithm is a straight line
+_FARTHEST = 10  # deviations: where the search for the end of a count's range starts
 
 
 @record("anomaly.scales")
@@ -40,7 +48,7 @@ def low_counts(numbers: Floats) -> Flags:
     low, fifth, ninetieth, high = column_quantiles(numbers, [0, 0.2, 0.9, 1])
     whole = ((numbers == np.rint(numbers)) | np.isnan(numbers)).all(axis=0)
     is_switch = (high == 1) & (ninetieth == 1)
-    return whole & (low == 0) & (fifth <= 1) & (ninetieth <= 10) & (high > 0) & ~is_switch
+    return whole & (low == 0) & (fifth <= 1) & (ninetieth <= _LOW_COUNT) & (high > 0) & ~is_switch
 
 
 def plain_scales(numbers: Floats, counted: Flags) -> Scales:
@@ -53,7 +61,7 @@ def log_scales(numbers: Floats, plain: Scales) -> Scales:
     least = np.fmin.reduce(numbers)
     positive = np.where(numbers > 0, numbers, np.nan)
     small, tenth, large = column_quantiles(positive, [0.05, 0.1, 0.95])
-    logged = (least >= 0) & (large > 1.05 * tenth) & ~plain.counted
+    logged = (least >= 0) & (large > _LEAST_RANGE * tenth) & ~plain.counted
     shift = np.where(least > 0, 0, small)
     floor = np.where(logged, (least + shift) / 2, 1)
     return Scales(logged, plain.counted, np.where(logged, -shift, plain.origin), floor)
@@ -74,7 +82,10 @@ def usual_counts(means: Floats, dispersions: Floats) -> Floats:
     """The lowest, the expected and the highest count that is no surprise."""
     mode = np.floor(np.maximum(means - (dispersions - 1), 0))
     ends = []
-    for far in (np.full(len(means), -1.0), np.ceil(mode + 10 * (means**0.5 + 1) * dispersions)):
+    for far in (
+        np.full(len(means), -1.0),
+        np.ceil(mode + _FARTHEST * (means**0.5 + 1) * dispersions),
+    ):
         near = mode
         while (np.abs(far - near) > 1).any():
             middle = np.floor((near + far) / 2)

@@ -1,4 +1,13 @@
-"""Daily and weekly cycles, kept only where they predict days that they have not seen."""
+"""Daily and weekly seasonality, by backfitting kernel smoothers that are judged on left-out days.
+
+    cycle(g, d, s) = loading_g * shared_family(g)(d, s) + own_g(d, s)
+
+for the weekday d and the slot s of the day. Each curve is a sum of Nadaraya-Watson smooths of
+what the earlier ones left, with a circular Gaussian kernel over the slots: first pooled over all
+days, then over working days and weekends, then for each weekday. A step takes the bandwidth with
+the lowest leave-one-day-out error, and is kept only if its slope on the left-out days passes a
+t test with a standard error clustered by day.
+"""
 
 import math
 from functools import cache, cached_property
@@ -16,22 +25,35 @@ from likely.data.ids import Ids
 _WEEKEND = np.arange(7) >= 5
 # Which weekdays share a curve: all, then working days and weekends, then none.
 _POOLS = [np.ones((7, 7)), 1.0 * (_WEEKEND[:, None] == _WEEKEND), np.eye(7)]
-_WIDTHS = [np.inf, 2.5 * HOUR, HOUR, HOUR / 3, 1]
-_MOST_OWNERS, _ROWS_OF_AN_OWNER = 1000, 150
-_CELLS_AT_ONCE = 1 << 18
-_LEAST_GAIN = 0.003
-_PRIOR_ROWS = 0.05
+# Bandwidths: a level, the broad day, a busy hour, a batch job, a single slot.
+_ONE_SLOT = 1
+_WIDTHS = [np.inf, 2.5 * HOUR, HOUR, HOUR / 3, _ONE_SLOT]
+_NARROWEST = 0.6  # of a slot: a narrower kernel is the same as a single slot
+_MOST_SLOTS = 288  # five minutes each
+_MOST_WEEKS = 4  # later weeks are folded onto these, which bounds the work
+_MOST_OWNERS = 1000  # bounds the size of the model
+_ROWS_OF_AN_OWNER = 150  # about one for each hour of the week
+_CELLS_AT_ONCE = 1 << 18  # stays in the cache
+_MERGED_SLOTS = 3  # for a large fleet, slots of five or ten minutes are pooled in threes
+_LEAST_GAIN = 0.003  # of the variance: less is not worth a curve
+_DAYS_FOR_A_WEEK, _LEAST_GAIN_OF_ONE_WEEK = 13, 0.1  # a single weekend may differ by chance
+_LEAST_LEFT = 0.02  # of the variance after a step, so that a perfect fit ends the search
+_PRIOR_ROWS = 0.05  # shrinks a slot without neighbours to 0
+_LOADING_PRIOR_ROWS = 10  # shrinks a group's loading to its own size
+_T_CRITICAL, _T_FEW_DAYS = 3, 6  # t > 3 + 6 / dof is near Student's 0.1% point
+_MONDAY = 3 * DAY  # the epoch was a Thursday
+_EARLY = 60  # seconds by which a row may be stamped before its slot
 
 
 def slots_in_a_day(clock: Floats) -> int:
     """As many as the rows can fill, down to five minutes each."""
     steps = np.diff(np.unique(np.rint(clock[np.isfinite(clock)] / 60))) * 60
-    return int(np.clip(np.rint(DAY / np.median(steps)), 1, 288)) if len(steps) else 1
+    return int(np.clip(np.rint(DAY / np.median(steps)), 1, _MOST_SLOTS)) if len(steps) else 1
 
 
 def _days_and_slots(clock: Floats, slots: int) -> tuple[Ints, Ints]:
     """Days count from a Monday. A row stamped a little early belongs to the coming slot."""
-    steps = (np.where(clock == clock, clock, 0) + (3 * DAY + 60)) * (slots / DAY)
+    steps = (np.where(clock == clock, clock, 0) + (_MONDAY + _EARLY)) * (slots / DAY)
     return np.divmod(np.floor(steps).astype(np.int64), slots)
 
 
@@ -39,7 +61,7 @@ def _days_and_slots(clock: Floats, slots: int) -> tuple[Ints, Ints]:
 def _smoothers(slots: int) -> list[Floats]:
     gaps = np.abs(np.arange(slots)[:, None] - np.arange(slots))
     seconds = np.minimum(gaps, slots - gaps) * (DAY / slots)
-    widths = [w for w in _WIDTHS if w > 0.6 * DAY / slots or (w == 1 and slots > 1)]
+    widths = [w for w in _WIDTHS if w > _NARROWEST * DAY / slots or (w == _ONE_SLOT and slots > 1)]
     weights = [np.exp(-0.5 * (seconds / width) ** 2) for width in widths]
     return [np.where(w > 1e-4, w, 0).astype(np.float32) for w in weights]
 
@@ -55,7 +77,8 @@ def _significant_gain(guess: Floats, sums: Floats, counts: Floats) -> Floats:
     )
     total, days = along.sum(axis=1), np.count_nonzero(size, axis=1)
     scatter = along - size * (total / np.maximum(size.sum(axis=1), 1e-30))[:, None]
-    clear = total > (3 + 6 / np.maximum(days - 1, 0.1)) * np.sqrt(2 * (scatter**2).sum(axis=1))
+    critical = _T_CRITICAL + _T_FEW_DAYS / np.maximum(days - 1, 0.1)
+    clear = total > critical * np.sqrt(2 * (scatter**2).sum(axis=1))
     return np.where(clear & (days > 1), 2 * total - size.sum(axis=1), 0)
 
 
@@ -73,8 +96,8 @@ def _fit_curves(sums: Floats, counts: Floats, squares: Floats) -> tuple[Floats, 
         own = pool[:, weekday].astype(np.float32)
         others, active = own[weekday] - np.eye(days, dtype=np.float32), np.arange(owners)
         widths = range(stage == 0, len(smoothers))  # one level for all days is no cycle
-        # A single weekend may differ by chance.
-        least = _LEAST_GAIN if not stage or counts.any(axis=(0, 2)).sum() > 12 else 0.1
+        is_sure = not stage or counts.any(axis=(0, 2)).sum() >= _DAYS_FOR_A_WEEK
+        least = _LEAST_GAIN if is_sure else _LEAST_GAIN_OF_ONE_WEEK
         while len(active) and len(widths):
             left = sums[active] - weeks[active][:, weekday] * counts[active]
             unexplained = sums[active] - predicted[active] * counts[active]
@@ -95,7 +118,9 @@ def _fit_curves(sums: Floats, counts: Floats, squares: Floats) -> tuple[Floats, 
                 predicted[active[chosen]] += guesses[k][chosen]
                 found |= np.array([w > 0, stage > 0]) & chosen.any()
             active = active[taken]
-            squares[active] = np.maximum(squares[active] - gain[taken], 0.02 * squares[active])
+            squares[active] = np.maximum(
+                squares[active] - gain[taken], _LEAST_LEFT * squares[active]
+            )
     return weeks, predicted, found
 
 
@@ -113,8 +138,12 @@ def _curves_by_owner(
     one. With `pooled`, the owner WHOLE takes every row.
     """
     day, slot, slots = when
-    days = 7 * int(np.clip(np.ptp(day) // 7 + 1, 1, 4))
-    merged = 3 if slots % 144 == 0 and owners * days * slots > _CELLS_AT_ONCE else 1
+    days = 7 * int(np.clip(np.ptp(day) // 7 + 1, 1, _MOST_WEEKS))
+    merged = (
+        _MERGED_SLOTS
+        if slots % (_MOST_SLOTS // 2) == 0 and owners * days * slots > _CELLS_AT_ONCE
+        else 1
+    )
     shape = owners, days, slots // merged
     cell = (owner.astype(np.int64) * days + day % days) * shape[2] + slot // merged
 
@@ -172,6 +201,8 @@ class Cycle:
 
     def check(self) -> None:
         require(self.shared.ndim == 4 and self.shared.shape[1:] == self.curves.shape[1:], "a cycle")
+        require_array(self.loading, np.float64, len(self.owners), self.shared.shape[3])
+        require_array(self.usual_loading, np.float64, len(self.shared), self.shared.shape[3])
         require_array(self.own_curve, np.int64, len(self.owners), below=len(self.curves))
 
 
@@ -216,7 +247,7 @@ def fit_cycle(
     )
     along = sums_by(owner, len(large), predicted * known)
     size = sums_by(owner, len(large), predicted**2 * present)
-    loading = (along + 10 * sizes[: len(large)]) / (size + 10)
+    loading = (along + _LOADING_PRIOR_ROWS * sizes[: len(large)]) / (size + _LOADING_PRIOR_ROWS)
     predicted *= np.concatenate([loading, usual])[place]
 
     curves, own_curve = np.zeros_like(shared[:1]), np.zeros(len(large), np.int64)

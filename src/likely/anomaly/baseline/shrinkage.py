@@ -1,4 +1,15 @@
-"""A level and a spread for each group. A small group borrows from its family, or from the whole.
+"""A level and a spread for each group, by empirical Bayes shrinkage towards its family.
+
+    x | g ~ N(mu_g, sigma_g^2)      mu_g ~ N(centre, between)      log sigma_g^2 ~ (log within, v)
+
+The prior is estimated from all groups by the method of moments. A group with the mean m and the
+variance s^2 over n effective rows (its count over the design effect of rows of one day) gets
+
+    sigma_g^2 = (nu0 within + (n - 1) s^2) / (nu0 + n - 1),   nu0 = 2 / v
+    mu_g = centre + n between / (sigma_g^2 + n between) * (m - centre)
+
+and its next cell has the variance sigma_g^2 plus that of mu_g. The variances are moderated as in
+limma; the prior widens for a group that plainly lies outside it (see _kernels/levels.py).
 
 A family is the groups whose names agree up to the first digit: web-01 and web-07.
 """
@@ -12,7 +23,7 @@ import polars as pl
 
 from likely._arrays import Floats, Ints
 from likely._kernels.jit import read_only
-from likely._kernels.levels import shrunk_levels
+from likely._kernels.levels import STUDENT_WIDENING, shrunk_levels
 from likely._model.records import record, require, require_array
 from likely.anomaly.columns.schema import KEY_SEPARATOR
 from likely.anomaly.stats.group_moments import GroupMoments, padded, sums_by
@@ -21,6 +32,12 @@ from likely.data.ids import Ids
 WHOLE = 0  # the family of every group that has no other
 _MOST_FAMILIES = 50  # each has a cycle of its own to fit and to store
 _SERIAL = re.compile(rf"\d[^{KEY_SEPARATOR}]*")  # a name from its first digit on
+_HALF_A_VOTE = 2  # rows: a group's mean counts by n / (n + 2), so large groups do not rule
+_MOST_DOF = 30  # and its variance by its degrees of freedom, up to this
+_LEAST_DOF = 4  # for a group's variance to say how variances differ
+_LOG_VARIANCE_NOISE = 3  # over dof: what chance adds to a squared log ratio; 2 for a Gaussian
+_LEAST_SPREAD = 0.02  # of log variances: under it, all groups share one variance
+_UNTESTED_SPREAD = 0.3  # where no group is large enough to tell: deviations differ by a third
 _NO_FAMILIES = Ids(pl.Series([], dtype=pl.String), 0)
 
 
@@ -95,13 +112,13 @@ def fit_prior(moments: GroupMoments, family: Ints, families: int) -> Prior:
         return np.where(total > 0, found, found[WHOLE])
 
     count, dof = moments.count, np.maximum(moments.count - 1, 0)
-    centre = average(moments.mean, weights := count / (count + 2))
+    centre = average(moments.mean, weights := count / (count + _HALF_A_VOTE))
     offsets = moments.mean - centre[family]
     overall = average((moments.mean - centre[WHOLE]) ** 2, weights)[WHOLE]
     least = 1e-12 * np.where(overall > 0, overall, 1)
-    own, says = moments.scatter / np.maximum(dof, 1), np.minimum(dof, 30)
-    within = np.maximum(average(own, says), least)
-    within = np.where(says.any(axis=0), within, np.maximum(overall, least))
+    own, votes = moments.scatter / np.maximum(dof, 1), np.minimum(dof, _MOST_DOF)
+    within = np.maximum(average(own, votes), least)
+    within = np.where(votes.any(axis=0), within, np.maximum(overall, least))
 
     sizes = np.maximum(sums_by_family(family, families, (count > 0) * 1.0) - 1, 0)
     noise = average(within[family] / np.maximum(count, 1), weights)
@@ -112,12 +129,14 @@ def fit_prior(moments: GroupMoments, family: Ints, families: int) -> Prior:
     if families > 1:  # a few groups say little of how groups differ
         usual = (between * sizes)[1:].sum(axis=0) / np.maximum(sizes[1:].sum(axis=0), 1)
         between[1:] = (between[1:] * sizes[1:] + usual) / (sizes[1:] + 1)
-    between *= 1 + 3 / np.maximum(sizes, 1)
+    between *= 1 + STUDENT_WIDENING / np.maximum(sizes, 1)
 
-    tested = np.where(dof >= 4, says, 0)
+    tested = np.where(dof >= _LEAST_DOF, votes, 0)
     ratios = np.log(np.clip(own / within[family], 1e-3, None))
-    excess = average(ratios**2 - 3 / np.maximum(dof, 1), tested)[WHOLE]
-    log_variance_spread = np.where(tested.any(axis=0), np.where(excess > 0.02, excess, 1e-15), 0.3)
+    excess = average(ratios**2 - _LOG_VARIANCE_NOISE / np.maximum(dof, 1), tested)[WHOLE]
+    log_variance_spread = np.where(
+        tested.any(axis=0), np.where(excess > _LEAST_SPREAD, excess, 1e-15), _UNTESTED_SPREAD
+    )
     ones = np.ones(count.shape[1])
     return Prior(centre, between, within, log_variance_spread, 0 * ones, 1.0, ones)
 

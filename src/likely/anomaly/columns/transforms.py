@@ -5,10 +5,16 @@ from numbers import Real
 import numpy as np
 
 from likely._arrays import Floats
-from likely._model.records import record
+from likely._model.records import record, require
 from likely.errors import LikelyError, option, options_are_flags
 
-_ROWS_FOR_A_CHOICE = 20_000
+_ROWS_FOR_A_CHOICE = 20_000  # place every quantile that is compared to well within its step
+_LEAST_ROWS, _LEAST_STEPS = 20, 5  # fewer rows, or fewer steps between values, show no shape
+_QUANTILES = 200
+_LOW_SHARE = 0.05  # of the values lie within the shift of the lowest
+_POWERS = (0.5, 0.33, 0.25, 2.0)  # the rungs of Tukey's ladder that people use
+_NEAR_TIE = 0.002  # of 1 - r^2
+_MOST_LEFT, _LEAST_GAIN = 0.7, 0.003  # a transform must do better than chance would
 
 
 @record("anomaly.transform")
@@ -24,6 +30,9 @@ class Transform:
             shifted = values + self.shift
             result = shifted**self.power if self.power else np.log(shifted)
         return np.where(np.isnan(result) & ~np.isnan(values), -np.inf, result)
+
+    def check(self) -> None:
+        require(np.isfinite([self.power, self.shift]).all(), "a transform")
 
     def inverse(self, values: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -80,7 +89,7 @@ def shift_for_log(values: Floats) -> float:
     """A round constant that lifts the lowest value above 0 by a small part of the usual ones."""
     low = float(values.min())
     above = values[values > low] - low
-    step = float(f"{np.quantile(above, 0.05):.1g}") if len(above) else 1.0
+    step = float(f"{np.quantile(above, _LOW_SHARE):.1g}") if len(above) else 1.0
     return float(np.ceil(-low / step) + 1) * step
 
 
@@ -88,7 +97,7 @@ def distance_from_bell(values: Floats) -> float:
     """1 - r^2 between the quantiles of the values and those of a Gaussian."""
     from statistics import NormalDist
 
-    shares = (np.arange(200) + 0.5) / 200
+    shares = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
     if not np.isfinite(values).all():
         return 1.0
     quantiles = np.quantile(values, shares)
@@ -101,14 +110,15 @@ def distance_from_bell(values: Floats) -> float:
 def most_bell_shaped(values: Floats) -> Transform | None:
     """None unless some transform takes away a good part of the distance from a bell."""
     values = np.sort(values[np.isfinite(values)])
-    if len(values) < 20 or np.count_nonzero(np.diff(values)) < 5:
+    if len(values) < _LEAST_ROWS or np.count_nonzero(np.diff(values)) < _LEAST_STEPS:
         return None
     low, shift = values[0], shift_for_log(values)
     values = values[:: -(-len(values) // _ROWS_FOR_A_CHOICE)]
     candidates = [Transform(0.0, 0.0 if low > 0 else shift)]
     if low >= 0:
-        candidates += [Transform(0.5), Transform(0.33), Transform(0.25), Transform(2.0)]
+        candidates += map(Transform, _POWERS)
     distances = [distance_from_bell(transform(values)) for transform in candidates]
     # The logarithm is the easiest to read, so it wins a near tie.
-    best = 0 if distances[0] < min(distances) + 0.002 else int(np.argmin(distances))
-    return candidates[best] if distances[best] < 0.7 * distance_from_bell(values) - 0.003 else None
+    best = 0 if distances[0] < min(distances) + _NEAR_TIE else int(np.argmin(distances))
+    enough = _MOST_LEFT * distance_from_bell(values) - _LEAST_GAIN
+    return candidates[best] if distances[best] < enough else None

@@ -1,4 +1,7 @@
-"""The textbook densities, exact, from moments; and why a covariance is singular."""
+"""The textbook densities, exact, from moments; and why a covariance is singular.
+
+-log p(x) = ((x - mean)' inv(C) (x - mean) + log det C + d log 2 pi) / 2
+"""
 
 import math
 
@@ -13,8 +16,11 @@ from likely.anomaly.stats.moments import Moments, moments_of, moments_of_present
 from likely.errors import counted, listed, option
 
 _LEAST_VARIANCE = 1e-12  # of a standardised column, given those before it
-_RIDGE_FOR_FEW_ROWS = 0.01
-_REDUNDANT = 1e-4
+_RIDGE_FOR_FEW_ROWS = 0.01  # with no more rows than columns, C has no inverse without it
+_REDUNDANT = 1e-4  # of a column's variance is left, given those before it
+_NEGLIGIBLE = 0.01  # of the largest term of an equation
+_MOST_TERMS = 8  # fit on a line
+_CONSTANT_DEVIATION = 1e-6  # of its value: any other value of a constant column is far out
 
 
 def textbook_moments(
@@ -38,7 +44,9 @@ def gaussian_of(mean: Floats, covariance: Floats, ridge: float = 0.0) -> Mixture
     width = len(mean)
     deviation = np.sqrt(covariance if covariance.ndim == 1 else covariance.diagonal())
     constant = ~(deviation > ROUNDING * np.abs(mean))
-    deviation = np.where(constant, 1e-6 * np.where(mean == 0, 1, np.abs(mean)), deviation)
+    deviation = np.where(
+        constant, _CONSTANT_DEVIATION * np.where(mean == 0, 1, np.abs(mean)), deviation
+    )
     whitening: Floats = np.ones((1, width))
     if covariance.ndim == 2:
         correlation = covariance / np.outer(deviation, deviation) * np.outer(~constant, ~constant)
@@ -56,7 +64,7 @@ def fit_gaussian(moments: Moments) -> Mixture:
 
 def _equation(weights: Floats, moments: Moments, names: list[str], exact: bool) -> str:
     """`x3 = x4 + x5`, from weights on standard scores whose sum is zero."""
-    terms = np.flatnonzero(np.abs(weights) > 0.01 * np.abs(weights).max())
+    terms = np.flatnonzero(np.abs(weights) > _NEGLIGIBLE * np.abs(weights).max())
     signs, deviation = np.sign(weights[terms]), np.sqrt(moments.variances[terms])
     lone = [i for i, sign in enumerate(signs) if (signs == sign).sum() == 1]
     left = lone[0] if lone else len(terms) - 1
@@ -66,15 +74,15 @@ def _equation(weights: Floats, moments: Moments, names: list[str], exact: bool) 
         for j, factor in zip(terms, factors, strict=True)
         if j != terms[left]
     ]
-    if abs(offset := -factors @ moments.mean[terms]) > 0.01 * deviation[left]:
+    if abs(offset := -factors @ moments.mean[terms]) > _NEGLIGIBLE * deviation[left]:
         parts.append(f"{offset:+.4g}")
-    right = " ".join(f"{part[0]} {part[1:]}" for part in parts[:8]).removeprefix("+ ")
-    right += " + ..." if len(parts) > 8 else ""
+    right = " ".join(f"{part[0]} {part[1:]}" for part in parts[:_MOST_TERMS]).removeprefix("+ ")
+    right += " + ..." if len(parts) > _MOST_TERMS else ""
     return f"{names[terms[left]]} {'=' if exact else 'is nearly equal to'} {right}"
 
 
 def redundancies(moments: Moments, names: list[str]) -> dict[str, str]:
-    """For each column that those before it foretell, the relation in the user's units."""
+    """For each column that those before it determine, the relation in the user's units."""
     width = len(names)
     if len(moments.scatter) == 1 or moments.count[0] <= width + 1:
         return {}
@@ -103,6 +111,6 @@ def singular_causes(moments: Moments, names: list[str]) -> list[str]:
         causes.append(
             f"The covariance is singular or nearly so, as columns are redundant: "
             f"{listed(redundant.values(), 5)}. A row that breaks such a relation is an anomaly; "
-            f"if that is not wanted, pass {option('ignore', list(redundant)[:8])}."
+            f"if that is not wanted, pass {option('ignore', list(redundant)[:_MOST_TERMS])}."
         )
     return causes

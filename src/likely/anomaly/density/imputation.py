@@ -1,4 +1,11 @@
-"""Learning from rows with blank cells."""
+"""Learning from rows with blank cells, by expectation-maximisation for one Gaussian.
+
+With the precision matrix P of the standard scores z, a row's blanks b given its other cells o have
+
+    mean = -inv(P_bb) P_bo z_o        covariance = inv(P_bb)
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -6,10 +13,13 @@ from likely._arrays import Flags, Floats
 from likely.anomaly.density.mixture_fit import WIDE, nearest
 from likely.anomaly.stats.moments import Moments, moments_of, moments_of_present_cells
 
-_RIDGE = 1e-6
-_CELLS_AT_ONCE = 1 << 21
-_ROWS_FOR_A_PILOT = 5000
-_DONORS = 512
+_RIDGE = 1e-6  # keeps exact relations between columns, and still gives an inverse
+_MOST_RIDGE = 0.5  # for about as many columns as rows
+_CELLS_AT_ONCE = 1 << 21  # bounds the memory
+_ROWS_FOR_A_PILOT = 5000  # give correlations to about 0.015
+_DONORS = 512  # the search costs this much for each blank
+_ROWS_FOR_A_COLUMN = 10  # the usual rule of thumb for a covariance
+_ROUNDS_FROM_COMPLETE_ROWS, _ROUNDS_FROM_VARIANCES = 1, 8  # until the moments hardly move
 
 
 def _standardised(moments: Moments) -> tuple[Floats, Floats]:
@@ -17,7 +27,7 @@ def _standardised(moments: Moments) -> tuple[Floats, Floats]:
     deviation = np.sqrt(moments.variances)
     deviation[deviation == 0] = 1
     correlation = np.atleast_2d(moments.covariance) / np.outer(deviation, deviation)
-    ridge = max(_RIDGE, min(0.5, (len(deviation) / moments.count[0]) ** 2))
+    ridge = max(_RIDGE, min(_MOST_RIDGE, (len(deviation) / moments.count[0]) ** 2))
     return deviation, np.linalg.inv(correlation + ridge * np.eye(len(deviation)))
 
 
@@ -48,17 +58,29 @@ def expected_moments(rows: Floats, pilot: Moments) -> Moments:
     return Moments(moments.count, moments.mean, moments.scatter + lost)
 
 
-def pilot_moments(rows: Floats, rounds: int = 8) -> Moments:
+def start_of_em(
+    complete: Moments | None, marginal: Callable[[], Moments], rows: int
+) -> tuple[Moments, int]:
+    """Where to start, and for how many rounds: the complete rows if they are most, or variances."""
+    if complete and complete.count[0] >= max(rows / 2, _ROWS_FOR_A_COLUMN * len(complete.mean)):
+        return complete, _ROUNDS_FROM_COMPLETE_ROWS
+    own = marginal()
+    count = np.full(len(own.mean), float(rows))
+    return Moments(count, own.mean, np.diag(own.variances * count)), _ROUNDS_FROM_VARIANCES
+
+
+def moments_of_complete_rows(rows: Floats, n_jobs: int | None = 1) -> Moments | None:
+    complete = np.isfinite(rows).all(axis=1)
+    return moments_of(rows[complete], True, n_jobs) if complete.any() else None
+
+
+def pilot_moments(rows: Floats) -> Moments:
     """Full moments of a few of the rows, which may have blanks."""
-    marginal, rows = moments_of_present_cells(rows), rows[:: -(-len(rows) // _ROWS_FOR_A_PILOT)]
-    complete = rows[np.isfinite(rows).all(axis=1)]
-    if len(complete) >= max(len(rows) / 2, 10 * rows.shape[1]):
-        pilot, rounds = moments_of(complete, full=True), 1
-    else:
-        count = np.full(rows.shape[1], float(len(rows)))
-        pilot = Moments(count, marginal.mean, np.diag(marginal.variances * count))
+    few = rows[:: -(-len(rows) // _ROWS_FOR_A_PILOT)]
+    complete = moments_of_complete_rows(few)
+    pilot, rounds = start_of_em(complete, lambda: moments_of_present_cells(rows), len(few))
     for _ in range(rounds):
-        pilot = expected_moments(rows, pilot)
+        pilot = expected_moments(few, pilot)
     return pilot
 
 

@@ -1,4 +1,10 @@
-"""A mixture of Gaussians or Student t's on one scale. A textbook model is a mixture of one."""
+"""A mixture of Gaussians or Student t's on one scale. A textbook model is a mixture of one.
+
+    p(x) = sum over k of  w_k det(W_k) c (1 + |W_k (s(x) - mean_k)|^2 / dof) ^ -((dof + d) / 2)
+
+s is the scaler, and W_k the inverse of the Cholesky factor of a component's covariance. With
+dof = 0 the last factor is the Gaussian's exp(-|.|^2 / 2).
+"""
 
 from functools import cache, cached_property
 
@@ -13,8 +19,8 @@ from likely._kernels.marginals import marginal_rows, mixture_quantiles
 from likely._model.records import record, require, require_array
 from likely.anomaly.density.scalers import Scaler
 
-_RANGE = np.array([0.005, 0.5, 0.995])
-_COMPONENTS_IN_A_RANGE = 12
+_RANGE = np.array([0.005, 0.5, 0.995])  # the range of a reason holds 99% of normal values
+_COMPONENTS_IN_A_RANGE = 12  # the likeliest, given the other cells; the rest weigh next to nothing
 _NOTHING_ASKED = np.zeros(0, np.int64), np.zeros((0, 3, 0))
 
 

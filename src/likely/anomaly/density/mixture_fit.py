@@ -1,4 +1,9 @@
-"""Learn a mixture: k-means, then one Gaussian for each group."""
+"""Learn a mixture: k-means, then a Gaussian for each cluster, shrunk towards the pooled one.
+
+    C_k = (S_k + d/2 * pooled) / (n_k + d/2) + ridge * I
+
+S_k is the cluster's scatter matrix and d the number of columns. EM after k-means gains nothing.
+"""
 
 import math
 
@@ -13,9 +18,9 @@ from likely.anomaly.density.scalers import Scaler
 from likely.anomaly.stats.moments import moments_by_group
 
 WIDE = 200  # past this many columns, components share one diagonal covariance
-_ROWS_FOR_CENTRES = 4000
-_ROUNDS = 8
-_ROWS_IN_A_COMPONENT = 20
+_ROWS_FOR_CENTRES = 4000  # some 15 for each centre; more move the accuracy by less than a seed does
+_ROUNDS = 8  # the centres need only cover the rows, not converge
+_ROWS_IN_A_COMPONENT = 20  # with fewer, a component's covariance is mostly the pooled one
 
 
 def nearest(z: Floats, centres: Floats) -> Ints:

@@ -1,4 +1,8 @@
-"""Views: a rising broken line for each column, from its own units to a common scale."""
+"""Scalers: a rising piecewise linear map for each column, from its own units to a common scale.
+
+standard scores:  (x - mean) / deviation
+normal scores:    inverse Phi(F(x)) at a few quantiles of the column, linear between and beyond
+"""
 
 from functools import cached_property
 from statistics import NormalDist
@@ -12,8 +16,11 @@ from likely._model.records import record, require, require_array
 from likely.anomaly.stats.moments import moments_of
 
 ROUNDING = 2e-15  # values that differ by this share of their size are the same value
+# Beyond these a score is compressed, so that its square stays finite.
 _LIMITS = {np.dtype(np.float32): 1e4, np.dtype(np.float64): 1e60}
-_ROWS_FOR_KNOTS = 16_000
+_ROWS_FOR_KNOTS = 16_000  # places the outermost knots to a tenth of a percent
+_UNBENT_TAIL = 0.03  # faults in the history, if they are fewer, cannot bend the scale towards them
+_ROWS_FOR_A_KNOT, _FEWEST_KNOTS, _MOST_KNOTS = 10, 3, 17  # more knots would follow the noise
 
 
 @record("anomaly.scaler")
@@ -90,17 +97,18 @@ def normal_scores(rows: Floats) -> Scaler:
     """Bend the middle 94% of each column to a bell; the rarest values cannot bend the scale."""
     ordered = np.sort(rows[:: -(-len(rows) // _ROWS_FOR_KNOTS)].T.copy())
     width, count = ordered.shape
-    shares = np.linspace(0.03, 0.97, np.clip(count // 10, 3, 17))
+    knot_count = np.clip(count // _ROWS_FOR_A_KNOT, _FEWEST_KNOTS, _MOST_KNOTS)
+    shares = np.linspace(_UNBENT_TAIL, 1 - _UNBENT_TAIL, knot_count)
     places = np.round(shares * (count - 1)).astype(int)
     knots = np.full((width, len(places) - 2), np.inf)
     lines = np.zeros((3, len(places) - 1, width))
     lines[0], lines[1] = ordered[:, count // 2], 1
-    bell = np.frompyfunc(NormalDist().inv_cdf, 1, 1)
+    probit = np.frompyfunc(NormalDist().inv_cdf, 1, 1)
     for j in np.flatnonzero((np.diff(ordered) > 0).sum(axis=1) > 1):  # two values make no bell
         column = ordered[j]
         x = _distinct(column[places])
         x = x if len(x) > 1 else _distinct(column[[0, count // 2, -1]])
-        y = bell((column.searchsorted(x) + column.searchsorted(x, "right")) / (2 * count))
+        y = probit((column.searchsorted(x) + column.searchsorted(x, "right")) / (2 * count))
         y, pieces = y.astype(float), len(x) - 1
         if pieces:
             knots[j, : pieces - 1] = x[1:-1]

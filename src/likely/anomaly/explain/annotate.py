@@ -13,7 +13,7 @@ from likely.data.table import Table
 
 
 def scored_table(model: AnomalyModel, table: Table, n_jobs: int | None) -> tuple[Scored, Floats]:
-    """And the measurements in the user's units."""
+    """The scored rows, and their measurements in the user's units."""
     values = model.schema.values(table)
     return model.score(model.schema.read(table, values), n_jobs), values
 

@@ -21,9 +21,9 @@ class Totals:
     def count(self, scored: Scored) -> None:
         unscored, new = np.isnan(scored.scores), scored.residuals.new_group
         self.rows += len(unscored)
-        self.flagged += np.count_nonzero(scored.flags)
-        self.unscored += np.count_nonzero(unscored)
-        self.fallbacks += 0 if new is None else np.count_nonzero(new & ~unscored)
+        self.flagged += int(scored.flags.sum())
+        self.unscored += int(unscored.sum())
+        self.fallbacks += 0 if new is None else int((new & ~unscored).sum())
 
     def caveats(self) -> list[str]:
         counts = {

@@ -1,4 +1,7 @@
-"""Counts, means and scatter matrices that merge, so that parts of a table can be fitted apart."""
+"""Counts, means and scatter matrices that merge, so that parts of a table can be fitted apart.
+
+S = S_a + S_b + n_a n_b / (n_a + n_b) * (mean_b - mean_a)(mean_b - mean_a)'
+"""
 
 from functools import reduce
 from typing import Self

@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
 from likely._arrays import Floats
 from likely.anomaly.density.gaussian import textbook_moments
-from likely.anomaly.stats.moments import Moments, moments_of, moments_of_present_cells
+from likely.anomaly.density.imputation import moments_of_complete_rows, start_of_em
+from likely.anomaly.stats.moments import Moments, moments_of_present_cells
 from likely.data.partitions import Parts
 from likely.data.table import Table
-
-_ROUNDS_FROM_COMPLETE_ROWS, _ROUNDS_FROM_VARIANCES = 2, 9
 
 
 def merged_moments(first: Moments | None, second: Moments | None) -> Moments | None:
@@ -29,20 +26,17 @@ def moments_of_every_row(
 
         return parts.fold(work, merged_moments)
 
-    def of_complete_rows(z: Floats) -> Moments | None:
-        complete = np.isfinite(z).all(axis=1)
-        return moments_of(z[complete], True, n_jobs) if complete.any() else None
+    def marginal() -> Moments:
+        found = total(moments_of_present_cells)
+        assert found, "a fit has rows"
+        return found
 
     if not full:
         return total(partial(textbook_moments, full=False, n_jobs=n_jobs))
-    moments, rounds = total(of_complete_rows), _ROUNDS_FROM_COMPLETE_ROWS
+    moments = total(partial(moments_of_complete_rows, n_jobs=n_jobs))
     if moments and moments.count[0] >= rows:
         return moments
-    if not moments or moments.count[0] < max(rows / 2, 10 * len(moments.mean)):
-        if not (marginal := total(moments_of_present_cells)):
-            return None
-        count, rounds = np.full(len(marginal.mean), float(rows)), _ROUNDS_FROM_VARIANCES
-        moments = Moments(count, marginal.mean, np.diag(marginal.variances * count))
-    for _ in range(rounds):
+    moments, rounds = start_of_em(moments, marginal, rows)
+    for _ in range(rounds + 1):  # the last one gives the moments themselves, not a pilot
         moments = total(partial(textbook_moments, full=True, n_jobs=n_jobs, pilot=moments))
     return moments

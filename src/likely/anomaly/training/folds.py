@@ -11,24 +11,29 @@ from likely.anomaly.stats.quantiles import column_quantiles
 
 Fold = tuple[Flags, Flags]  # the rows to learn from, and the rows to score
 
-_FOLDS, _RUNS = 5, 50
-_PAIRS = 2000
-_FEW_CROSSINGS = 300
+_FOLDS = 5  # a fit on four fifths scores about as the whole does
+_RUNS = 50  # stretches: long enough to part neighbours, and each fold still has some of every era
+_PAIRS, _COLUMNS_TRIED = 2000, 15  # give the median rank correlation to about 0.02
+_FOLLOWING = 0.5  # past this correlation, a row's neighbours vouch for it in random folds
+_FEW_CROSSINGS, _CROSSING_SHARE = 300, 0.1  # independent rows cross their median every other row
+_TIME_EDGES = np.linspace(0.4, 1, 5)  # the first fit has two fifths of the history to learn from
+_TIME_EDGES_OF_MANY = np.linspace(0.6, 1, 3)  # fewer fits, where they still score enough rows
+_MORE_IN_TIME, _MORE_IN_RUNS = 3, 2  # rows that go together say less, so more are scored
 
 
 def rows_follow_each_other(numbers: Floats) -> bool:
-    """Whether the median column has a rank correlation of over 0.5 with the row before."""
+    """Whether the median column has a high rank correlation with the row before."""
     if len(numbers) < 2 * _RUNS or not numbers.size:
         return False
     first = np.arange(0, len(numbers) - 1, max(1, len(numbers) // _PAIRS))
     correlations = []
-    for column in numbers.T[:: -(-numbers.shape[1] // 15)]:
+    for column in numbers.T[:: -(-numbers.shape[1] // _COLUMNS_TRIED)]:
         pairs = np.stack([column[first], column[first + 1]])
         pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
         ranks = np.sort(pairs[0]).searchsorted(pairs)
         if ranks.size and np.ptp(ranks, axis=1).all():
             correlations.append(np.corrcoef(*ranks)[0, 1])
-    return bool(correlations) and bool(np.median(correlations) > 0.5)
+    return bool(correlations) and bool(np.median(correlations) > _FOLLOWING)
 
 
 def is_near_random_walk(rows: Floats) -> bool:
@@ -38,7 +43,9 @@ def is_near_random_walk(rows: Floats) -> bool:
         signs = np.sign(rows - level)
         crossings = np.maximum(crossings, np.count_nonzero(signs[1:] != signs[:-1], axis=0))
     moving = crossings[crossings > 0]
-    return bool(len(moving) and np.median(moving) < min(_FEW_CROSSINGS, len(rows) / 10))
+    return bool(
+        len(moving) and np.median(moving) < min(_FEW_CROSSINGS, _CROSSING_SHARE * len(rows))
+    )
 
 
 def settled_order(observations: Observations, columns: Ints) -> Ints:
@@ -65,9 +72,9 @@ def held_out_folds(place: Ints, arrangement: str, most: int) -> list[Fold]:
     """
     count, shuffled = len(place), np.arange(len(place))
     if arrangement == "time" and count >= 2 * _RUNS:
-        edges = np.linspace(0.4, 1, 5) if count < 5 * most else np.linspace(0.6, 1, 3)
+        edges = _TIME_EDGES if count < _FOLDS * most else _TIME_EDGES_OF_MANY
         share = place / count
-        chosen = shuffled < 3 * most / (1 - edges[0])
+        chosen = shuffled < _MORE_IN_TIME * most / (1 - edges[0])
         return [
             (share < start, (share >= start) & (share < stop) & chosen)
             for start, stop in pairwise(edges)
@@ -75,7 +82,7 @@ def held_out_folds(place: Ints, arrangement: str, most: int) -> list[Fold]:
     folds = min(_FOLDS, count)
     if arrangement == "runs":
         fold = place * _RUNS // count % folds
-        return [(fold != k, (fold == k) & (shuffled < 2 * most)) for k in range(folds)]
+        return [(fold != k, (fold == k) & (shuffled < _MORE_IN_RUNS * most)) for k in range(folds)]
     size = min(count / folds, most)
     fold = (shuffled // size).astype(int)
     return [(fold != k, fold == k) for k in range(min(folds, int(np.ceil(most / size))))]

@@ -14,22 +14,30 @@ from likely.anomaly.columns.targets import BLANK, labels_of
 from likely.data.table import Table
 from likely.errors import counted, listed
 
-_MOST_NOTES = 20
+_MOST_NOTES = 20  # a screenful
+# The cells of a sample, and the least and the most rows. They bound a fit's time and memory.
+_FOR_GROUPS, _FOR_A_DENSITY = (3_000_000, 20_000, 400_000), (6_000_000, 20_000, 200_000)
+_FOR_A_TEXTBOOK = 20_000  # rows, for the calibration alone: its moments are of every row
+# And of the sample in the model file, which so stays at about 8 MB.
+_KEPT_FOR_GROUPS, _KEPT = (1_000_000, 1000, 150_000), (1_000_000, 1000, 50_000)
 _INFINITE = 1e140  # past this, sums of squares overflow
+
+
+def _rows_in(schema: Schema, cells: int, least: int, most: int) -> int:
+    width = len(schema.measurements) + len(schema.categories)
+    return int(np.clip(cells // width, least, most))
 
 
 def sample_size(schema: Schema, textbook: bool) -> int:
     """How many rows a fit holds at once. Groups and cycles need more than a density does."""
-    width = len(schema.measurements) + len(schema.categories)
     if schema.by or schema.clock:
-        return int(np.clip(3_000_000 // width, 20_000, 400_000))
-    return 20_000 if textbook else int(np.clip(6_000_000 // width, 20_000, 200_000))
+        return _rows_in(schema, *_FOR_GROUPS)
+    return _FOR_A_TEXTBOOK if textbook else _rows_in(schema, *_FOR_A_DENSITY)
 
 
 def memory_size(schema: Schema) -> int:
     """How many of them the model keeps, for `update`."""
-    width = len(schema.measurements) + len(schema.categories)
-    return int(np.clip(1_000_000 // width, 1000, 150_000 if schema.by or schema.clock else 50_000))
+    return _rows_in(schema, *(_KEPT_FOR_GROUPS if schema.by or schema.clock else _KEPT))
 
 
 def without_infinities(observations: Observations) -> tuple[Observations, Ints]:

@@ -32,7 +32,7 @@ from likely.data.table import Table
 from likely.errors import LikelyError, counted, option
 
 _FAR_BEYOND = 3  # a lone row a thousand times rarer than the threshold is no normal tail
-_DRIFTING_SHARE = 0.3
+_DRIFTING_SHARE = 0.3  # of the new rows: no incident takes so much of an update
 _FEWEST_ROWS_LEFT = 20  # one component of a mixture
 _NEARLY_A_DAY = 0.9 * DAY  # a shorter span shows the pace of some hours only
 _UNITS = {"h": HOUR, "d": DAY, "w": WEEK}
