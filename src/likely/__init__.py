@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from likely import plot, textbook
     from likely._loading import load
     from likely._report import report
+    from likely.alerting.prometheus import read_prometheus
     from likely.anomaly.detector import AnomalyDetector
     from likely.anomaly.scan import scan
     from likely.data.table import read_table
@@ -23,6 +24,7 @@ __all__ = [
     "Recommender",
     "load",
     "plot",
+    "read_prometheus",
     "read_table",
     "report",
     "scan",
@@ -35,6 +37,7 @@ _HOMES = {
     "AnomalyDetector": "likely.anomaly.detector",
     "Recommender": "likely.recommend.recommender",
     "load": "likely._loading",
+    "read_prometheus": "likely.alerting.prometheus",
     "read_table": "likely.data.table",
     "report": "likely._report",
     "scan": "likely.anomaly.scan",
