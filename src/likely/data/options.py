@@ -8,6 +8,9 @@ from likely.errors import LikelyError, option, options_are_flags
 
 MAX_COLUMNS = 20_000
 MAX_LINE_BYTES = 4 * 2**20
+MAX_UNPACKED_BYTES = 256 * 2**20  # of what is compressed or piped, and must be read whole
+MAX_WORKBOOK_BYTES = 2**30  # of its XML: some 25 million cells
+MAX_BLANK_CELLS, _NEARLY_BLANK = 50_000_000, 100  # blanks take memory, though no room in a file
 
 
 def check_width(columns: int, name: str) -> None:
@@ -15,6 +18,23 @@ def check_width(columns: int, name: str) -> None:
         raise LikelyError(
             f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Leave some out."
         )
+
+
+def check_blank_cells(name: str, columns: int, rows: int, filled: int) -> None:
+    """`filled` may be an estimate from above."""
+    if columns * rows > max(MAX_BLANK_CELLS, _NEARLY_BLANK * filled):
+        raise LikelyError(
+            f"{name} has {columns:,} columns that are nearly all blank, and the limit is "
+            f"{MAX_BLANK_CELLS:,} blank cells. Give rows that share their columns: an id belongs "
+            "in a value, not in a key."
+        )
+
+
+def too_much_unpacked(name: str) -> LikelyError:
+    return LikelyError(
+        f"{name} must be read whole and holds more than {MAX_UNPACKED_BYTES // 2**20} MB, which is "
+        "the limit for what is compressed or piped. Give it as a plain file, or as JSON lines."
+    )
 
 
 @dataclass(frozen=True)

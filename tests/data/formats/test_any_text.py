@@ -5,18 +5,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import likely
-from likely.data.formats.files import read_bytes
+from likely.data.formats.content import line_reader
+from likely.data.formats.encoding import plain_text
 from likely.data.options import Reading
 from likely.data.table import as_table
 
 PIECES = [*'ab1.,;\t "\n\r{}[]:#-/é\0', "\n", "2025-01-02", "Total", "NA", '{"a":', "sep="]
 
 
+def sheet_of(text):
+    data = plain_text(text.encode(), "text", None)[0]
+    reader = line_reader(data, "text", Reading())
+    return reader.parse(reader.piece(data))
+
+
 @settings(max_examples=400, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
 def test_any_text_is_read_or_refused_and_never_crashes(text):
     try:
-        sheet = read_bytes(text.encode(), "text", Reading())
+        sheet = sheet_of(text)
         typed = as_table(sheet.frame).typed()
     except likely.LikelyError:
         return
@@ -34,4 +41,4 @@ def test_cells_survive_as_the_csv_module_wrote_them(cells, separator):
         [["id", "text", "size"], *rows]
     )
     text = file.getvalue()
-    assert read_bytes(text.encode(), "text", Reading()).frame["text"].to_list() == cells
+    assert sheet_of(text).frame["text"].to_list() == cells

@@ -8,7 +8,7 @@ from likely.data.table import as_table
     ("name", "rows", "columns"),
     [
         ("tables/ai4i2020.csv", 10_000, 14),
-        ("tables/datatest.txt", 2665, 7),
+        ("tables/datatest.txt", 2665, 8),  # its rows are numbered from 140, and keep that
         ("tables/datatraining.txt", 8143, 7),
         ("tables/ec2_request_latency_system_failure.csv", 4032, 2),
         ("tables/machine_temperature_system_failure.csv", 22_695, 2),

@@ -1,206 +1,211 @@
-"""CSV and its relatives. Polars reads the cells; the `csv` module takes over where it balks."""
+"""CSV and its relatives: the first lines show the layout, and Polars reads the cells."""
 
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
 import polars as pl
 
-from likely.data.formats.encoding import count_byte
-from likely.data.formats.header import Row, find_layout, is_value
-from likely.data.formats.sheet import Sheet
-from likely.data.formats.tidying import spare_columns, tidy
+from likely.data.formats.encoding import check_line_lengths, count_byte
+from likely.data.formats.header import BLANKS, SAMPLE_ROWS, Row, find_layout, is_value
+from likely.data.formats.quotes import Piece, cell_counts, mended, records
+from likely.data.formats.sheet import SHORT_ROW, Sheet
+from likely.data.formats.tidying import UnnamedColumns, tidy
 from likely.data.frames.sources import Rows
-from likely.data.options import MAX_LINE_BYTES, BadLine, Reading, reading_option
-from likely.errors import counted
+from likely.data.options import BadLine, Reading, check_blank_cells, reading_option
+
+Dtypes = Callable[[Sequence[str]], Mapping[str, pl.DataType | type[pl.DataType]]]
 
 _SEPARATORS = ("\t", ";", "::", ",", "|", "#")
 _ONE_BYTE = "\x1f"  # stands for a longer separator, or for none
-_SAMPLE_LINES, _SAMPLE_BYTES = 200, 2**18
-
-csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-
-
-def _records(lines: Sequence[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record with the index of its first line. A stray quote is text like any other."""
-    start = 0
-    while start < len(lines):
-        rest = (lines[index] for index in range(start, len(lines)))
-        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
-        origin = start
-        try:
-            for record in reader:
-                yield start, record
-                start = origin + reader.line_num
-        except csv.Error:
-            line = lines[start].rstrip("\r\n")
-            closed = re.sub(rf'"[ ]+(?={re.escape(separator)}|$)', '"', line)
-            try:
-                cells = next(csv.reader([closed], reader.dialect))
-            except csv.Error:
-                cells = line.split(separator)
-            yield start, cells
-            start += 1
+_SAMPLE_BYTES = 2**17  # a few rows, even of thousands of columns
+_SPACED_ALIKE = 0.9  # prose has spaces too, but seldom as many in nine lines of ten
+_NARROW = 16  # so few columns fit in memory even if each byte of a piece is an empty line
+_DECLARED = re.compile(rb'"?sep=(.)"?[ \r]*(?=\n)')  # Excel's first line
 
 
-def _lines(data: bytes) -> list[str]:
-    return io.StringIO(data.decode(errors="replace"), newline="\n").readlines()
+def _first_lines(data: bytes) -> bytes:
+    cut = data.find(b"\n", _SAMPLE_BYTES)
+    lines = (data if cut < 0 else data[: cut + 1]).split(b"\n", SAMPLE_ROWS)
+    return b"\n".join([*lines[:SAMPLE_ROWS], b""] if len(lines) > SAMPLE_ROWS else lines)
 
 
-def _find_separator(lines: list[str]) -> str:
+def _with_one_byte(data: bytes, written: str) -> tuple[bytes, str]:
+    """The text with a separator of one byte, and that byte. A run of spaces counts as one."""
+    if written == " " and any(gap in data for gap in (b"  ", b"\n ", b" \n", b" \r")):
+        return re.sub(rb'(?m)("[^"\n]*")|^ +| +(?=\r?$)|( ) +', rb"\1\2", data), written
+    if len(written.encode()) == 1:
+        return data, written
+    return data.replace(written.encode(), _ONE_BYTE.encode()), _ONE_BYTE
+
+
+def _find_separator(sample: bytes) -> str:
     """The one that gives the most lines the same number of cells."""
-    lines = [line for line in lines if line.strip()]
-    lines = [line for line in lines if not line.startswith("#")] or lines
+    lines = [line.strip(b" \r") for line in sample.split(b"\n") if line.strip()]
+    text = b"\n".join([line for line in lines if not line.startswith(b"#")] or lines)
 
     def agreement(separator: str) -> float:
-        if not any(separator in line for line in lines):
+        if separator.encode() not in text:
             return 0
-        marked = [line.strip(" \r\n").replace(separator, _ONE_BYTE) for line in lines]
-        if separator == " ":
-            marked = [re.sub(f"{_ONE_BYTE}+", _ONE_BYTE, line) for line in marked]
-        rows = [row for _, row in _records(marked, _ONE_BYTE)]
+        rows = [row for _, row in records(*_with_one_byte(text, separator))]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if widths.total() * 2 < len(rows):
             return 0
         if len(rows[0]) == 1 and all(len(row) <= 2 and is_value("".join(row)) for row in rows[1:]):
             return 0 if separator in ", " else 1  # one column of decimal commas, or of times
-        if separator == " " and max(widths.values()) < 0.9 * len(rows):
+        if separator == " " and max(widths.values()) < _SPACED_ALIKE * len(rows):
             return 0
         return max(widths.values()) / len(rows)
 
-    best = max(_SEPARATORS, key=agreement)
-    return best if agreement(best) else " " if agreement(" ") else _ONE_BYTE
+    shares = {separator: agreement(separator) for separator in _SEPARATORS}
+    best = max(shares, key=shares.__getitem__)
+    return best if shares[best] else " " if agreement(" ") else _ONE_BYTE
+
+
+def _usual_blank(rows: Sequence[Row]) -> str:
+    """The word that stands for a missing value, such as NA; "" if the rows show none."""
+    cells = Counter(cell for row in rows for cell in row if cell and not cell[-1].isdigit())
+    return next((cell for cell, _ in cells.most_common() if cell.lower() in BLANKS), "")
 
 
 class DelimitedReader:
     """Learns the separator and the header from the start of a text, then reads it in pieces."""
 
-    def __init__(self, start: bytes, name: str, reading: Reading, width: int = 0) -> None:
-        """`width`: of rows without a header, if known. A blank last cell is then a column's."""
-        self.name = name
-        cut = start.find(b"\n", _SAMPLE_BYTES)
-        lines = _lines(start if cut < 0 else start[: cut + 1])[:_SAMPLE_LINES]
-        declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
-        if declared:
-            lines[0] = "\n"
-        given = (reading.separator or "").replace("\\t", "\t")
-        self._written = given or (declared[1] if declared else _find_separator(lines))
-        self._separator = self._written if len(self._written.encode()) == 1 else _ONE_BYTE
-        lines = _lines(self._normal("".join(lines).encode()))
-        records = list(_records(lines, self._separator))
-        self._layout = find_layout([row for _, row in records], reading.header, name)
-        starts = [index for index, _ in records] + [len(lines)]
-        self._header_lines = starts[self._layout.first_row]
-        self.width = len(self._layout.names)
-        whole = self._layout.header is None and self.width == width
-        self._spare: list[str] | None = [] if whole else None
-        self._padded = self._separator != " " and any(f'{self._separator} "' in x for x in lines)
+    def __init__(
+        self,
+        start: bytes,
+        name: str,
+        reading: Reading,
+        width: int = 0,
+        dtypes: Dtypes | None = None,
+        first_line: int = 1,
+    ) -> None:
+        """`width`: of rows without a header, if known. A blank last cell is then a column's.
 
-    def _normal(self, data: bytes) -> bytes:
-        if self._written == " " and any(gap in data for gap in (b"  ", b"\n ", b" \n", b" \r")):
-            return re.sub(rb'(?m)("[^"\n]*")|^ +| +(?=\r?$)|( ) +', rb"\1\2", data)
-        if self._written == self._separator:
-            return data
-        return data.replace(self._written.encode(), self._separator.encode())
+        `dtypes(names)` gives the columns that are known to hold plain numbers.
+        """
+        self.name, sample = name, _first_lines(start)
+        check_line_lengths(sample, name)
+        self._written = (reading.separator or "").replace("\\t", "\t")
+        if declared := _DECLARED.match(sample):
+            self._written, sample = self._written or declared[1].decode(), sample[declared.end() :]
+        self._written = self._written or _find_separator(sample)
+        sample, self._separator = _with_one_byte(sample, self._written)
+        found = list(records(sample, self._separator))
+        rows = [row for _, row in found]
+        self._layout = layout = find_layout(rows, reading.header, name)
+        starts = [index for index, _ in found] + [sample.count(b"\n") + 1 - sample.endswith(b"\n")]
+        self._first_data_line = first_line + starts[layout.first_row]
+        self.width = len(layout.names)
+        self._unnamed = UnnamedColumns(layout, name, keep=not layout.header and self.width == width)
+        self._numbers: dict[str, pl.DataType | type[pl.DataType]] = {}
+        if dtypes and self._separator != ";" and reading.decimal != "," and not reading.as_written:
+            self._numbers = dict(dtypes(layout.names))
+        self._blank = _usual_blank(rows[layout.first_row :]) if self._numbers else ""
 
-    def read(self, data: bytes, first_line: int = 1, last: bool = True) -> Sheet:
-        """A piece of whole records that starts at `first_line`. `last`: the file ends with it."""
-        data, offset = self._normal(data), 0
-        skip = max(0, self._header_lines - first_line + 1)
+    @property
+    def header_lines(self) -> int | None:
+        """How many lines a file must share with this one to be read alike; None if unsure."""
+        return self._first_data_line - 1 if all(self._layout.header or [""]) else None
+
+    def piece(self, data: bytes, more: bool = False) -> Piece:
+        """Of whole lines. `more`: a quoted cell that is open at their end may yet be closed."""
+        check_line_lengths(data, self.name)
+        return mended(_with_one_byte(data, self._written)[0], self._separator, more)
+
+    def ends_in_a_row(self, open_record: bytes) -> bool:
+        """Whether the last of its lines has a row's cells, if quotes are taken for text."""
+        last = open_record.removesuffix(b"\n").rpartition(b"\n")[2]
+        return last.count(self._separator.encode()) >= self.width - 1
+
+    def read(self, data: bytes) -> Sheet:
+        """A whole text."""
+        return self.parse(self.piece(data)).noted(self.name)
+
+    def parse(self, piece: Piece, first_line: int = 1, ends: Rows | None = None) -> Sheet:
+        """`ends`: the last line of each file that ends in the piece; by default, its own last."""
+        data, offset = piece.text, 0
+        skip = max(0, self._first_data_line - first_line)
         for _ in range(skip):
             offset = data.find(b"\n", offset) + 1 or len(data)
-        first, short = first_line + skip, list[int]()
-        found = None if self._padded else self._read_regular(data, offset, skip)
-        frame, lines = found or self._read_irregular(_lines(data[offset:]), first, short)
-        if b'="' in data:  # ="007" is how an export keeps a spreadsheet from dropping the zeros
-            frame = frame.select(pl.all().str.replace(r'^="([^"]+)"$', "${1}"))
-        sheet = tidy(frame, lines + first, self._layout, self.name, last)
+        frame, all_fit = self._cells(data, skip, offset)
+        inner = [line - skip for line in piece.inner_lines if line >= skip]
+        first = first_line + skip
+        lines = np.arange(first, first + frame.height + len(inner))
+        lines = np.delete(lines, inner) if inner else lines
+        short = comments = np.empty(0, np.intp)
+        if not all_fit or self._may_have_short_rows(frame, data, offset):
+            short, comments = self._ragged_rows(data, offset, lines)
+        if b'"' in data:
+            frame = self._as_meant(frame, data)
+        sheet = tidy(frame, lines, self._layout, lines[-1:] if ends is None else ends, comments)
         sheet.point_is_usual = self._separator != ";"
-        if short and len(kept := np.intersect1d(short, sheet.lines)):
-            sheet.notes.append(
-                f"{self.name} has {counted(len(kept), 'row')} with fewer cells than the header "
-                f"(first: line {kept[0]}). The last cells are read as blank."
-            )
-        self._drop_spare_columns(sheet)
+        if len(short) and len(kept := np.intersect1d(lines[short], sheet.lines)):
+            sheet.odd_lines[SHORT_ROW] = kept
+        if (line := self._unnamed.settle(sheet)) is not None:
+            raise self._too_long(line)
         return sheet
 
-    def _drop_spare_columns(self, sheet: Sheet) -> None:
-        names, spare, notes = self._layout.names, self._spare, list[str]()
-        if spare is None:
-            spare, notes = spare_columns(sheet.frame, self._layout, self.name)
-            notes = self._layout.notes + notes
-        for column in {*spare, *names[len(names) - self._layout.padding :]} - {names[0]}:
-            if (cells := sheet.frame[column]).count():
-                raise self._too_long(sheet.lines[cells.is_not_null().arg_true()[0]])
-        self._spare = spare
-        sheet.frame, sheet.notes = sheet.frame.drop(spare), notes + sheet.notes
+    def _cells(self, data: bytes, skip: int, offset: int) -> tuple[pl.DataFrame, bool]:
+        """The cells, and whether they all fit: no row is too long, and each number is plain."""
+        texts = dict.fromkeys(self._layout.names, pl.String)
+        if offset == len(data):
+            return pl.DataFrame(schema=texts), True
+        if self.width > _NARROW:
+            rows = count_byte(data, "\n")
+            check_blank_cells(self.name, self.width, rows, (len(data) - rows) // _NARROW)
 
-    def _read_regular(
-        self, data: bytes, offset: int, skip: int
-    ) -> tuple[pl.DataFrame, Rows] | None:
-        """None unless every row has all its cells, and every line is accounted for."""
-        try:
-            frame = pl.read_csv(
+        def parsed(
+            numbers: Mapping[str, pl.DataType | type[pl.DataType]], cut: bool
+        ) -> pl.DataFrame:
+            blanks = {column: self._blank if column in numbers else "" for column in texts}
+            return pl.read_csv(
                 data,
                 has_header=False,
                 separator=self._separator,
                 skip_lines=skip,
-                infer_schema=False,
+                schema={**texts, **numbers},
+                null_values=blanks if self._blank or b'"' in data else None,
+                missing_columns="insert",
+                extra_columns="ignore" if cut else "raise",
+                truncate_ragged_lines=cut,
+                raise_if_empty=False,
             )
-        except pl.exceptions.PolarsError:
-            return None
-        if frame.width != len(self._layout.names):
-            return None
-        frame.columns = self._layout.names
-        lines, quoted = np.arange(frame.height), data.find(b'"', offset) >= 0
 
-        def count(text: str) -> pl.Series:
-            matches = pl.all().str.count_matches(text, literal=True)
-            return frame.select(pl.sum_horizontal(matches)).to_series()
+        try:
+            return parsed(self._numbers, cut=False), True
+        except pl.exceptions.PolarsError:  # as text, the cell or the line can be named
+            self._numbers = {}
+            return parsed({}, cut=True), False
 
-        if quoted:
-            frame = frame.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
-            total = count_byte(data, "\n", offset) + (not data.endswith(b"\n"))
-            if total != frame.height:
-                breaks = count("\n").to_numpy().astype(np.intp)
-                if total != frame.height + breaks.sum():
-                    return None
-                lines += np.cumsum(breaks) - breaks
-        if frame[:, -1].null_count():
-            rows = frame.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item()
-            inside = count(self._separator).sum() if quoted else 0
-            if count_byte(data, self._separator, offset) - inside < rows * (frame.width - 1):
-                return None
-        return frame, lines
+    def _may_have_short_rows(self, frame: pl.DataFrame, data: bytes, offset: int) -> bool:
+        if self.width == 1 or not frame.to_series(-1).null_count():
+            return False
+        marks = count_byte(data, self._separator, offset)
+        return b'"' in data or marks != frame.height * (self.width - 1)
 
-    def _read_irregular(
-        self, text: list[str], first: int, short: list[int]
-    ) -> tuple[pl.DataFrame, Rows]:
-        names = self._layout.names
-        width, lines, pieces = len(names), [], []
-        schema = dict.fromkeys(names, pl.String)
-        records = _records(text, self._separator)
-        while piece := list(islice(records, 50_000)):
-            rows: list[Row] = []
-            for index, row in piece:
-                if len(row) != width:
-                    if row and row[0].startswith("#"):
-                        row = [self._separator.join(row)]
-                    elif "".join(row[width:]).strip():
-                        raise self._too_long(first + index)
-                    elif len(row) < width:
-                        short.append(first + index)
-                    row = (row + [""] * width)[:width]
-                rows.append(row)
-                lines.append(index)
-            pieces.append(pl.DataFrame(rows, schema, orient="row"))
-        frame = pl.concat(pieces) if pieces else pl.DataFrame(schema=schema)
-        frame = frame.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
-        return frame, np.array(lines, np.intp)
+    def _ragged_rows(self, data: bytes, offset: int, lines: Rows) -> tuple[Rows, Rows]:
+        """Rows with too few cells, and comments. One with a cell too many is an error."""
+        counts, starts = cell_counts(data, self._separator, offset)
+        ragged = counts != self.width
+        comments = ragged & (np.frombuffer(data, np.uint8)[starts] == ord("#"))
+        comments &= not self._layout.ids_start_with_hash
+        ends = np.append(starts[1:], len(data))
+        for row in np.flatnonzero((counts > self.width) & ~comments):
+            for _, cells in islice(records(data[starts[row] : ends[row]], self._separator), 1):
+                if "".join(cells[self.width :]).strip():
+                    raise self._too_long(lines[row])
+        return np.flatnonzero(counts < self.width), np.flatnonzero(comments)
+
+    def _as_meant(self, frame: pl.DataFrame, data: bytes) -> pl.DataFrame:
+        text = pl.col(pl.String)
+        if self._written != self._separator:
+            frame = frame.with_columns(text.str.replace_all(_ONE_BYTE, self._written, literal=True))
+        if b"=" in data and b'="' in data:  # ="007" keeps a spreadsheet from dropping the zeros
+            frame = frame.with_columns(text.str.replace(r'^="([^"]+)"$', "${1}"))
+        return frame
 
     def _too_long(self, line: int) -> BadLine:
         shown = {"\t": "a tab", " ": "a space"}.get(self._written, repr(self._written))

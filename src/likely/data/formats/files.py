@@ -1,183 +1,218 @@
-"""From a path to its cells, by the format that the file's first bytes show."""
+"""A file, a folder or a glob as one table: whole, or in sheets that each fit in memory."""
 
-import bz2
-import gzip
-import io
-import lzma
-import re
-import sys
-import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import IO, Any, cast
+from collections.abc import Callable, Iterator
+from contextlib import closing
 
 import numpy as np
 import polars as pl
 
 from likely._forks import require_polars_threads
-from likely.data.formats.csv import DelimitedReader
-from likely.data.formats.encoding import check_line_lengths, plain_text, without_preamble
-from likely.data.formats.excel import read_workbook
-from likely.data.formats.json import is_json, read_json
-from likely.data.formats.sheet import FILE_STEP, Sheet
-from likely.data.names import by_folded_name
-from likely.data.options import MAX_LINE_BYTES, Reading, check_width
-from likely.errors import LikelyError, listed
+from likely.data.formats.content import PIECE_BYTES, is_plain_text, line_reader, opened, sheets_in
+from likely.data.formats.csv import Dtypes
+from likely.data.formats.encoding import plain_text
+from likely.data.formats.folders import STANDARD_INPUT, File, Listing, listing_of, name_of
+from likely.data.formats.json import has_object_lines, is_json
+from likely.data.formats.sheet import FILE_STEP, Sheet, stacked
+from likely.data.formats.union import Union
+from likely.data.options import Reading, check_blank_cells, check_width
+from likely.errors import LikelyError, counted, listed
 
-STANDARD_INPUT = "standard input"
-PARQUET, ARROW, WORKBOOKS = b"PAR1", b"ARROW1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
-_UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 10)}
-_TABLE_SUFFIXES = {"csv", "tsv", "parquet", "jsonl", "ndjson", "arrow", "feather", "xlsx"}
-_TEXT_SUFFIXES = {"json", "txt", "dat", "data"}  # beside tables, these are notes
-_UNPACKING = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, gzip.BadGzipFile)
+__all__ = ["STANDARD_INPUT", "name_of", "paths_in", "read_files", "sheets_of"]
 
-
-def name_of(path: str) -> str:
-    return STANDARD_INPUT if path == "-" else path
-
-
-def _ending_in(files: list[Path], suffixes: set[str]) -> list[Path]:
-    packing = r"\.(gz|bz2|xz|zip)$"
-    return [f for f in files if re.sub(packing, "", f.name.lower()).rpartition(".")[2] in suffixes]
+_SMALL_BYTES = 2**20  # below this, a call of the parser costs more than the file's rows
+_GLANCE_BYTES = 2**14  # of a file, to find its columns
+_LEAST_FULL = 0.5  # of a batch's size; a sheet that is smaller waits for the next
 
 
 def paths_in(source: str) -> list[str]:
-    """The file itself; or the files of a folder or a glob, in the order of their names."""
-    require_polars_threads("read a file")
-    if not source or re.match(r"\w+://", source):
-        raise LikelyError(
-            f"{source!r} is not a file on this machine. Give a path, or - for a pipe."
+    """Every file that a path, a folder or a glob stands for."""
+    return [file.path for file in listing_of(source).files]
+
+
+def _first_sheet(file: File, reading: Reading) -> Sheet:
+    with closing(sheets_in(file.path, file.name, reading, _GLANCE_BYTES)) as sheets:
+        return next(sheets)[0]
+
+
+def _surveyed(listing: Listing, reading: Reading) -> Union:
+    """The columns of all files. Those that turn out to be notes move to `listing.skipped`."""
+    union, by_first_line = Union(), dict[bytes, Sheet]()
+    for file in sorted(listing.files, key=lambda file: file.may_be_a_note):
+        try:
+            with opened(file.path) as (content, _):
+                line = content.readline(_GLANCE_BYTES)
+            if union.records and line.startswith(b'{"') and not file.may_be_a_note:
+                union.add_partitions(file)
+                continue
+            if (sheet := by_first_line.get(line)) is None:
+                sheet = _first_sheet(file, reading)
+                if sheet.unit == "line" and sheet.named and sheet.lines[:1].tolist() == [2]:
+                    by_first_line[line] = sheet
+            is_a_note = file.may_be_a_note and not union.has_most_columns_of(sheet)
+        except LikelyError:
+            if not file.may_be_a_note:
+                raise
+            is_a_note = True
+        if is_a_note:
+            listing.files.remove(file)
+            listing.skipped.append(file.name)
+        else:
+            assert sheet is not None
+            union.add(sheet, file)
+    return union
+
+
+class _SmallFiles:
+    """Text files under one header, which are parsed as one text."""
+
+    def __init__(
+        self, text: bytes, number: int, file: File, reading: Reading, dtypes: Dtypes | None
+    ):
+        self.reader = line_reader(text, file.name, reading, dtypes)
+        self.header: bytes | None = None
+        if (lines := self.reader.header_lines) is not None:
+            self.header = text.removesuffix(text.split(b"\n", lines)[-1])
+        self.numbers, self.bodies, self.size = (
+            [number],
+            [text[len(self.header or b"") :]],
+            len(text),
         )
-    path = Path(source).expanduser()
-    if "\n" in source or "\0" in source or len(source) > 4096:
-        raise LikelyError("A text was given in place of a path. Save it, and give the file's path.")
-    if path.is_dir():
-        below = [
-            f for f in path.rglob("*") if all(p[0] not in "._~" for p in f.relative_to(path).parts)
-        ]
-        found = _ending_in(below, _TABLE_SUFFIXES) or _ending_in(below, _TEXT_SUFFIXES)
-    elif not path.exists() and set(source) & set("*?["):
-        found = list(Path(path.anchor).glob(str(path.relative_to(path.anchor))))
-    else:
-        return [source]
-    if not (files := sorted(str(file) for file in found if file.is_file())):
-        raise LikelyError(f"There is no table in {source}. Check the path.")
-    return files
+
+    def takes(self, text: bytes, number: int) -> bool:
+        if self.header is None or not text.startswith(self.header or b'{"'):
+            return False
+        self.numbers.append(number)
+        self.bodies.append(text[len(self.header) :])
+        self.size += len(text)
+        return True
+
+    def sheet(self) -> Sheet:
+        above = self.reader.header_lines or 0
+        counts = np.array([body.count(b"\n") for body in self.bodies])
+        ends = above + np.cumsum(counts)
+        piece = self.reader.piece(b"".join([self.header or b"", *self.bodies]))
+        sheet = self.reader.parse(piece, 1, ends)
+        shifts = np.array(self.numbers) * FILE_STEP - (ends - counts - above)
+        for lines in (sheet.lines, *sheet.odd_lines.values()):
+            lines += shifts[np.searchsorted(ends, lines)]
+        return sheet
 
 
-@contextmanager
-def opened(path: str) -> Iterator[tuple[io.BufferedReader, IO[bytes]]]:
-    """The file's content, unpacked if need be; and the file itself, for its position."""
-    try:
-        with ExitStack() as stack:
-            raw: Any = sys.stdin.buffer
-            if path != "-":
-                raw = stack.enter_context(Path(path).expanduser().open("rb"))
-            content = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
-            start = content.peek(8)
-            for magic, unpack in _UNPACKERS.items():
-                if start.startswith(magic):
-                    content = stack.enter_context(unpack(content))
-            if path.lower().endswith(".zip"):
-                archive = stack.enter_context(zipfile.ZipFile(content))
-                members = [m for m in archive.namelist() if not m.startswith("__MACOSX")]
-                if len(members := [m for m in members if not m.endswith("/")]) != 1:
-                    raise LikelyError(
-                        f"{path} holds {len(members)} files. Unpack the one you mean."
-                    )
-                content = stack.enter_context(archive.open(members[0]))
-            yield cast(io.BufferedReader, content), raw
-    except _UNPACKING as error:
-        raise LikelyError(f"{name_of(path)} is damaged or cut short. Copy it again.") from error
-    except OSError as error:
-        reason = error.strerror or error
-        raise LikelyError(f"Cannot read {name_of(path)}: {reason}. Check the path.") from error
+def _small_text(file: File, reading: Reading) -> bytes | None:
+    """The whole lines of a small file, if it is read by line and needs no note."""
+    if file.size > _SMALL_BYTES or reading.encoding:
+        return None
+    with opened(file.path) as (content, _):
+        data = content.read(_SMALL_BYTES + 1)
+    if len(data) > _SMALL_BYTES or not is_plain_text(data):
+        return None
+    text, notes = plain_text(data, file.name, None)
+    if notes or (is_json(text) and not (text.startswith(b"{") and has_object_lines(text))):
+        return None
+    return text if text.endswith(b"\n") else text + b"\n"
 
 
-def is_packed(start: bytes) -> bool:
-    return start.startswith(tuple(_UNPACKERS))
+def _sheets_of_files(
+    files: list[File], reading: Reading, size: int | None, dtypes: Dtypes | None
+) -> Iterator[tuple[Sheet, int]]:
+    """In their order, each with the bytes on disk that it accounts for."""
+
+    def one_by_one(numbers: list[int]) -> Iterator[tuple[Sheet, int]]:
+        for number in numbers:
+            file, done = files[number], 0
+            for sheet, reached in sheets_in(file.path, file.name, reading, size, dtypes):
+                for lines in (sheet.lines, *sheet.odd_lines.values()) if number else ():
+                    lines += number * FILE_STEP
+                yield sheet, reached - done
+                done = reached
+
+    def together(run: _SmallFiles | None) -> Iterator[tuple[Sheet, int]]:
+        try:
+            yield from [(run.sheet(), sum(files[n].size for n in run.numbers))] if run else []
+        except LikelyError:  # alone, the file that is at fault is named with its own line
+            yield from one_by_one(run.numbers if run else [])
+
+    run: _SmallFiles | None = None
+    for number, file in enumerate(files):
+        text = _small_text(file, reading) if len(files) > 1 else None
+        if text and run and run.size < (size or PIECE_BYTES) and run.takes(text, number):
+            continue
+        yield from together(run)
+        run = None
+        if text and len(text) < (size or PIECE_BYTES):
+            run = _SmallFiles(text, number, file, reading, dtypes)
+        else:
+            yield from one_by_one([number])
+    yield from together(run)
 
 
-def is_by_line(start: bytes) -> bool:
-    """Whether a file that starts so can be read a few lines at a time."""
-    if not start or start.startswith((PARQUET, ARROW, *WORKBOOKS)):
-        return False
-    text = without_preamble(start.removeprefix(b"\xef\xbb\xbf")).lstrip()
-    if text.startswith(b"{"):  # JSON lines, unless it is one document
-        first, end, _ = text.partition(b"\n")
-        if end and not first.rstrip().endswith(b"}"):
-            return text.count(b"\n{") > 0  # its first line is a bad one
-        return (bool(end) and not re.match(rb'{\s*"[^"]*"\s*:\s*[\[{]', first)) or b"\n{" in text
-    return not is_json(text)
-
-
-@contextmanager
-def reporting_damage(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise LikelyError(f"{name} is damaged or cut short. Copy or export it again.") from error
-
-
-def read_bytes(data: bytes, name: str, reading: Reading) -> Sheet:
-    if data.startswith((PARQUET, ARROW)):
-        with reporting_damage(name):
-            frame = (pl.read_parquet if data.startswith(PARQUET) else pl.read_ipc)(data)
-        check_width(frame.width, name)
-        frame = frame.drop("__index_level_0__", strict=False)
-        return Sheet.of_frame(frame)
-    if data.startswith(WORKBOOKS):
-        return read_workbook(data, name, reading)
-    data, notes = plain_text(data, name, reading.encoding)
-    sheet = (
-        read_json(data, name) if is_json(data) else DelimitedReader(data, name, reading).read(data)
-    )
-    sheet.notes[:0] = notes
+def _with_partitions(sheet: Sheet, files: list[File]) -> Sheet:
+    """With the columns that only the names of its files' folders hold."""
+    numbers, rows = np.unique(sheet.lines // FILE_STEP, return_inverse=True)
+    own = [files[number].partitions for number in numbers]
+    keys = dict.fromkeys(key for found in own for key in found if key not in sheet.frame.columns)
+    added = [pl.Series(key, [found.get(key) for found in own], pl.String)[rows] for key in keys]
+    sheet.frame = sheet.frame.with_columns(added) if added else sheet.frame
     return sheet
 
 
-def _read_file(path: str, reading: Reading) -> Sheet:
-    with opened(path) as (content, raw):
-        if content is raw and path != "-" and Path(path).expanduser().is_file():
-            cast(Any, raw).raw.seek(0)  # past the buffer, which would copy the whole file once more
-            data = cast(Any, raw).raw.readall()
-        else:
-            data = content.read(2 * MAX_LINE_BYTES)
-            if is_by_line(data[: 2**13]) and b"\r" not in data:  # refuse it before it is unpacked
-                check_line_lengths(data, name_of(path))
-            data += content.read()
-    return read_bytes(data, name_of(path), reading)
+def _gathered(sheets: Iterator[Sheet], name: str, size: int | None) -> Iterator[Sheet]:
+    """Small sheets joined, since each batch has a cost of its own."""
+    held, columns = list[Sheet](), set[str]()
+    taken = rows = filled = 0
+    for sheet in sheets:
+        held.append(sheet)
+        if sheet.records:  # each may bring keys of its own
+            columns.update(sheet.frame.columns)
+            check_width(len(columns), name)
+            rows += sheet.frame.height
+            filled += sum(cells.count() for cells in sheet.frame)
+            check_blank_cells(name, len(columns), rows, filled)
+        taken += int(sheet.frame.estimated_size()) if size else 0
+        if size and taken >= _LEAST_FULL * size:
+            yield stacked(held, name)
+            held, taken, rows, filled = [], 0, 0, 0
+    if held:
+        yield stacked(held, name)
 
 
-def read_files(source: str, reading: Reading) -> Sheet:
+def sheets_of(
+    source: str,
+    reading: Reading,
+    size: int | None,
+    dtypes: Dtypes | None = None,
+    advance: Callable[[float], None] = lambda share: None,
+) -> Iterator[Sheet]:
+    """At least one sheet, each from about `size` bytes; just one if that is None.
+
+    `dtypes(names)` gives the columns of a text that hold plain numbers. Those come typed,
+    unless a cell proves it wrong. `advance` is told the share of the input that each step reads.
+    """
+    require_polars_threads("read a file")
+    listing, name = listing_of(source), name_of(source)
+    files, is_one = listing.files, listing.files[0].path == source
+    union = None if is_one else _surveyed(listing, reading)
+    notes = union.notes() if union else []
+    if skipped := listing.skipped:
+        notes.append(
+            f"Skipped {counted(len(skipped), 'file')} in {name}: {listed(sorted(set(skipped)))}. "
+            "What is hidden, is empty or holds no table like the others is not read."
+        )
+    names, total = [] if is_one else [file.name for file in files], sum(f.size for f in files)
+    has_partitions = any(file.partitions for file in files)
+
+    def read() -> Iterator[Sheet]:
+        for sheet, on_disk in _sheets_of_files(files, reading, size, dtypes):
+            sheet = union.renamed(sheet) if union else sheet
+            yield _with_partitions(sheet, files) if has_partitions else sheet
+            advance(on_disk / max(total, 1))
+
+    for sheet in _gathered(read(), name, size):
+        sheet.files, sheet.notes[:0], notes = names, notes, []
+        yield (union.completed(sheet) if union else sheet).noted(name)
+
+
+def read_files(source: str, reading: Reading, dtypes: Dtypes | None = None) -> Sheet:
     """A file, or all the files of a folder or a glob as one table."""
-    paths = paths_in(source)
-    sheets = [_read_file(path, reading) for path in paths]
-    whole = sheets[0]
-    if paths == [source]:
-        return whole
-    names = by_folded_name(whole.frame.columns)
-    for path, sheet in zip(paths, sheets, strict=True):
-        if {*sheet.frame.columns} != {*whole.frame.columns}:
-            own = by_folded_name(sheet.frame.columns)
-            same = {a: b for key, a in own.items() if a and (b := names.get(key))}
-            sheet.frame = sheet.frame.rename(same)
-        odd = {*sheet.frame.columns} ^ {*whole.frame.columns}
-        if odd and not sheet.records:
-            raise LikelyError(
-                f"{paths[0]} and {path} do not both have {listed(sorted(odd))}. "
-                "Give files with the same columns."
-            )
-    try:
-        whole.frame = pl.concat([sheet.frame for sheet in sheets], how="diagonal_relaxed")
-    except pl.exceptions.PolarsError as error:
-        raise LikelyError(
-            f"The files of {source} store a column in different types. Export them alike."
-        ) from error
-    whole.from_text = any(sheet.from_text for sheet in sheets)
-    whole.lines = np.concatenate([s.lines + FILE_STEP * index for index, s in enumerate(sheets)])
-    whole.notes, whole.files = [note for sheet in sheets for note in sheet.notes], paths
+    [whole] = sheets_of(source, reading, None, dtypes)
     return whole

@@ -16,23 +16,29 @@ from likely.errors import LikelyError, counted, listed
 Row = Sequence[str]
 
 _VALUE = re.compile(r"[-+(\u2212$€£ ]*[.,]?\d[\d\s.,:/'+\-eETZ]*(?:[%$€£)]|[AP]M)?")
-_BLANK = frozenset(NO_NUMBER)
+BLANKS = frozenset(NO_NUMBER)
 RULE = r"^[-=+:|\s]*[-=]{3}[-=+:|\s]*$"
-_COMMENT = ("#", "//")
+COMMENT = ("#", "//")
+SAMPLE_ROWS = 200  # the layout is found from so many rows
+_TELLING_CELLS, _LEAST_TELLING_ROWS = 400, 5  # they show which columns hold values
+_MOST_TITLE_ROWS = 12
+_YEARS = range(1901, 2100)
+_LONG_SCALE = 10  # so many numbers do not rise in one row by chance
 
 
 @dataclass(frozen=True)
 class Layout:
-    header: list[str] | None  # as written
+    header: list[str] | None  # as written, but for spaces around a name
     names: list[str]
     first_row: int
     notes: list[str]
     padding: int = 0  # empty cells at the end of each row, which the header lacks
     no_header_note: str | None = None
+    ids_start_with_hash: bool = False  # as order #1001 does: such a row is no comment
 
 
 def _filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return sum(map(bool, map(str.strip, row)))
 
 
 def is_value(cell: str) -> bool:
@@ -41,11 +47,11 @@ def is_value(cell: str) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return cell.strip().lower() not in _BLANK and not is_value(cell)
+    return cell.strip().lower() not in BLANKS and not is_value(cell)
 
 
 def _value_columns(body: Sequence[Row], width: int) -> list[int]:
-    body = body[: max(5, 400 // width)]
+    body = body[: max(_LEAST_TELLING_ROWS, _TELLING_CELLS // width)]
     columns = ([row[index] for row in body if index < len(row)] for index in range(width))
     return [
         index
@@ -63,7 +69,7 @@ def _is_header(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
     if len(values) > 1 and all(value.isdecimal() and len(value) < 6 for value in values):
         first = int(values[0])  # pandas numbers unnamed columns from 0; a report has years
         run = list(map(int, values)) == list(range(first, first + len(values)))
-        if run and (first == 0 or 1900 < first < 2100):
+        if run and (first == 0 or first in _YEARS):
             return True
     if any(is_value(row[index]) for index in valued):
         return _is_scale(row, body, valued)
@@ -79,7 +85,7 @@ def _recurring(row: Row, body: Sequence[Row]) -> list[bool]:
 
 def _is_scale(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
     """Columns named by rising numbers, such as wavelengths, above rows that look otherwise."""
-    rows = [row, *(other for other in body[:5] if len(other) == len(row))]
+    rows = [row, *(other for other in body[:_LEAST_TELLING_ROWS] if len(other) == len(row))]
     try:
         numbers = np.array([[float(cells[index]) for index in valued] for cells in rows])
     except ValueError:
@@ -88,7 +94,8 @@ def _is_scale(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
     if len(valued) < 3 or len(rows) < 3 or not rising[0]:
         return False
     return bool(
-        (whole[0].all() and not whole[1:].any()) or (len(valued) > 9 and not any(rising[1:]))
+        (whole[0].all() and not whole[1:].any())
+        or (len(valued) >= _LONG_SCALE and not any(rising[1:]))
     )
 
 
@@ -124,13 +131,15 @@ def _first_row(rows: Sequence[Row], width: int) -> int:
         unnamed_first = count == usual - 1 > 0 and len(row) == width and not row[0].strip()
         if count * 2 <= usual and not unnamed_first:
             continue
-        fuller = next((i for i in range(index + 1, len(rows)) if counts[i] > count), None)
-        if fuller is not None and fuller <= index + 12 and not any(map(is_value, rows[fuller])):
+        near = range(index + 1, min(len(rows), index + 1 + _MOST_TITLE_ROWS))
+        fuller = next((i for i in near if counts[i] > count), None)
+        if fuller is not None and not any(map(is_value, rows[fuller])):
             below = [other for other in rows[fuller + 1 :] if _filled(other)]
             valued = [i for i in _value_columns(below, width) if i < len(rows[fuller])]
             if valued and all(_is_word(rows[fuller][i]) for i in valued[1:] or valued):
                 continue
-        if not row[0].startswith(_COMMENT) or len(row) == width:
+        is_annotation = row[0].startswith("#datatype")  # for InfluxDB, above the header
+        if not is_annotation and (not row[0].startswith(COMMENT) or len(row) == width):
             return index
     return next(index for index, count in enumerate(counts) if count)
 
@@ -147,7 +156,7 @@ def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
     notes = []
     if skipped := sum(1 for row in rows[:start] if _filled(row)):
         notes.append(f"Skipped {counted(skipped, 'line')} above the table in {name}.")
-    if len(top) == width - 1 and all(len(row) == width and row[-1].strip() for row in body[:50]):
+    if len(top) == width - 1 and all(len(row) == width and row[-1].strip() for row in body):
         labels = [row[0] for row in body]
         if len(set(labels)) == len(labels) and not any(map(is_value, top)):
             top = ["", *top]  # R writes no name above its row names
@@ -156,12 +165,13 @@ def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
         padding = max(0, width - len(top))  # rows end in a separator
         top += [""] * padding
     valued = _value_columns(body, len(top))
+    hashed = sum(row[0].startswith("#") and _filled(row) > 1 for row in body) * 2 > len(body)
     if not (_is_header(top, body, valued) if header is None else header):
         names = numbered_columns(max(width, len(top)))
         if header is not None:
-            return Layout(None, names, start, notes)
+            return Layout(None, names, start, notes, ids_start_with_hash=hashed)
         guess = f"{name} has no header, so its columns are named {listed(names, 4)}."
-        return Layout(None, names, start, [*notes, guess], no_header_note=guess)
+        return Layout(None, names, start, [*notes, guess], 0, guess, hashed)
     first_row = start + 1
     below = rows[first_row] if len(body) > 3 else []
     if (
@@ -171,4 +181,5 @@ def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
     ):
         notes.append(f"Skipped the line of units under the header of {name}.")
         first_row += 1
-    return Layout(top, _names(top, name), first_row, notes, padding)
+    written = [cell.strip() for cell in top]
+    return Layout(written, _names(top, name), first_row, notes, padding, None, hashed)

@@ -1,54 +1,108 @@
 """JSON lines, and JSON documents that hold a table."""
 
 import json
-from contextlib import suppress
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from likely.data.formats.encoding import check_line_lengths, line_too_long
+from likely.data.formats.quotes import Piece
 from likely.data.formats.sheet import Sheet
-from likely.data.frames.sources import RecordSource, numbered_columns
-from likely.data.options import BadLine, check_width
+from likely.data.frames.sources import Rows, numbered_columns, series_of
+from likely.data.options import MAX_LINE_BYTES, BadLine, check_blank_cells, check_width
 from likely.errors import LikelyError
+
+_NEXT_OBJECT = re.compile(rb"}[ \t\r]*\n\s*{")  # within a document, a comma stands between
+_GLANCE_BYTES = 256
+_MOST_LEVELS = 10  # objects that lie deeper stay text
 
 
 def is_json(data: bytes) -> bool:
-    start = b"".join(data[:256].split())
+    start = b"".join(data[:_GLANCE_BYTES].split())
     return start.startswith((b'{"', b"[{", b"{}", b"[]", b"[["))
 
 
-def _record_sheet(records: list[Any], lines: list[int], name: str, unit: str) -> Sheet:
-    for record, line in zip(records, lines, strict=True):
-        if not isinstance(record, dict):
-            raise BadLine(f'{name}, {unit} {line} is not a row. Write it as {{"a": 1}}.')
-    cells = RecordSource(records)
-    frame = cells.frame if cells.columns else pl.DataFrame(height=len(records))
-    return Sheet(frame, np.array(lines, np.intp), unit=unit, from_text=False, records=True)
+def has_object_lines(data: bytes) -> bool:
+    """Whether it is JSON lines. A first line that is broken does not hide the others."""
+    return _NEXT_OBJECT.search(data) is not None
 
 
-def read_json_lines(data: bytes, name: str, first_line: int = 1) -> Sheet:
-    if len(data) > 2**16:
-        with suppress(pl.exceptions.PolarsError):
-            frame = pl.read_ndjson(data, infer_schema_length=None)
-            while nested := [name for name, dtype in frame.schema.items() if dtype == pl.Struct]:
-                frame = frame.unnest(nested, separator=".")
-            if frame.height == data.count(b"\n") + (not data.endswith(b"\n")):
-                check_width(frame.width, name)
-                lines = np.arange(first_line, first_line + frame.height)
-                return Sheet(frame, lines, from_text=False, records=True)
-    records, numbers = [], []
-    for number, line in enumerate(data.split(b"\n"), first_line):
-        if line.strip():
-            try:
-                records.append(json.loads(line))
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "it cannot be parsed")
-                raise BadLine(
-                    f"{name}, line {number} is not valid JSON ({cause}). Correct or remove it."
-                ) from error
-            numbers.append(number)
-    return _record_sheet(records, numbers, name, "line")
+def _columns(records: list[Any], name: str, prefix: str = "") -> Iterator[pl.Series]:
+    """A column for each key. `{"cpu": {"user": 1}}` has the column cpu.user."""
+    keys = dict.fromkeys(chain.from_iterable(records))
+    check_width(len(keys), name)
+    check_blank_cells(name, len(keys), len(records), sum(map(len, records)))
+    for key in keys:
+        column = (prefix + key).encode(errors="replace").decode()
+        values = [record.get(key) for record in records]
+        types = set(map(type, values)) - {type(None)}
+        if dict in types and prefix.count(".") < _MOST_LEVELS:
+            inner = [value if type(value) is dict else {} for value in values]
+            yield from _columns(inner, name, column + ".")
+            if types == {dict}:
+                continue
+            values = [None if type(value) is dict else value for value in values]
+        if types == {float}:
+            yield pl.Series(column, values, pl.Float64).fill_nan(None)
+        else:
+            yield series_of(column, values)
+
+
+def _record_sheet(records: list[Any], lines: Rows, name: str, unit: str) -> Sheet:
+    if set(map(type, records)) - {dict}:
+        line = next(n for n, record in zip(lines, records, strict=True) if type(record) is not dict)
+        raise BadLine(f'{name}, {unit} {line} is not a row. Write it as {{"a": 1}}.')
+    columns: dict[str, pl.Series] = {}
+    filled = 0
+    for cells in _columns(records, name):
+        twin = columns.get(cells.name)  # "a.b" in some rows, and "b" within "a" in others
+        columns[cells.name] = cells if twin is None else pl.select(pl.coalesce(twin, cells))[:, 0]
+        filled += cells.count()
+        check_width(len(columns), name)
+        check_blank_cells(name, len(columns), len(records), filled)
+    frame = pl.DataFrame(columns) if columns else pl.DataFrame(height=len(records))
+    return Sheet(frame, lines, unit=unit, from_text=False, records=True)
+
+
+class JsonLinesReader:
+    """Reads an object from each line, in pieces as `DelimitedReader` does."""
+
+    header_lines = 0
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def piece(self, data: bytes, more: bool = False) -> Piece:
+        check_line_lengths(data, self.name)
+        return Piece(data)
+
+    def ends_in_a_row(self, open_record: bytes) -> bool:
+        return False
+
+    def parse(self, piece: Piece, first_line: int = 1, ends: Rows | None = None) -> Sheet:
+        lines = list(map(bytes.strip, piece.text.split(b"\n")))
+        numbers = np.flatnonzero(list(map(len, lines))) + first_line
+        lines = list(filter(None, lines))
+        try:  # as one array, which takes a third of the time
+            records = json.loads((b"[" + b",\n".join(lines) + b"]").decode())
+        except (ValueError, RecursionError):
+            records = []
+        if len(records) != len(lines):
+            records = list(map(self._record, lines, numbers))
+        return _record_sheet(records, numbers, self.name, "line")
+
+    def _record(self, line: bytes, number: int) -> Any:
+        try:
+            return json.loads(line.decode())
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", "it cannot be parsed")
+            raise BadLine(
+                f"{self.name}, line {number} is not valid JSON ({cause}). Correct or remove it."
+            ) from error
 
 
 def _records_in(document: dict[str, Any]) -> list[Any]:
@@ -78,20 +132,32 @@ def _named(rows: list[Any]) -> list[Any]:
     ]
 
 
-def read_json(data: bytes, name: str) -> Sheet:
-    """One document, or one object on each line."""
-    start = data[: 2**16].lstrip()
-    if start.startswith(b"{") and (b"}\n{" in start or b"}\r\n{" in start):
-        return read_json_lines(data, name)
+def without_long_texts(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
+    """A document may be one line of any length, so the limit on a line holds for its texts."""
+    opened_at, position = None, 0  # of the text that is open, if one is
+    for block in blocks:
+        plain = block.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in block else block
+        quotes = np.flatnonzero(np.frombuffer(plain, np.uint8) == ord('"')) + position
+        position += len(block)
+        quotes = quotes if opened_at is None else np.append(opened_at, quotes)
+        opened_at = quotes[-1] if len(quotes) % 2 else None
+        closes = quotes[1::2] if opened_at is None else np.append(quotes[1::2], position)
+        if (closes - quotes[::2] > MAX_LINE_BYTES).any():
+            raise line_too_long(name)
+        yield block
+
+
+def read_document(data: bytes, name: str) -> Sheet:
     try:
-        document = json.loads(data)
+        document = json.loads(data.decode())
     except (ValueError, RecursionError) as error:
-        if start.startswith(b"{") and b"\n{" in data:
-            return read_json_lines(data, name)
+        if data.lstrip().startswith(b"{") and (b"\n{" in data or has_object_lines(data)):
+            reader = JsonLinesReader(name)  # which names the line
+            return reader.parse(reader.piece(data))
         raise LikelyError(f"{name} is not valid JSON: {error}. Correct it.") from error
     if isinstance(document, dict):
         document = _records_in(document)
     elif document and isinstance(document[0], list):
         named = all(isinstance(cell, str) for cell in document[0])
         document = _named(document if named else [numbered_columns(len(document[0])), *document])
-    return _record_sheet(document, list(range(1, len(document) + 1)), name, "record")
+    return _record_sheet(document, np.arange(1, len(document) + 1), name, "record")

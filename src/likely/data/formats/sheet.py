@@ -1,15 +1,17 @@
 """What every format is read into."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from likely.data.frames.sources import Rows
-from likely.errors import listed
+from likely.errors import LikelyError, counted, listed
 
 FILE_STEP = 2**40  # more lines than any file has
+SHORT_ROW = "short row"  # of the odd lines, the only ones that are kept
+_MOST_NOTES = 12  # a folder may have the same to say of each of a thousand files
 
 
 @dataclass
@@ -26,6 +28,7 @@ class Sheet:
     point_is_usual: bool = True
     files: Sequence[str] = ()  # if several: a line's number is then FILE_STEP * file + line
     no_header_note: str | None = None  # the one of the notes that says so, if it was a guess
+    odd_lines: dict[str, Rows] = field(default_factory=dict)  # by what they are; not yet noted
 
     @classmethod
     def of_frame(cls, frame: pl.DataFrame, first: int = 1) -> "Sheet":
@@ -42,3 +45,57 @@ class Sheet:
                 f"{source} has no header, so its columns are taken to be {listed(names)}, "
                 "as at fit."
             )
+
+    def noted(self, name: str) -> "Sheet":
+        """With a note for each kind of odd line. `name` is the source's."""
+        for what, lines in self.odd_lines.items():
+            file, line = divmod(int(lines[0]), FILE_STEP)
+            first = f"{self.files[file]}, " if self.files else ""
+            first += f"{self.unit} {line}"
+            if what == SHORT_ROW:
+                self.notes.append(
+                    f"{name} has {counted(len(lines), 'row')} with fewer cells than the header "
+                    f"(first: {first}). The last cells are read as blank."
+                )
+            else:
+                where = f"first: {first}" if len(lines) > 1 else first
+                self.notes.append(f"Skipped {counted(len(lines), what)} in {name} ({where}).")
+        self.odd_lines = {}
+        return self
+
+
+def stacked(sheets: Sequence[Sheet], name: str) -> Sheet:
+    """One under another, with every column that any of them has."""
+    if len(sheets) == 1:
+        return sheets[0]
+    try:
+        frame = pl.concat([sheet.frame for sheet in sheets], how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise LikelyError(
+            f"The parts of {name} store {listed(_of_mixed_types(sheets))} in types that do not "
+            "go together. Export them alike."
+        ) from error
+    notes = list(dict.fromkeys(note for sheet in sheets for note in sheet.notes))
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"There is more of the kind to say: {len(notes):,} notes in all."]
+    kinds = dict.fromkeys(what for sheet in sheets for what in sheet.odd_lines)
+    return replace(
+        sheets[0],
+        frame=frame,
+        lines=np.concatenate([sheet.lines for sheet in sheets]),
+        notes=notes,
+        from_text=any(sheet.from_text for sheet in sheets),
+        records=any(sheet.records for sheet in sheets),
+        odd_lines={
+            what: np.concatenate([s.odd_lines[what] for s in sheets if what in s.odd_lines])
+            for what in kinds
+        },
+    )
+
+
+def _of_mixed_types(sheets: Sequence[Sheet]) -> list[str]:
+    types: dict[str, set[pl.DataType]] = {}
+    for sheet in sheets:
+        for column, dtype in sheet.frame.schema.items():
+            types.setdefault(column, set()).add(dtype)
+    return [column for column, found in types.items() if len(found) > 1]

@@ -1,102 +1,186 @@
 """Rows and columns of a sheet that hold no data: blanks, totals, remarks and row numbers."""
 
+import re
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 import polars as pl
 
-from likely.data.formats.header import RULE, Layout, Row
+from likely.data.formats.header import COMMENT, RULE, Layout, Row, is_value
 from likely.data.formats.sheet import Sheet
 from likely.data.frames.sources import Rows
-from likely.errors import counted
 
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|average|mean)\b[\s:]*(\(.*\))?$"
-_SUBTOTAL = r"(?i)^\s*sub-?totals?[\s:]*$"
+_MEAN = re.compile(r"(?i)\s*(average|mean)")
+_SUBTOTAL = re.compile(r"(?i)\s*sub-?totals?[\s:]*")
+_PROSE = re.compile(r"[^\W\d_].*\s|\s.*[^\W\d_]")
+_ROW_COUNT = re.compile(r"^\s*\(?[0-9]+ rows?\b")
+_LEADING = 3  # a label such as Total stands in one of the first columns
+_CLOSING_ROWS = 5  # totals and remarks are looked for among so many last rows
+_ROWS_ABOVE = 1000  # to compare such a row with
+_EMPTY, _TOTALS, _REMARK = "empty row", "totals row", "closing remark"
+_ROW_NUMBERS = "index"  # pandas' word for them
 
 
-def _rows_to_skip(frame: pl.DataFrame, header: Row | None, last: bool) -> dict[str, Rows]:
-    """Rows that hold no data, by what they are. Only few are looked at in full."""
-    first, final = pl.nth(0), pl.nth(-1)
-    repeats = pl.lit(False)
-    if header is not None:
-        index = next((i for i, cell in enumerate(header) if cell), 0)
-        repeats = pl.nth(index) == header[index]
-    at_the_end = pl.int_range(pl.len()) >= (frame.height - 5 if last else frame.height)
-    suspect = (
-        final.is_null()
-        | first.is_null()
-        | first.str.contains("^([ =]|--|[Ss](ub|UB))")
-        | repeats
-        | at_the_end
-    )
-    rows = frame.select(pl.arg_where(suspect)).to_series().to_numpy().astype(np.intp)
-    if not len(rows):
-        return {}
-    chosen = frame[rows]
-    if frame.width > len(
-        rows
-    ):  # an expression costs more for each column than Python for each cell
-        counts = [sum(1 for cell in row if cell and cell.strip()) for row in chosen.iter_rows()]
-        count = pl.lit(pl.Series(counts))
-    else:
-        count = pl.sum_horizontal(pl.all().str.strip_chars().fill_null("") != "")
-    alone = (count == 1) & (frame.width > 1) & first.is_not_null()
-    same = [pl.nth(i).fill_null("") == cell for i, cell in enumerate((header or [])[:20])]
-    start = pl.nth(range(min(3, frame.width)))
-    most = pl.nth(range(min(30, frame.width)))
-    # Three blanks that are each written "-" are no ruled line.
-    dashes = pl.any_horizontal(start.str.contains("[-=]{3}")) & (frame.width > 1)
-    remark = r"\pL.*\s|\s.*\pL" if frame.width > 2 else r"^\s*\(?[0-9]+ rows?\b"
-    found = chosen.select(
-        empty=count == 0,
-        header=pl.all_horizontal(same) if same else pl.repeat(False, pl.len()),
-        comment=alone & first.str.contains("^(#|//)"),
-        rule=dashes & pl.concat_str(most, ignore_nulls=True).str.contains(RULE),
-        subtotal=pl.coalesce(start).str.contains(_SUBTOTAL),
-        total=pl.coalesce(start).str.contains(_TOTAL),
-        remark=alone & first.str.contains(remark),
-    )
-    flags = {series.name: series.fill_null(False).to_numpy() for series in found}
-    # Totals and remarks count only in an unbroken run at the very end.
-    spare = np.logical_or.reduce(list(flags.values()))
-    at_end = rows == np.arange(frame.height - len(rows), frame.height)
-    ending = np.logical_and.accumulate((spare & at_end)[::-1])[::-1] & last
-    if (flags["total"] & ending).any():
-        earlier = frame.head(frame.height - int(ending.sum())).tail(1000)
-        if earlier.select(pl.any_horizontal(pl.nth(0).str.contains(_TOTAL)).any()).item():
-            flags["total"] = np.zeros_like(ending)  # here it is a category like any other
-    return {
-        "empty row": rows[flags["empty"]],
-        "repeated header": rows[flags["header"]],
-        "comment": rows[flags["comment"]],
-        "ruled line": rows[flags["rule"]],
-        "subtotal": rows[flags["subtotal"]],
-        "totals row": rows[flags["total"] & ending],
-        "closing remark": rows[flags["remark"] & ending & ~flags["comment"] & ~flags["total"]],
-    }
+def _texts(frame: pl.DataFrame, rows: Rows) -> Iterator[Row]:
+    for row in frame[rows].iter_rows():
+        yield ["" if cell is None else str(cell).strip() for cell in row]
 
 
-def tidy(frame: pl.DataFrame, lines: Rows, layout: Layout, name: str, last: bool = True) -> Sheet:
-    """The rows under the header without those that hold no data. `last`: the file ends here."""
-    notes, keep = [], np.ones(frame.height, bool)
-    for what, rows in _rows_to_skip(frame, layout.header, last).items():
-        if len(rows):
-            keep[rows] = False
-            where = f"{'first: ' * (len(rows) > 1)}line {lines[rows[0]]}"
-            notes.append(f"Skipped {counted(len(rows), what)} in {name} ({where}).")
-    if not keep.all():
-        frame, lines = frame.filter(keep), lines[keep]
-    named = layout.header is not None
-    return Sheet(frame, lines, notes, named=named, no_header_note=layout.no_header_note)
+def _label(row: Row) -> str:
+    return next(filter(None, row[:_LEADING]), "")
 
 
-def spare_columns(frame: pl.DataFrame, layout: Layout, name: str) -> tuple[list[str], list[str]]:
-    """Columns without a name that are empty or only number the rows; and a note on the latter."""
-    if layout.header is None:
-        return [frame.columns[-1]] * (frame.width > 1 and not frame[:, -1].count()), []
-    unnamed = [c for c, cell in zip(frame.columns, layout.header, strict=True) if not cell.strip()]
-    spare = [column for column in unnamed if not frame[column].count()]
-    if frame.columns[0] in set(unnamed) - set(spare) and frame.width > 1:
-        numbers = frame[:, 0].cast(pl.UInt64, strict=False)
-        if not numbers.null_count() and numbers.is_unique().all():
-            note = f"Skipped the first column of {name}: it has no name, and numbers the rows."
-            return [frame.columns[0], *spare], [note]
-    return spare, []
+def _suspects(frame: pl.DataFrame, layout: Layout) -> Rows:
+    """Rows that may hold no data, by their first cell alone, since most files have none."""
+    label = frame.to_series(0)
+    if label.dtype != pl.String and not label.null_count():
+        return np.empty(0, np.intp)
+    for index in range(1, min(_LEADING, frame.width) if label.null_count() else 0):
+        label = label.cast(pl.String).fill_null(frame.to_series(index).cast(pl.String))
+    starts = ["$", "//", "[Ss][Uu][Bb]-?[Tt]", "[-=+:| ]*[-=]{3}"]
+    starts += [] if layout.ids_start_with_hash else ["#"]
+    starts += [pl.escape_regex(name) + " *$" for name in [_label(layout.header or [])] if name]
+    odd = label.cast(pl.String).str.contains(f"^[ \t\ufeff]*(?:{'|'.join(starts)})")
+    if odd.null_count():
+        odd = odd.fill_null(frame.to_series(-1).is_null())
+    return odd.arg_true().to_numpy().astype(np.intp)
+
+
+def _what_it_is(row: Row, layout: Layout) -> str | None:
+    """For a row that holds no data, wherever it stands."""
+    if not any(row):
+        return _EMPTY
+    if layout.header and [row[0].lstrip("\ufeff"), *row[1:]] == layout.header:
+        return "repeated header"
+    if len(row) > 1 and not any(row[1:]) and row[0].startswith(COMMENT):
+        return None if layout.ids_start_with_hash and row[0][0] == "#" else "comment"
+    if len(row) > 1 and re.search("[-=]{3}", _label(row)) and re.match(RULE, "".join(row)):
+        return "ruled line"
+    return "subtotal" if _SUBTOTAL.fullmatch(_label(row)) else None
+
+
+def _what_it_is_at_the_end(row: Row) -> str | None:
+    if re.match(_TOTAL, _label(row)):
+        return _TOTALS
+    prose = _PROSE if len(row) > 2 else _ROW_COUNT
+    return _REMARK if len(row) > 1 and not any(row[1:]) and prose.search(row[0]) else None
+
+
+def _is_like_those_above(row: Row, what: str, above: pl.DataFrame) -> bool:
+    """A brand may be called Total, and the last item of a list may have only its name."""
+    names = above.to_series(0).drop_nulls().cast(pl.String)
+    if what == _TOTALS and names.str.contains(_TOTAL).any():
+        return True
+    if not len(names) or is_value(names[0]) or names.n_unique() < len(names):
+        return False
+    if what == _REMARK:
+        longest = int(names.str.len_chars().to_numpy().max())
+        return names.str.contains(r"\S \S").any() and len(row[0]) <= longest and ":" not in row[0]
+    numbers = pl.Series(row).cast(pl.Float64, strict=False).to_numpy()
+    known = np.flatnonzero(~np.isnan(numbers))
+    others = above[:, known.tolist()].cast(pl.Float64, strict=False).to_numpy()
+    if not all(row) or not len(known) or _MEAN.match(row[0]):
+        return False
+    is_a_sum = np.abs(numbers[known]) >= np.abs(np.nansum(others, axis=0)) * (1 - 1e-3)
+    return not is_a_sum.any()
+
+
+def _closing_rows(frame: pl.DataFrame, lasts: Rows, found: dict[int, str]) -> dict[int, str]:
+    """Totals and remarks, which count only in an unbroken run up to a file's last row."""
+    closing = {}
+    for last, cells in zip(lasts.tolist(), _texts(frame, lasts), strict=True):
+        if last not in found and not _what_it_is_at_the_end(cells):
+            continue
+        run, row = list[tuple[int, Row, str]](), last
+        while row >= 0 and len(run) < _CLOSING_ROWS:
+            if row not in found:
+                cells = next(_texts(frame, np.array([row])))
+                if not (what := _what_it_is_at_the_end(cells)):
+                    break
+                run.insert(0, (row, cells, what))
+            row -= 1
+        first = max([row - _ROWS_ABOVE, *lasts[lasts < last][-1:].tolist(), -1]) + 1
+        above = frame[first : row + 1]
+        while run and run[0][0] - 1 not in found and _is_like_those_above(*run[0][1:], above):
+            run.pop(0)
+        closing |= {row: what for row, _, what in run}
+    return closing
+
+
+def tidy(
+    frame: pl.DataFrame,
+    lines: Rows,
+    layout: Layout,
+    ends: Rows,
+    comments: Sequence[int] | Rows = (),
+) -> Sheet:
+    """The rows under the header without those that hold no data.
+
+    `ends` are the lines on which a file ends, and `comments` the rows that are known to be such.
+    """
+    found = dict.fromkeys(map(int, comments), "comment")
+    if len(suspects := _suspects(frame, layout)):
+        blank = frame[suspects].select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+        found |= dict.fromkeys(suspects[blank].tolist(), _EMPTY)
+        for row, cells in zip(suspects[~blank], _texts(frame, suspects[~blank]), strict=True):
+            if what := _what_it_is(cells, layout):
+                found[int(row)] = what
+    lasts = np.unique(np.searchsorted(lines, ends, side="right")) - 1
+    found |= _closing_rows(frame, lasts[lasts >= 0], found)
+    sheet = Sheet(frame, lines, named=bool(layout.header), no_header_note=layout.no_header_note)
+    if found:
+        rows, kinds = np.array(list(found)), np.array(list(found.values()))
+        sheet.odd_lines = {
+            what: np.sort(lines[rows[kinds == what]]) for what in dict.fromkeys(found.values())
+        }
+        keep = np.ones(frame.height, bool)
+        keep[rows] = False
+        sheet.frame, sheet.lines = frame.filter(keep), lines[keep]
+    return sheet
+
+
+class UnnamedColumns:
+    """Those that are empty or only count the rows are dropped, as the first rows show them."""
+
+    def __init__(self, layout: Layout, name: str, keep: bool = False) -> None:
+        self._layout, self._name = layout, name
+        self._spare: list[str] | None = [] if keep else None
+        self._renamed: dict[str, str] = {}
+
+    def _find(self, frame: pl.DataFrame) -> tuple[list[str], list[str]]:
+        names, header = self._layout.names, self._layout.header
+        if header is None:
+            return (names[-1:] if len(names) > 1 and not frame[names[-1]].count() else []), []
+        unnamed = [column for column, cell in zip(names, header, strict=True) if not cell]
+        spare = [column for column in unnamed if not frame[column].count()]
+        if header[0] or names[0] in spare or len(names) == 1:
+            return spare, []
+        numbers = frame.to_series(0).cast(pl.Int64, strict=False)
+        if numbers.null_count():
+            return spare, []
+        if numbers[0] in (0, 1) and (numbers.diff() == 1).all():
+            note = (
+                f"Skipped the first column of {self._name}: it has no name, and numbers the rows."
+            )
+            return [names[0], *spare], [note]
+        if numbers.is_unique().all() and _ROW_NUMBERS not in names:  # they may be ids
+            self._renamed = {names[0]: _ROW_NUMBERS}
+            return spare, [
+                f"Named the first column of {self._name} {_ROW_NUMBERS}: it had no name."
+            ]
+        return spare, []
+
+    def settle(self, sheet: Sheet) -> int | None:
+        """Drops them; or gives the line of a cell that would be lost with them."""
+        names, spare, notes = self._layout.names, self._spare, list[str]()
+        if spare is None:
+            spare, notes = self._find(sheet.frame)
+            notes = self._layout.notes + notes
+        for column in {*spare, *names[len(names) - self._layout.padding :]} - {names[0]}:
+            if (cells := sheet.frame[column]).count():
+                return int(sheet.lines[cells.is_not_null().arg_true()[0]])
+        self._spare, sheet.notes = spare, notes + sheet.notes
+        if spare or self._renamed:
+            sheet.frame = sheet.frame.drop(spare).rename(self._renamed)
+        return None

@@ -1,0 +1,82 @@
+"""Parquet and Arrow files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from likely.data.formats.sheet import Sheet
+from likely.data.options import check_width
+from likely.errors import LikelyError
+
+PARQUET, ARROW, ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
+_PANDAS_INDEX = "__index_level_0__"
+_FIRST_ROWS = 2**12  # they show how much a row takes, which the file does not say
+_MOST_ROWS_OF_TEXT = 2**17  # later texts may be far longer than those seen so far
+_CELL_BYTES = 8
+
+
+@contextmanager
+def _reporting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.InvalidOperationError as error:
+        raise LikelyError(
+            f"{name} has a column of a type that cannot be read: {str(error).splitlines()[0]}. "
+            "Export it as text or as floats."
+        ) from error
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise LikelyError(f"{name} is damaged or cut short. Copy or export it again.") from error
+
+
+def _plain_columns(cells: pl.Series) -> Iterator[pl.Series]:
+    """A struct's fields are columns, as in JSON. Old writers store text as bytes."""
+    if cells.dtype == pl.Struct:
+        for inner in cells.struct.unnest():
+            yield from _plain_columns(inner.alias(f"{cells.name}.{inner.name}"))
+    elif cells.dtype == pl.Binary:
+        try:
+            yield cells.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            yield cells
+    else:
+        yield cells
+
+
+def _sheet(frame: pl.DataFrame, name: str, first: int = 1) -> Sheet:
+    if _PANDAS_INDEX in frame.columns or {pl.Struct, pl.Binary} & set(map(type, frame.dtypes)):
+        kept = (cells for cells in frame if cells.name != _PANDAS_INDEX)
+        frame = pl.DataFrame([plain for cells in kept for plain in _plain_columns(cells)])
+    check_width(frame.width, name)
+    return Sheet.of_frame(frame, first)
+
+
+def columnar_sheets(
+    source: Path | bytes, start: bytes, name: str, size: int | None
+) -> Iterator[Sheet]:
+    """At least one sheet, each of about `size` bytes in memory. `start`: the first bytes."""
+    with _reporting_damage(name):
+        if start.startswith(PARQUET):
+            scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        elif start.startswith(ARROW):
+            scan = pl.scan_ipc(source, glob=False, hive_partitioning=False)
+        else:
+            scan, size = pl.read_ipc_stream(source).lazy(), None
+        dtypes = scan.collect_schema().dtypes()
+        check_width(len(dtypes), name)
+        if size is None:
+            yield _sheet(scan.collect(), name)
+            return
+        most = max(1, size // (_CELL_BYTES * max(len(dtypes), 1)))
+        done, step = 0, most
+        if not all(dtype.is_numeric() or dtype.is_temporal() for dtype in dtypes):
+            most, step = min(most, _MOST_ROWS_OF_TEXT), min(most, _FIRST_ROWS)
+        while True:
+            frame = scan.slice(done, step).collect()
+            if frame.height or not done:
+                yield _sheet(frame, name, done + 1)
+            if frame.height < step:
+                return
+            done += step
+            step = max(1, min(most, int(step * size / max(frame.estimated_size(), 1))))
