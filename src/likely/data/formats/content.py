@@ -8,7 +8,7 @@ import lzma
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, pairwise
 from pathlib import Path
@@ -195,7 +195,7 @@ def _emptying(held: list[bytes]) -> Iterator[bytes]:
 
 def sheets_in(
     path: str, name: str, reading: Reading, size: int | None, dtypes: Dtypes | None = None
-) -> Iterator[tuple[Sheet, int]]:
+) -> Generator[tuple[Sheet, int]]:
     """At least one sheet, each from about `size` bytes; with how far on disk it reaches."""
     with opened(path) as (content, raw):
         file, start = Path(path).expanduser(), content.peek(_MAGIC_BYTES)[:_MAGIC_BYTES]

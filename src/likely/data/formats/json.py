@@ -92,7 +92,7 @@ class JsonLinesReader:
         except (ValueError, RecursionError):
             records = []
         if len(records) != len(lines):
-            records = list(map(self._record, lines, numbers))
+            records = list(map(self._record, lines, numbers.tolist()))
         return _record_sheet(records, numbers, self.name, "line")
 
     def _record(self, line: bytes, number: int) -> Any:

@@ -88,7 +88,7 @@ def _is_like_those_above(row: Row, what: str, above: pl.DataFrame) -> bool:
 
 def _closing_rows(frame: pl.DataFrame, lasts: Rows, found: dict[int, str]) -> dict[int, str]:
     """Totals and remarks, which count only in an unbroken run up to a file's last row."""
-    closing = {}
+    closing: dict[int, str] = {}
     for last, cells in zip(lasts.tolist(), _texts(frame, lasts), strict=True):
         if last not in found and not _what_it_is_at_the_end(cells):
             continue
