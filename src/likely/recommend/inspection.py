@@ -1,5 +1,6 @@
 """What a fitted recommender shows of itself. Plots and the report reach it through this alone."""
 
+import dataclasses
 import os
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +14,8 @@ from likely.data.batches import batches
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError
 from likely.recommend.csr import among, pair_keys
-from likely.recommend.inputs.events import is_matrix
-from likely.recommend.inputs.interactions import interactions_of
+from likely.recommend.inputs.kinds import GOAL
+from likely.recommend.inputs.reading import is_matrix
 from likely.recommend.query.predict import POPULAR
 from likely.recommend.query.requests import later_events
 from likely.recommend.query.similar import similar_items
@@ -132,6 +133,7 @@ class Inspection:
             table = next(batches(source, learned=state.origin.spellings, size=_BYTES_FOR_A_GLANCE))
             source = table.take(slice(None, None, table.height // _ROWS_FOR_A_GLANCE + 1))
         events = later_events(state, source)
+        events = events.where((events.users >= 0) & (events.roles == GOAL))
         step = len(events.users) // _ROWS_FOR_A_GLANCE + 1
         users = state.users.find(events.user_ids)[events.users[::step]]
         items = state.items.find(events.item_ids)[events.items[::step]]
@@ -145,7 +147,8 @@ class Inspection:
         from likely.recommend.fit import trial
 
         state = self._state
-        interactions = interactions_of(later_events(state, source), state.scale.implicit)[0]
+        events = later_events(state, source)
+        origin = dataclasses.replace(state.origin, vocabulary=events.vocabulary)
         items = state.item_attributes and state.item_attributes.listing(state.items.values)
         users = state.user_attributes and state.user_attributes.listing(state.users.values)
-        return trial(interactions, state.origin, items, users, checked_settings(self._params))
+        return trial(events, origin, items, users, checked_settings(self._params))

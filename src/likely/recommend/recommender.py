@@ -1,7 +1,7 @@
 """The recommender: one class for every model."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -17,9 +17,10 @@ from likely.data.table import to_kind
 from likely.errors import LikelyError, check_choice, option, warn
 from likely.recommend import update as updating
 from likely.recommend.evaluation.evaluate import evaluate
-from likely.recommend.inputs.columns import Columns
+from likely.recommend.inputs.columns import OPTIONS
 from likely.recommend.inputs.events import Events
 from likely.recommend.inputs.interactions import interactions_of
+from likely.recommend.inputs.preparing import Stated
 from likely.recommend.models.factors import Factors
 from likely.recommend.query.answers import Answers, annotate
 from likely.recommend.query.predict import predict
@@ -55,8 +56,14 @@ class Recommender(Estimator[RecommenderState]):
     ----------
     model
         "auto" needs no tuning. The textbook models are "als", "gradient", "content" and "popular".
-    user, item, rating, time
+    user, item, rating, time, order, event
         Column names, found from the header when left out. "" says that there is no such column.
+        `order` holds invoices, baskets or sessions; `event` says view, purchase, return and so on.
+    goal, negative
+        The kinds of event that lists should lead to, and those that speak against an item. Found
+        from the usual words when left out.
+    fees
+        Items that nobody chooses, such as postage. Found from their titles when left out.
     implicit
         True for purchases, plays or clicks, and False for ratings. Found when left out.
     factors, regularization, iterations
@@ -78,6 +85,11 @@ class Recommender(Estimator[RecommenderState]):
         item: str | None = None,
         rating: str | None = None,
         time: str | None = None,
+        order: str | None = None,
+        event: str | None = None,
+        goal: str | Sequence[str] | None = None,
+        negative: str | Sequence[str] | None = None,
+        fees: Any = None,
         implicit: bool | None = None,
         factors: int | None = None,
         regularization: float | None = None,
@@ -87,7 +99,8 @@ class Recommender(Estimator[RecommenderState]):
     ) -> None:
         self.model = model
         self.user, self.item, self.rating, self.time = user, item, rating, time
-        self.implicit = implicit
+        self.order, self.event, self.goal, self.negative = order, event, goal, negative
+        self.fees, self.implicit = fees, implicit
         self.factors, self.regularization, self.iterations = factors, regularization, iterations
         self.random_state, self.n_jobs = random_state, n_jobs
 
@@ -102,15 +115,16 @@ class Recommender(Estimator[RecommenderState]):
         from likely.recommend import fit as fitting  # loads much that answering has no use for
 
         settings = checked_settings(self.get_params())
-        columns = Columns(self.user, self.item, self.rating, self.time)
+        stated = Stated.of(self.get_params())
         items, users = _listing(items, "items"), _listing(users, "users")
         if is_spark(interactions):
             from likely.recommend.spark import api as spark
 
-            self._state = spark.fit(interactions, columns, items, users, settings, evaluate)
+            self._state = spark.fit(interactions, stated, items, users, settings, evaluate)
         else:
-            pairs, origin = fitting.read_interactions(interactions, columns, settings)
-            self._state = fitting.fit(pairs, origin, items, users, settings, evaluate)
+            self._state = fitting.fit(
+                fitting.read(interactions, stated), stated, items, users, settings, evaluate
+            )
         self._fitted_on_spark = is_spark(interactions)
         self.journal_mark_ = None
         return self
@@ -271,9 +285,9 @@ class Recommender(Estimator[RecommenderState]):
 
     @property
     def columns_(self) -> dict[str, str | None]:
-        """The columns that were taken as user, item, rating and time."""
+        """The columns that were taken as user, item, rating, time, order and event."""
         names = (name or None for name in self._fitted.origin.columns)
-        return dict(zip(Columns._fields, names, strict=True))
+        return dict(zip(OPTIONS, names, strict=False))
 
     @property
     def implicit_(self) -> bool:

@@ -9,22 +9,10 @@ from likely._model.records import record, require, require_array
 from likely.data.ids import Ids
 from likely.recommend.inputs.attributes import Attributes
 from likely.recommend.inputs.history import History, Scale
+from likely.recommend.inputs.origin import Origin
 from likely.recommend.models.blend import Blend
 from likely.recommend.models.cold_start import ContentScorer, Segments
 from likely.recommend.models.factors import Factors
-
-
-@record("recommend.origin")
-class Origin:
-    """How the interactions were read, which also holds for later tables."""
-
-    columns: tuple[str, str, str, str]  # user, item, value, time; empty for none
-    spellings: dict[str, str]
-    kind: str  # of frame
-    guessed: bool  # whether only the values told ratings from counts
-    unused: list[str]
-    repeats: int
-    notes: list[str]
 
 
 @record("recommend.model")

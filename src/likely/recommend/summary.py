@@ -18,7 +18,7 @@ _MODELS = {
 
 def _columns(state: RecommenderState) -> str:
     origin, scale = state.origin, state.scale
-    user, item, value, time = origin.columns
+    user, item, value, time = origin.columns[:4]
     taken = [f"{user} as the user", f"{item} as the item"]
     if value:
         what = (

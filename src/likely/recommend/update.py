@@ -9,10 +9,11 @@ from likely._arrays import Ints
 from likely.data.ids import Ids
 from likely.errors import counted, option, warn
 from likely.recommend.csr import Csr
-from likely.recommend.inputs.attributes import Attributes, read_listing
-from likely.recommend.inputs.events import UNDATED, Events
+from likely.recommend.inputs.attributes import Attributes
+from likely.recommend.inputs.events import GUEST, UNDATED, Events
 from likely.recommend.inputs.history import Pairs
 from likely.recommend.inputs.interactions import merge_notes, merge_repeats
+from likely.recommend.inputs.listing import read_listing
 from likely.recommend.state import RecommenderState, features_of
 
 replace = dataclasses.replace
@@ -87,6 +88,8 @@ def _times(old: Pairs, events: Events) -> Ints | None:
 def with_events(state: RecommenderState, events: Events, n_jobs: int | None) -> RecommenderState:
     for note in events.notes:
         warn(note)
+    events = events.where(events.users != GUEST).compacted() if -1 in events.users else events
+    events = events.where(~np.isnan(events.values))
     if not len(events.values):
         return state
     scale, history = state.scale, state.history

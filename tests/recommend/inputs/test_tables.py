@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from likely import LikelyError, LikelyWarning, Recommender
-from likely.recommend.inputs.columns import counts_or_ratings
+from likely.recommend.inputs.preparing import counts_or_ratings
 
 CELLS = {"i": [1, 2, 3], "t": ["x", "y", "z"], "d": ["2024-01-01"] * 3, "e": [1_700_000_000] * 3}
 
@@ -25,11 +25,11 @@ def table(header):
         ("date:d stars SKU:t Customer:t", "Customer SKU stars date"),
         (
             "order_id customer_name:t customer_id product_id product_category:t qty unit_price",
-            "customer_id product_id qty",
+            "customer_id product_id qty order_id",
         ),
         (
             "InvoiceNo StockCode:t Description:t Quantity InvoiceDate:d UnitPrice CustomerID",
-            "CustomerID StockCode Quantity InvoiceDate",
+            "CustomerID StockCode Quantity InvoiceDate InvoiceNo",
         ),
         ("reviewerID:t asin:t overall unixReviewTime:e", "reviewerID asin overall unixReviewTime"),
         ("userid itemid created_at:d price", "userid itemid created_at"),
@@ -70,7 +70,9 @@ def test_an_ambiguous_header_asks_for_the_option(header, asked):
 def test_options_name_columns_or_say_that_there_is_none():
     rows = table("a b rating quantity date:d")
     model = Recommender("popular", user="B", item="a", rating="", time="").fit(rows)
-    assert model.columns_ == {"user": "b", "item": "a", "rating": None, "time": None}
+    assert model.columns_ == {"user": "b", "item": "a"} | dict.fromkeys(
+        ["rating", "time", "order", "event"]
+    )
     model = Recommender("popular", user="a", item="b", implicit=True).fit(rows)
     assert model.columns_["rating"] == "quantity"
     with pytest.raises(LikelyError, match="no column stars"):

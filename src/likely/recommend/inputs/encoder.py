@@ -9,7 +9,7 @@ from likely._arrays import Floats
 from likely._model.records import record, require, require_array
 from likely.data.cells.categories import as_text
 from likely.recommend.csr import from_scipy
-from likely.recommend.inputs.columns import ID_WORDS, words_of
+from likely.recommend.inputs.words import ID_WORDS, STOCK_WORDS, words_of
 from likely.recommend.linalg import right_vectors
 
 MOST_DENSE_FEATURES = 64
@@ -22,8 +22,6 @@ _DISTINCT_PARTS = 0.7  # under this share the same parts come back, so the cells
 _SPACES_IN_PROSE = 3  # a category's name seldom has more
 _POWER_STEPS = 3  # of the randomised SVD; the traits need only its leading directions
 _LARGEST_MEASURE = 1e18  # past this a square overflows float32, so it counts as a blank
-# These say what can be sold today, and nothing of what an item is like.
-_PASSING = frozenset("stock instock available availability inventory active sold url".split())
 
 
 def _tokens(cells: pl.Series, separator: str) -> pl.DataFrame:
@@ -161,7 +159,7 @@ class Encoder:
     ) -> "Encoder":
         """`plain` keeps numbers in their own units, and leaves out words."""
         words = {name: words_of(name) for name in sorted(frame.columns)}
-        lasting = [name for name in words if not _PASSING.intersection(words[name])]
+        lasting = [name for name in words if not STOCK_WORDS.intersection(words[name])]
         measured = [
             name
             for name in lasting

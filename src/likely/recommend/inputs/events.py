@@ -1,129 +1,97 @@
-"""A table of interactions, read in batches into compact arrays with one entry for each row."""
+"""The event log: who did what with which item, when, and in which order."""
 
 import dataclasses
-import sys
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
-from likely.data.batches import batches
-from likely.data.ids import IdColumn, ids_in
-from likely.data.table import Table, frame_kind
-from likely.errors import LikelyError, counted, option
-from likely.recommend.inputs.columns import Columns
+from likely.recommend.inputs.kinds import Kinds
 
 UNDATED = np.iinfo(np.int64).min
+GUEST = NO_ORDER = -1
 LARGEST_VALUE = 1e15
+DAY = 86_400 * 10**6  # times are in microseconds
+_FIRST_REAL_DATE = 3 * 365 * DAY  # the numbers of steps read as the first seconds of 1970
 
 
 @dataclasses.dataclass
 class Events:
-    """`users` and `items` are places among the ids, which are in the order of their text."""
+    """An entry for each event, in the table's order.
+
+    `users`, `items` and `orders` are places among the ids, which are in the order of their text.
+    An order belongs to one user, or to a guest; a guest's event always has an order.
+    """
 
     user_ids: pl.Series
     item_ids: pl.Series
-    users: Ints
-    items: Ints
-    values: Floats
-    times: Ints | None
-    columns: Columns
-    name: str = "the matrix"
-    kind: str = "polars"
-    spellings: dict[str, str] = dataclasses.field(default_factory=dict)
+    users: Ints  # int32, or GUEST
+    items: Ints  # int32
+    values: Floats  # a rating, NaN for none; or a count, under 0 just where the kind is NEGATIVE
+    kinds: Ints  # uint8: places in the vocabulary
+    vocabulary: Kinds
+    times: Ints | None = None  # int64, or UNDATED
+    order_ids: pl.Series | None = None
+    orders: Ints | None = None  # int32, or NO_ORDER
+    titles: pl.Series | None = None  # of each item, under the name of their column
+    name: str = "the table"
     notes: list[str] = dataclasses.field(default_factory=list)  # of what was skipped or guessed
-    unused: list[str] = dataclasses.field(default_factory=list)  # columns
-    complete: Flags | None = None  # for each row of the table, whether it has an entry
 
+    def __len__(self) -> int:
+        return len(self.items)
 
-def is_matrix(source: Any) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(source)
+    @property
+    def roles(self) -> Ints:
+        return self.vocabulary.role_of[self.kinds]
 
+    @property
+    def dated(self) -> bool:
+        """False where times only number each user's steps."""
+        return self.times is not None and bool(self.times.max(initial=0) > _FIRST_REAL_DATE)
 
-def read_events(
-    source: Any,
-    choose: Callable[[Table], Columns],
-    learned: Mapping[str, str] | None = None,
-) -> Events:
-    """`choose` names the columns, given the first batch."""
-    if is_matrix(source):
-        return _of_matrix(source)
-    return _of_tables(batches(source, learned=learned), choose)
-
-
-def _of_matrix(matrix: Any) -> Events:
-    if matrix.ndim != 2 or matrix.dtype.kind == "c":
-        raise LikelyError("The matrix must hold real numbers, in users x items.")
-    cells = matrix.tocoo()
-    if not (np.abs(cells.data) <= LARGEST_VALUE).all():
-        raise LikelyError("The matrix holds NaN, infinite or huge values. Remove those entries.")
-
-    def numbered(count: int, places: Ints) -> tuple[pl.Series, Ints]:
-        order = pl.int_range(count, eager=True).cast(pl.String).arg_sort().cast(pl.Int64)
-        return order, order.arg_sort().to_numpy().astype(np.int32)[places]
-
-    (user_ids, users), (item_ids, items) = map(numbered, matrix.shape, cells.coords)
-    columns = Columns("user", "item", "value", "")
-    return Events(user_ids, item_ids, users, items, cells.data.astype(np.float32), None, columns)
-
-
-def _values(table: Table, column: str) -> Floats:
-    def remedy(column: str) -> str:
-        return f"Correct it, or name another column with {option('rating')}."
-
-    values = table.numbers([column], remedy=remedy)[:, 0]
-    if len(huge := np.flatnonzero(np.abs(values) > LARGEST_VALUE)):
-        raise LikelyError(
-            f"{table.place(huge[0])}: {values[huge[0]]:g} in column {column} is past the limit "
-            f"of {LARGEST_VALUE:g} for a rating or a count. Correct it."
+    def where(self, kept: Flags) -> "Events":
+        """These events, with the same ids and numbers."""
+        return dataclasses.replace(
+            self,
+            users=self.users[kept],
+            items=self.items[kept],
+            values=self.values[kept],
+            kinds=self.kinds[kept],
+            times=None if self.times is None else self.times[kept],
+            orders=None if self.orders is None else self.orders[kept],
         )
-    return values.astype(np.float32)
+
+    def compacted(self) -> "Events":
+        """Without the ids that no event has."""
+        users, items = in_use(self.users, self.user_ids), in_use(self.items, self.item_ids)
+        return self.keeping(users, items)
+
+    def keeping(self, users: Flags | None, items: Flags) -> "Events":
+        """With only these ids, which must be all that the events have. None keeps every user."""
+        events = dataclasses.replace(
+            self,
+            item_ids=self.item_ids.filter(items),
+            items=renumbered(self.items, items),
+            titles=None if self.titles is None else self.titles.filter(items),
+        )
+        if users is not None:
+            events.user_ids, events.users = (
+                self.user_ids.filter(users),
+                renumbered(self.users, users),
+            )
+        if self.orders is not None and self.order_ids is not None:
+            orders = in_use(self.orders, self.order_ids)
+            events.order_ids = self.order_ids.filter(orders)
+            events.orders = renumbered(self.orders, orders)
+        return events
 
 
-def _times(table: Table, column: str) -> Ints:
-    """Only their order matters, so that a day's or a step's number serves too."""
-    try:
-        instants = table.times(column).cast(pl.Int64)
-    except LikelyError:
-        if table.kinds([column])[column] != "number":
-            raise
-        instants = pl.Series(table.numbers([column])[:, 0] * 1e6).cast(pl.Int64, strict=False)
-    return instants.fill_null(UNDATED).to_numpy()
+def in_use(codes: Ints, ids: pl.Series) -> Flags:
+    used = np.zeros(len(ids) + 1, bool)  # the last place takes -1
+    used[codes] = True
+    return used[:-1]
 
 
-def _of_tables(tables: Iterable[Table], choose: Callable[[Table], Columns]) -> Events:
-    users, items = IdColumn(), IdColumn()
-    values, times, complete = list[Floats](), list[Ints](), list[Flags]()
-    notes, blanks = dict[str, None](), dict[str, tuple[str, int]]()
-    for number, table in enumerate(tables):
-        if number == 0:
-            columns, name = choose(table), table.name
-            user, item, rating, time = (column or "" for column in columns)
-            unused = [column for column in table.columns if column not in columns]
-        notes |= dict.fromkeys(table.notes)
-        cells = {user: ids_in(table, user), item: ids_in(table, item)}
-        missing = {n: ids.is_null().to_numpy() for n, ids in cells.items() if ids.has_nulls()}
-        amounts = _values(table, rating) if rating else np.ones(table.height, np.float32)
-        kept = np.ones(table.height, bool)
-        for column, blank in (missing | {rating: np.isnan(amounts)}).items():
-            if len(rows := np.flatnonzero(blank & kept)):
-                place, count = blanks.get(column, (table.place(rows[0]), 0))
-                blanks[column], kept[rows] = (place, count + len(rows)), False
-        whole = kept.all()
-        for collected, ids in zip((users, items), cells.values(), strict=True):
-            collected.add(ids if whole else ids.filter(kept))
-        values.append(amounts if whole else amounts[kept])
-        times += [_times(table, time)[kept]] if time else []
-        complete.append(kept)
-    said = [*notes][:5] + [
-        f"Set aside {counted(count, 'row')} with a blank {column} (the first: {place})."
-        for column, (place, count) in blanks.items()
-    ]
-    (user_ids, user_codes), (item_ids, item_codes) = users.numbered(), items.numbered()
-    return Events(
-        *(user_ids, item_ids, user_codes, item_codes, np.concatenate(values)),
-        *(np.concatenate(times) if time else None, columns, name, frame_kind(table)),
-        *(dict(table.spellings), said, unused, np.concatenate(complete)),
-    )
+def renumbered(codes: Ints, kept: Flags) -> Ints:
+    """Places among the kept ids; -1 stays."""
+    return np.append(kept.cumsum() - 1, -1).astype(np.int32)[codes]

@@ -7,8 +7,8 @@ import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
 from likely.errors import counted
-from likely.recommend.csr import Csr, sorted_pairs, starts_of
-from likely.recommend.inputs.events import UNDATED, Events
+from likely.recommend.csr import Csr, some, sorted_pairs, starts_of
+from likely.recommend.inputs.events import GUEST, UNDATED, Events
 
 
 class Merged(NamedTuple):
@@ -106,6 +106,9 @@ class Interactions(NamedTuple):
 
 
 def interactions_of(events: Events, implicit: bool) -> tuple[Interactions, Merged]:
+    """Guests have no row, and an event without a rating no entry. Returns are subtracted."""
+    if some(apart := (events.users == GUEST) | np.isnan(events.values)):
+        events = events.where(~apart)
     shape = len(events.user_ids), len(events.item_ids)
     merged = merge_repeats(events.users, events.items, events.values, events.times, shape, implicit)
     return Interactions(events.user_ids, events.item_ids, *merged[:2], implicit), merged

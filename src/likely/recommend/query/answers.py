@@ -11,10 +11,11 @@ from likely._progress import progress
 from likely.data.ids import ids_in
 from likely.data.table import as_table
 from likely.errors import warn
+from likely.recommend.inputs.origin import later_columns
 from likely.recommend.query.frames import SOURCE_NAMES, Presenter
 from likely.recommend.query.predict import predict, sources_of
 from likely.recommend.query.ranking import Ranker, Request
-from likely.recommend.query.requests import asked_users, later_columns
+from likely.recommend.query.requests import asked_users
 from likely.recommend.settings import whole_number
 from likely.recommend.state import RecommenderState
 
@@ -60,7 +61,8 @@ def annotate(state: RecommenderState, pairs: Any, n_jobs: int | None) -> Any:
     table = as_table(pairs, learned=state.origin.spellings)
     for note in table.notes:
         warn(note)
-    user, item = (ids_in(table, str(name)) for name in later_columns(state, table, False)[:2])
+    columns = later_columns(state.origin, table, False)
+    user, item = (ids_in(table, str(name)) for name in columns[:2])
     users, items = state.users.find(user), state.items.find(item)
     predicted = pl.Series("predicted", predict(state, users, items, n_jobs))
     sources = SOURCE_NAMES.gather(sources_of(state, users, items))

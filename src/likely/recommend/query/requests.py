@@ -9,12 +9,11 @@ import polars as pl
 from likely._arrays import Ints
 from likely._forks import require_polars_threads
 from likely.data.ids import as_ids, in_type
-from likely.data.table import Table
 from likely.errors import LikelyError, listed, warn
 from likely.recommend.csr import Csr
-from likely.recommend.inputs.columns import Columns, find_columns
-from likely.recommend.inputs.events import LARGEST_VALUE, Events, read_events
+from likely.recommend.inputs.events import LARGEST_VALUE, Events
 from likely.recommend.inputs.history import Pairs
+from likely.recommend.inputs.origin import events_after, later_rows
 from likely.recommend.state import RecommenderState
 
 
@@ -82,22 +81,5 @@ def visitor(state: RecommenderState, rated: Any) -> Pairs:
     return Pairs.of(rows, None, state.scale)
 
 
-def later_columns(state: RecommenderState, table: Table, with_values: bool) -> Columns:
-    """The fitted columns where the table has them, and otherwise found as at fit."""
-    fitted = Columns(*state.origin.columns)
-    if table.records and not table.height:  # an empty list shows no columns
-        return fitted
-    user, item, value, time = (table.find(name) if name else None for name in fitted)
-    if not with_values:
-        return find_columns(table, Columns(user, item, "", ""))
-    given = Columns(user, item, value if fitted.rating else "", time if fitted.time else "")
-    columns = find_columns(table, given, state.scale.implicit)
-    if not columns.rating and not state.scale.implicit:
-        table.require([str(fitted.rating)])
-    return columns
-
-
 def later_events(state: RecommenderState, source: Any) -> Events:
-    return read_events(
-        source, lambda table: later_columns(state, table, True), state.origin.spellings
-    )
+    return events_after(state.origin, later_rows(state.origin, source), state.items)

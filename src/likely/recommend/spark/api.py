@@ -1,6 +1,5 @@
 """The recommender's methods for a Spark frame."""
 
-import dataclasses
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -17,10 +16,11 @@ from likely.data.ids import as_ids, ids_in
 from likely.data.table import Table
 from likely.errors import LikelyError, listed, option
 from likely.recommend import fit as fitting
-from likely.recommend.inputs.columns import Columns, counts_or_ratings, find_columns
+from likely.recommend.inputs.columns import find_columns, meaning_of
 from likely.recommend.inputs.events import Events
+from likely.recommend.inputs.origin import events_after, later_columns
+from likely.recommend.inputs.preparing import Stated
 from likely.recommend.query.answers import Answers, annotate
-from likely.recommend.query.requests import later_columns
 from likely.recommend.settings import Settings
 from likely.recommend.spark.als import fit_als_on_spark
 from likely.recommend.spark.events import SparkEvents
@@ -42,28 +42,27 @@ def listing(frame: DataFrame, role: str) -> Table:
 
 
 def fit(
-    frame: DataFrame, given: Columns, items: Any, users: Any, settings: Settings, evaluate: bool
+    frame: DataFrame, stated: Stated, items: Any, users: Any, settings: Settings, evaluate: bool
 ) -> RecommenderState:
-    source = SparkEvents(frame, lambda table: find_columns(table, given, settings.implicit))
+    source = SparkEvents(frame, lambda table: find_columns(table, stated.columns, stated.implicit))
     # Where only the values tell counts from ratings, they must come as they are.
-    counts, guessed = counts_or_ratings(source.sample.columns.rating or "", np.ones(1))
-    add_up = counts and not guessed if settings.implicit is None else settings.implicit
-    events, repeats = source.gathered(add_up)
-    pairs, origin = fitting.prepared(events, settings)
-    del events
-    origin = dataclasses.replace(origin, repeats=repeats + origin.repeats)
+    value = source.sample.columns.rating
+    are_counts = not value or meaning_of(value) if stated.implicit is None else stated.implicit
     learner = partial(fit_als_on_spark, frame.sparkSession) if settings.model == "als" else None
-    return fitting.fit(pairs, origin, items, users, settings, evaluate, learner)
+    return fitting.fit(
+        source.gathered(bool(are_counts)), stated, items, users, settings, evaluate, learner
+    )
 
 
 def later_events(state: RecommenderState, frame: DataFrame) -> Events:
-    choose = partial(later_columns, state, with_values=True)
-    return SparkEvents(frame, choose, state.origin.spellings).gathered(add_up=False)[0]
+    choose = partial(later_columns, state.origin, with_values=True)
+    rows = SparkEvents(frame, choose, state.origin.spellings).gathered(are_counts=False)
+    return events_after(state.origin, rows, state.items)
 
 
 def annotated(state: RecommenderState, frame: DataFrame) -> DataFrame:
     header = TableMaker.of(frame, state.origin.spellings).without_rows(frame)
-    read = [str(name) for name in later_columns(state, header, False)[:2]]
+    read = [str(name) for name in later_columns(state.origin, header, False)[:2]]
 
     def work(table: Table) -> pl.DataFrame:
         return annotate(state, table, task_threads()).select("predicted", "source")

@@ -1,21 +1,20 @@
 """A Spark frame of interactions as compact arrays. The executors read and number the rows."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import polars as pl
 from pyspark.sql import DataFrame
 
-from likely._arrays import Ints
 from likely._spark.parts import SparkParts
 from likely._spark.tables import NAME, column
 from likely.data.ids import IdColumn
 from likely.data.table import Table
-from likely.errors import LikelyError, counted, listed, option
+from likely.errors import LikelyError, option
 from likely.recommend.inputs.columns import Columns
-from likely.recommend.inputs.events import Events, read_events
 from likely.recommend.inputs.interactions import merge_repeats
+from likely.recommend.inputs.reading import Coded, Rows, read_rows
 
 MOST_PAIRS = 200_000_000
 
@@ -32,41 +31,36 @@ class SparkEvents:
         columns = choose(table)
         if any(table.cells(name).dtype == pl.String for name in columns[2:] if name):
             table = self._parts.sample  # the first dates may not show if the day comes first
-        self.sample = read_events(table, lambda _: columns)
+            columns = choose(table)
+        self.sample = read_rows(table, lambda _: columns)
         self._learned = {**table.learned, **table.spellings}
 
-    def gathered(self, add_up: bool) -> tuple[Events, int]:
-        """And how many repeats of a pair the executors have added up, if they were to."""
+    def gathered(self, are_counts: bool) -> Rows:
+        """Counts are added up where that loses nothing, or where the rows are too many to keep."""
         columns, height = self.sample.columns, self._parts.height
-        names = [name for name in columns if name]
+        is_plain = not (columns.order or columns.event)
+        add_up = are_counts and is_plain and (not columns.time or height > MOST_PAIRS)
+        names = list(dict.fromkeys(name for name in columns if name))
         frame = self._parts.frame.select(*map(column, names))
         if height > MOST_PAIRS:
             frame = _with_repeats_together(frame, names[:2], height, add_up)
 
-        def work(table: Table) -> tuple[Events, int, int]:
-            events = dataclasses.replace(read_events(table, lambda _: columns), complete=None)
-            compact = _added_up(events) if add_up else events
-            read = len(events.values)
-            return compact, table.height - read, read - len(compact.values)
+        def work(table: Table) -> Rows:
+            rows = read_rows(table, lambda _: columns)
+            return _added_up(rows) if add_up else rows
 
-        results = list(SparkParts(frame, self._learned).each(work)) or [(self.sample, 0, 0)]
-        runs, blanks, repeats = zip(*results, strict=True)
-        notes = []
-        if blank := sum(blanks):
-            needed = listed(filter(None, columns[:3]), last="or")
-            notes.append(f"Set aside {counted(blank, 'row')} with a blank {needed}.")
-        user_ids, users = _renumbered((run.user_ids, run.users) for run in runs)
-        item_ids, items = _renumbered((run.item_ids, run.items) for run in runs)
-        events = Events(
-            *(user_ids, item_ids, users, items, np.concatenate([run.values for run in runs])),
-            np.concatenate([run.times for run in runs]) if columns.time else None,
-            columns,
+        runs = list(SparkParts(frame, self._learned).each(work)) or [self.sample]
+        return Rows(
+            coded={role: _renumbered([run.coded[role] for run in runs]) for role in runs[0].coded},
+            values=np.concatenate([run.values for run in runs]),
+            times=np.concatenate([run.times for run in runs]) if columns.time else None,
+            columns=columns,
             name=NAME,
             spellings=self._learned,
-            notes=notes,
+            notes=list(dict.fromkeys(note for run in (self.sample, *runs) for note in run.notes)),
             unused=self.sample.unused,
+            added_up=sum(run.added_up for run in runs),
         )
-        return events, sum(repeats)
 
 
 def _with_repeats_together(
@@ -85,27 +79,39 @@ def _with_repeats_together(
     return frame.repartition(pair[0]).sortWithinPartitions(*pair)
 
 
-def _added_up(events: Events) -> Events:
-    """A return stays apart: what it takes back may lie in another partition."""
-    users, items, values, times = events.users, events.items, events.values, events.times
-    real, shape = values > 0, (len(events.user_ids), len(events.item_ids))
+def _added_up(rows: Rows) -> Rows:
+    """A return stays apart, since what it takes back may lie in another partition; a blank too."""
+    (user_ids, users), (item_ids, items) = rows.coded["user"], rows.coded["item"]
+    values, times = rows.values, rows.times
+    real, shape = (values > 0) & (users >= 0) & (items >= 0), (len(user_ids), len(item_ids))
     dates = None if times is None else times[real]
-    rows, dates, *_ = merge_repeats(users[real], items[real], values[real], dates, shape, True)
+    pairs, dates, repeats, _ = merge_repeats(
+        users[real], items[real], values[real], dates, shape, True
+    )
+    coded = {
+        "user": Coded(user_ids, np.append(pairs.owners(), users[~real])),
+        "item": Coded(item_ids, np.append(pairs.indices, items[~real])),
+    }
+    if "title" in rows.coded:
+        texts, codes = rows.coded["title"]
+        of_item = np.full(len(item_ids) + 1, -1, np.int32)
+        of_item[items[codes >= 0]] = codes[codes >= 0]
+        coded["title"] = Coded(texts, of_item[coded["item"].codes])
     return dataclasses.replace(
-        events,
-        users=np.append(rows.owners(), users[~real]),
-        items=np.append(rows.indices, items[~real]),
-        values=np.append(rows.data, values[~real]),
+        rows,
+        coded=coded,
+        values=np.append(pairs.data, values[~real]),
         times=None if times is None or dates is None else np.append(dates, times[~real]),
+        added_up=repeats,
     )
 
 
-def _renumbered(runs: Iterable[tuple[pl.Series, Ints]]) -> tuple[pl.Series, Ints]:
+def _renumbered(runs: list[Coded]) -> Coded:
     """From each run's own ids and places among them, to the ids of all."""
-    own_ids, places = zip(*runs, strict=True)
     collected = IdColumn()
-    for ids in own_ids:
-        collected.add(ids)
+    for run in runs:
+        collected.add(run.ids)
     distinct, numbers = collected.numbered()
-    lookups = np.split(numbers, np.cumsum([len(ids) for ids in own_ids])[:-1])
-    return distinct, np.concatenate([to[own] for to, own in zip(lookups, places, strict=True)])
+    lookups = np.split(numbers, np.cumsum([len(run.ids) for run in runs])[:-1])
+    codes = [np.append(to, np.int32(-1))[run.codes] for to, run in zip(lookups, runs, strict=True)]
+    return Coded(distinct, np.concatenate(codes))
