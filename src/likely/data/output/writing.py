@@ -3,26 +3,33 @@
 import gzip
 import io
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast
 
 import polars as pl
 import polars.selectors as cs
 
 from likely._atomic import replacing
-from likely.data.cells.categories import as_text
+from likely.data.output.columns import flat, long_numbers_as_text
 from likely.data.output.terminal import print_table
+from likely.data.output.workbook import workbook_of
 from likely.errors import LikelyError, check_choice, counted, listed, option, warn
 
 FORMATS = ("table", "csv", "tsv", "json", "jsonl", "parquet", "xlsx")
 _EXTENSIONS = {f".{name}": name for name in FORMATS[1:]} | {".ndjson": "jsonl", ".txt": "csv"}
 _FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
 _ONLY_A_NUMBER = r"^ *[+-]?(?:\d[\d.,]*|[.,]\d+|inf)?(?:[eE][+-]?\d+)?%? *$"
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
+_ROWS_AT_ONCE = 200_000  # their text is held in memory
+_EXACT_IN_JAVASCRIPT = 2**53
+_GZIP_LEVEL = 6  # gzip's own default; Python's 9 is several times slower
 
 Destination = str | os.PathLike[str] | None
 
@@ -44,12 +51,6 @@ def output_format(path: Destination, format: str | None = None) -> str:
     return _EXTENSIONS.get(suffix, "csv")
 
 
-def _flat(frame: pl.DataFrame) -> pl.DataFrame:
-    others = (pl.Binary, pl.Duration, pl.Object, pl.Categorical, pl.Enum)
-    names = [name for name, dtype in frame.schema.items() if dtype.is_nested() or dtype in others]
-    return frame.with_columns(as_text(frame[name]) for name in names)
-
-
 def _defused(cells: pl.Series) -> tuple[pl.Series, int]:
     """With an apostrophe before what a spreadsheet would run, and the number of such cells."""
     risky = cells.str.contains(_FORMULA)
@@ -64,7 +65,7 @@ def _write_delimited(
     frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str, exact: bool
 ) -> None:
     altered = 0
-    for index, frame in enumerate(map(_flat, frames)):
+    for index, frame in enumerate(map(flat, frames)):
         if not exact:
             for series in frame.select(cs.string()):
                 cells, count = _defused(series)
@@ -78,8 +79,8 @@ def _write_delimited(
         frame = frame.with_columns(
             cs.datetime(time_zone="*").dt.to_string("%Y-%m-%d %H:%M:%S%.f%:z")
         )
-        for start in range(0, max(frame.height, 1), 200_000):
-            text = frame.slice(start, 200_000).write_csv(
+        for start in range(0, max(frame.height, 1), _ROWS_AT_ONCE):
+            text = frame.slice(start, _ROWS_AT_ONCE).write_csv(
                 include_header=index == start == 0,
                 separator=separator,
                 datetime_format="%Y-%m-%d %H:%M:%S%.f",
@@ -93,15 +94,10 @@ def _write_delimited(
         )
 
 
-def _long_integers_as_text(frame: pl.DataFrame, limit: int) -> pl.DataFrame:
-    long = [c for c in frame.select(cs.integer()) if (c.cast(pl.Float64).abs() >= limit).any()]
-    return frame.with_columns(cells.cast(pl.String) for cells in long)
-
-
 def _write_json(frames: Iterable[pl.DataFrame], file: IO[bytes], as_array: bool) -> None:
     before = "[\n"
     for frame in frames:
-        frame = _long_integers_as_text(frame, 2**53)  # JavaScript would round them
+        frame = long_numbers_as_text(frame, _EXACT_IN_JAVASCRIPT)
         text = frame.with_columns(cs.binary().bin.encode("hex")).write_ndjson()
         if as_array and text:
             text, before = before + text[:-1].replace("\n", ",\n"), ",\n"
@@ -111,9 +107,21 @@ def _write_json(frames: Iterable[pl.DataFrame], file: IO[bytes], as_array: bool)
         file.write(b"[]\n" if before == "[\n" else b"\n]\n")
 
 
+def _scratch_folder(within: Path | None) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix=".likely-", dir=within)
+
+
+@contextmanager
+def _reporting_a_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:  # its name for one
+        raise OSError(str(error).splitlines()[0]) from error
+
+
 def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], folder: Path | None) -> None:
     """All batches but the last wait on disk, since a Parquet file cannot be appended to."""
-    with tempfile.TemporaryDirectory(prefix=".likely-", dir=folder) as parts:
+    with _scratch_folder(folder) as parts:
         scans: list[pl.LazyFrame] = []
         for frame in frames:
             if scans:
@@ -121,68 +129,81 @@ def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], folder: Path
                 (part := Path(parts, str(len(scans)))).write_bytes(packed.getbuffer())
                 scans[-1] = pl.scan_parquet(part, glob=False)
             scans.append(frame.lazy())
-        try:
-            pl.concat(scans, how="vertical_relaxed").sink_parquet(file)
-        except pl.exceptions.PolarsError as error:  # its name for a full disk
-            raise OSError(str(error).splitlines()[0]) from error
+        with _reporting_a_full_disk():
+            pl.concat(scans, how="diagonal_relaxed").sink_parquet(file)
 
 
-def _write_text(sheet: Any, row: int, column: int, text: str, style: Any = None) -> int:
-    """Whatever it looks like, text is stored as text."""
-    if text.startswith("<r>"):  # XlsxWriter would take it for its own markup
-        return int(sheet.write_rich_string(row, column, "<", "r", text[2:]))
-    return int(sheet.write_string(row, column, text, style))
-
-
-def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    import xlsxwriter
-
-    kept, rows = [], 0
-    for frame in map(_flat, frames):
-        kept.append(frame)
-        rows += frame.height
-        long = any(
-            (cells.str.len_chars() > _CELL_LENGTH).any() for cells in frame.select(cs.string())
-        )
-        if rows > _SHEET_ROWS or frame.width > _SHEET_COLUMNS or long:
-            raise LikelyError(
-                f"A workbook holds {_SHEET_ROWS:,} rows, {_SHEET_COLUMNS:,} columns and "
-                f"{_CELL_LENGTH:,} characters in a cell. Write to a .csv or .parquet file."
-            )
-    whole = _long_integers_as_text(pl.concat(kept, how="vertical_relaxed"), 10**15).with_columns(
-        cs.datetime(time_zone="*").dt.to_string("iso"), cs.float().fill_nan(None)
-    )
-    settings = {
-        "constant_memory": True,
-        "nan_inf_to_errors": True,
-        "default_date_format": "yyyy-mm-dd hh:mm:ss",
-    }
-    with xlsxwriter.Workbook(packed := io.BytesIO(), settings) as book:
-        sheet = book.add_worksheet()
-        sheet.add_write_handler(str, _write_text)
-        sheet.freeze_panes(1, 0)
-        sheet.set_column(0, whole.width - 1, 18)
-        sheet.write_row(0, 0, whole.columns, book.add_format({"bold": True}))
-        for index, row in enumerate(whole.iter_rows(), 1):
-            sheet.write_row(index, 0, row)
-    file.write(packed.getbuffer())
-
-
-def _aligned(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Every batch with the first one's columns, as one header must serve them all."""
-    names: list[str] | None = None
-    dropped: set[str] = set()
+def _growing(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """At least one batch, each with all the columns so far: JSON keys may come late, and go."""
+    names: dict[str, None] | None = None
     for frame in frames:
-        names = frame.columns if names is None else names
-        if frame.columns != names:
-            if extra := set(frame.columns) - set(names) - dropped:
-                warn(f"Left {listed(sorted(extra))} out of the output: the first rows lack it.")
-                dropped |= extra
+        names = (names or {}) | dict.fromkeys(frame.columns)
+        if frame.columns != list(names):
             absent = [pl.lit(None).alias(name) for name in names if name not in frame.columns]
-            frame = frame.with_columns(absent).select(names)
+            frame = frame.with_columns(absent).select(list(names))
         yield frame
     if names is None:
         yield pl.DataFrame()
+
+
+def _under_first_header(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """For a stream, whose header has gone out before a late column shows."""
+    yield (first := next(frames))
+    said = first.width
+    for frame in frames:
+        if frame.width > said:
+            warn(
+                f"Left {listed(frame.columns[said:])} out of the output, whose header came before "
+                f"it. Write to a file, or give {option('format', 'jsonl')}."
+            )
+            said = frame.width
+        yield frame[:, : first.width]
+
+
+def _write_delimited_file(
+    frames: Iterator[pl.DataFrame], draft: Path, packed: bool, separator: str, exact: bool
+) -> None:
+    """Rows under a wider header go to a file of their own, and all are joined at the end."""
+    with ExitStack() as stack:
+        parts: list[Path] = []
+        for _, run in groupby(frames, lambda frame: frame.width):
+            if len(parts) == 1:
+                folder = Path(stack.enter_context(_scratch_folder(draft.parent)))
+                parts[0] = Path(shutil.copyfile(draft, folder / "0"))
+            parts.append(folder / str(len(parts)) if parts else draft)
+            with _created(parts[-1], packed) as file:
+                _write_delimited(run, file, separator, exact)
+        if len(parts) > 1:
+            read = partial(pl.scan_csv, separator=separator, infer_schema=False, glob=False)
+            with _created(draft, packed) as file, _reporting_a_full_disk():
+                pl.concat(map(read, parts), how="diagonal").sink_csv(file, separator=separator)
+
+
+@contextmanager
+def _created(path: Path, packed: bool) -> Iterator[IO[bytes]]:
+    with path.open("wb") as file:
+        if not packed:
+            yield file
+            return
+        with gzip.GzipFile("", "wb", _GZIP_LEVEL, file) as packing:
+            yield cast(IO[bytes], packing)
+
+
+def _write(
+    frames: Iterable[pl.DataFrame], file: IO[bytes], format: str, exact: bool, folder: Path | None
+) -> None:
+    if format in ("json", "jsonl"):
+        _write_json(frames, file, as_array=format == "json")
+    elif format == "table":
+        print_table(map(flat, _under_first_header(_growing(frames))), file)
+    elif format == "parquet":
+        _write_parquet(_growing(frames), file, folder)
+    elif format == "xlsx":
+        with _scratch_folder(folder) as scratch:
+            file.write(workbook_of(_growing(frames), scratch))
+    else:
+        _write_delimited(_under_first_header(_growing(frames)), file, _SEPARATORS[format], exact)
+    file.flush()
 
 
 def write_table(
@@ -197,30 +218,16 @@ def write_table(
     """
     format = output_format(path, format)
     batches = [frames] if isinstance(frames, pl.DataFrame) else frames
-    with ExitStack() as stack:
-        file: IO[bytes]
-        folder = None
-        if path is None or str(path) == "-":
-            if format in ("parquet", "xlsx") and sys.stdout.isatty():
-                raise LikelyError(f"A terminal cannot show {format}. Name a file with -o.")
-            sys.stdout.flush()
-            file = sys.stdout.buffer
-        else:
-            draft = stack.enter_context(replacing(path))
-            file, folder = (
-                stack.enter_context(draft.open("wb")),
-                draft.parent if draft.is_file() else None,
-            )
-            if str(path).lower().endswith(".gz"):
-                file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file)))
-        if format in ("json", "jsonl"):
-            _write_json(batches, file, as_array=format == "json")
-        elif format == "table":
-            print_table(map(_flat, _aligned(batches)), file)
-        elif format == "parquet":
-            _write_parquet(_aligned(batches), file, folder)
-        elif format == "xlsx":
-            _write_workbook(_aligned(batches), file)
-        else:
-            _write_delimited(_aligned(batches), file, "," if format == "csv" else "\t", exact)
-        file.flush()
+    if path is None or str(path) == "-":
+        if format in ("parquet", "xlsx") and sys.stdout.isatty():
+            raise LikelyError(f"A terminal cannot show {format}. Name a file with -o.")
+        sys.stdout.flush()
+        _write(batches, sys.stdout.buffer, format, exact, None)
+        return
+    with replacing(path) as draft:
+        packed = str(path).lower().endswith(".gz")
+        if format in _SEPARATORS and draft.is_file():
+            _write_delimited_file(_growing(batches), draft, packed, _SEPARATORS[format], exact)
+            return
+        with _created(draft, packed) as file:
+            _write(batches, file, format, exact, draft.parent if draft.is_file() else None)
