@@ -156,6 +156,14 @@ def inverse_root(typing: Any, lanes: Any, least: Any) -> Any:
 
 
 @intrinsic
+def maximum(typing: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values), *values)
+
+    return left(left, left), emit
+
+
+@intrinsic
 def reaching(typing: Any, lanes: Any, least: Any) -> Any:
     """An integer with a bit set for each lane that is at least `least`."""
 
