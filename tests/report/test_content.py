@@ -105,7 +105,8 @@ def test_a_recommender_is_tested_only_on_what_it_has_not_learned(text_of, demo):
     assert rate in text_of(recommender, held_out)
     assert "have not been tested" in text_of(recommender, None)
     text = text_of(Recommender("als").fit(demo / "ratings.csv"), demo / "ratings.csv")
-    assert rate in text
+    found = Recommender("als").fit(demo / "ratings.csv", evaluate=True).evaluation_
+    assert f"In a test, {found['hit_rate']:.1%} of" in text
     assert "A trial model" in text
 
 

@@ -184,7 +184,7 @@ def evaluate(
     """Test a saved model on interactions that it has not learned from."""
     import polars as pl
 
-    from likely.recommend.summary import verdict
+    from likely.recommend.evaluation.verdict import verdict
 
     check_output(output, model, table)
     found = _load(model, threads).evaluate(table, n)

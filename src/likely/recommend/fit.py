@@ -5,13 +5,12 @@ from typing import Any
 
 from likely._forks import require_polars_threads
 from likely._kernels.threads import single_threaded_blas
+from likely.data.ids import Ids
 from likely.errors import LikelyError, option, warn
-from likely.recommend.evaluation.evaluate import evaluate
-from likely.recommend.evaluation.splitting import HELD_OUT_SHARE, held_out_events
+from likely.recommend.evaluation.backtest import backtest
 from likely.recommend.inputs.attributes import Listing
 from likely.recommend.inputs.columns import find_columns
 from likely.recommend.inputs.events import Events
-from likely.recommend.inputs.interactions import interactions_of
 from likely.recommend.inputs.origin import Origin
 from likely.recommend.inputs.preparing import Stated, prepared
 from likely.recommend.inputs.reading import Rows, read_rows
@@ -40,18 +39,24 @@ def _check_model(settings: Settings, implicit: bool, has_items: bool) -> None:
         )
 
 
+def _listed_then(items: Listing | None, past: Events, events: Events) -> Listing | None:
+    """Titles that the events gave tell which items are yet to come, which a trial must not know."""
+    if items is None or events.titles is None or items.frame.columns != [events.titles.name]:
+        return items
+    return items.where(Ids(past.item_ids, len(past.item_ids)).find(items.ids) >= 0)
+
+
 def trial(
     events: Events, origin: Origin, items: Listing | None, users: Listing | None,
     settings: Settings,
 ) -> dict[str, Any] | None:  # fmt: skip
-    """The figures of a model that learns from most of the interactions, on the rest."""
-    aside = held_out_events(events, origin.implicit, HELD_OUT_SHARE, settings.random_state)
-    if not aside.any():
-        return None
+    """The figures of models that learn from earlier events, on later ones."""
+
+    def ranker(past: Events) -> Ranker:
+        return Ranker(learn(past, origin, _listed_then(items, past, events), users, settings))
+
     with single_threaded_blas():
-        ranker = Ranker(learn(events.where(~aside), origin, items, users, settings))
-        held = interactions_of(events.where(aside), origin.implicit)[0]
-        return evaluate(ranker, held, 10, settings.n_jobs)
+        return backtest(events, origin.implicit, ranker, settings.random_state, settings.n_jobs)
 
 
 def fit(

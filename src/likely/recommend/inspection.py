@@ -13,15 +13,15 @@ from likely._arrays import Floats, Ints
 from likely.data.batches import batches
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError
-from likely.recommend.csr import among, pair_keys
-from likely.recommend.inputs.kinds import GOAL
+from likely.recommend.evaluation.evaluate import has_learned_from
+from likely.recommend.evaluation.verdict import compared
 from likely.recommend.inputs.reading import is_matrix
 from likely.recommend.query.predict import POPULAR
 from likely.recommend.query.requests import later_events
 from likely.recommend.query.similar import similar_items
 from likely.recommend.recommender import Recommender
 from likely.recommend.settings import checked_settings
-from likely.recommend.summary import compared, description
+from likely.recommend.summary import description
 
 __all__ = ["Inspection", "Neighbours", "Recommender", "compared"]
 
@@ -132,15 +132,7 @@ class Inspection:
         if not is_matrix(source):
             table = next(batches(source, learned=state.origin.spellings, size=_BYTES_FOR_A_GLANCE))
             source = table.take(slice(None, None, table.height // _ROWS_FOR_A_GLANCE + 1))
-        events = later_events(state, source)
-        events = events.where((events.users >= 0) & (events.roles == GOAL))
-        step = len(events.users) // _ROWS_FOR_A_GLANCE + 1
-        users = state.users.find(events.user_ids)[events.users[::step]]
-        items = state.items.find(events.item_ids)[events.items[::step]]
-        known = (users >= 0) & (items >= 0)
-        asked = pair_keys(np.arange(known.sum()), items[known])
-        held = among(asked, state.history.take(users[known]).rated.keys())
-        return bool(2 * held.sum() > len(users))
+        return has_learned_from(state, later_events(state, source))
 
     def trial(self, source: Any) -> dict[str, Any] | None:
         """What `fit(source, evaluate=True)` would find, with this model's attributes."""

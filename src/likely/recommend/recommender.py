@@ -14,12 +14,11 @@ from likely._model.estimator import Estimator
 from likely._spark import is_spark, spark_is_running
 from likely.data.ids import as_ids
 from likely.data.table import to_kind
-from likely.errors import LikelyError, check_choice, option, warn
+from likely.errors import LikelyError, check_choice, option
 from likely.recommend import update as updating
 from likely.recommend.evaluation.evaluate import evaluate
 from likely.recommend.inputs.columns import OPTIONS
 from likely.recommend.inputs.events import Events
-from likely.recommend.inputs.interactions import interactions_of
 from likely.recommend.inputs.preparing import Stated
 from likely.recommend.models.factors import Factors
 from likely.recommend.query.answers import Answers, annotate
@@ -247,16 +246,13 @@ class Recommender(Estimator[RecommenderState]):
 
         return spark.annotated(self._fitted, pairs)
 
-    def evaluate(self, held_out: Any, n: int = 10) -> dict[str, Any]:
-        """Test lists of `n` items, and ratings, on interactions that the fit has not seen."""
-        ranker = self._answers().ranker
-        events = _events(ranker.state, held_out)
-        for note in events.notes:
-            warn(note)
-        held = interactions_of(events, ranker.state.scale.implicit)[0]
-        if not len(held.rows.data):
-            raise LikelyError(f"There is nothing to test on in {events.name}. Give it rows.")
-        return evaluate(ranker, held, whole_number("n", n, 1), self.n_jobs)
+    def evaluate(self, held_out: Any, n: int = 10, *, repeat: bool = False) -> dict[str, Any]:
+        """Test lists of `n` items, and ratings, on events that the fit has not seen.
+
+        With `repeat`, what a user buys again counts too, and their own most bought is a baseline.
+        """
+        ranker, n = self._answers().ranker, whole_number("n", n, 1)
+        return evaluate(ranker, _events(ranker.state, held_out), n, self.n_jobs, bool(repeat))
 
     def summary(self) -> str:
         return summary(self._fitted)

@@ -1,13 +1,14 @@
 """What a recommender has learned, guessed and skipped, in plain words."""
 
-from typing import Any
-
 from likely.errors import counted, listed, option
+from likely.recommend.evaluation.verdict import verdict
 from likely.recommend.inputs.attributes import Attributes
+from likely.recommend.inputs.columns import Columns
+from likely.recommend.inputs.kinds import NEGATIVE
+from likely.recommend.inputs.origin import ROLE_NAMES
 from likely.recommend.state import RecommenderState
 
 _STALE_SHARE = 0.2  # of updates among the events, past which a refit is advised
-_FEWEST_TO_TELL = 30  # under this, a normal interval of a mean is not to be trusted
 _MODELS = {
     "als": "alternating least squares",
     "gradient": "collaborative filtering by gradient descent",
@@ -18,28 +19,58 @@ _MODELS = {
 
 def _columns(state: RecommenderState) -> str:
     origin, scale = state.origin, state.scale
-    user, item, value, time = origin.columns[:4]
-    taken = [f"{user} as the user", f"{item} as the item"]
-    if value:
-        what = (
-            "a count" if scale.implicit else f"a rating from {scale.lowest:g} to {scale.highest:g}"
-        )
-        taken.append(f"{value} as {what}")
-    text = f"Took {listed(taken + [f'{time} as the time'] * bool(time))}"
+    columns = Columns(*origin.columns)
+    value = "a count" if scale.implicit else f"a rating from {scale.lowest:g} to {scale.highest:g}"
+    roles = (
+        "the user",
+        "the item",
+        value,
+        "the time",
+        "the order",
+        "the kind of event",
+        "the title",
+    )
+    taken = [f"{name} as {role}" for name, role in zip(columns, roles, strict=True) if name]
+    text = f"Took {listed(taken)}"
     text += f"; left out {listed(origin.unused)}." if origin.unused else "."
     if origin.guessed:
         other = "ratings" if scale.implicit else "purchases, plays or clicks"
         text += (
-            f" Only its values tell what {value} is; if they are {other}, give "
+            f" Only its values tell what {columns.rating} is; if they are {other}, give "
             f"{option('implicit', not scale.implicit)}."
         )
-    if not value:
+    if not columns.rating and not columns.event:
         text += (
             f" With no ratings, each row counts as a purchase; name any with {option('rating')}."
         )
-    if scale.implicit and origin.repeats:
-        text += f" Added up {counted(origin.repeats, 'repeat')} of a user and an item."
     return text
+
+
+def _events(state: RecommenderState) -> str:
+    """How many there were, where that is not plain from the pairs of a user and an item."""
+    origin = state.origin
+    columns, census, kinds = Columns(*origin.columns), origin.census, origin.vocabulary
+    sentences = []
+    if census.orders:
+        guests = f", {census.guest_orders:,} of them by guests" if census.guest_orders else ""
+        events = counted(sum(census.kinds), "event")
+        sentences.append(f"There were {events} in {counted(census.orders, 'order')}{guests}.")
+    if origin.implicit and origin.repeats:
+        sentences.append(f"Users came back to an item {counted(origin.repeats, 'time')}.")
+    by_role: dict[int, list[str]] = {}
+    for name, role, count in zip(kinds.names, kinds.roles, census.kinds, strict=False):
+        if count:
+            by_role.setdefault(role, []).append(f"{name} ({count:,})")
+    if columns.event:
+        parts = [f"{listed(by_role[role])} as {ROLE_NAMES[role]}" for role in sorted(by_role)]
+        change = f"{option('goal')} and {option('negative')} change that"
+        sentences.append(f"Took {'; '.join(parts)}. The options {change}.")
+    elif NEGATIVE in by_role:
+        marked = f" or on an invoice that starts with {kinds.credit_prefix}"
+        how = "a count under 0" + (marked if kinds.credit_prefix else "")
+        returns = sum(census.kinds) - census.kinds[kinds.usual]
+        sentences.append(f"Took {counted(returns, 'line')} with {how} as returns.")
+    return " ".join(sentences)
 
 
 def _attributes(attributes: Attributes | None, role: str, new: int) -> str:
@@ -50,37 +81,6 @@ def _attributes(attributes: Attributes | None, role: str, new: int) -> str:
         return f"No attribute of the {role}s is used in scores."
     text = f"The {role}s are described by {listed(used)}."
     return text + (f" That is all that is known of {counted(new, role)}." if new else "")
-
-
-def compared(interval: tuple[float, float], count: int) -> str:
-    if count < _FEWEST_TO_TELL:
-        return "tested on too few to be told from"
-    low, high = interval
-    return "better than" if low > 0 else "worse than" if high < 0 else "not clearly apart from"
-
-
-def verdict(found: dict[str, Any]) -> str:
-    """What the figures of `evaluate` come to."""
-    lines = [f"Tested on {counted(found['held_out'], 'held-out interaction')}."]
-    if found["users"]:
-        low, high = gain = found["hit_rate_gain_interval"]
-        lines.append(
-            f"The lists are {compared(gain, found['users'])} the bestsellers: "
-            f"{found['hit_rate']:.1%} of {counted(found['users'], 'user')} find a held-out like "
-            f"in their top {found['n']}, against {found['popular_hit_rate']:.1%} (a gain of "
-            f"{100 * low:.1f} to {100 * high:.1f} points, with 95% confidence). They show "
-            f"{found['coverage']:.1%} of the items, against {found['popular_coverage']:.1%}."
-        )
-    else:
-        lines.append("None is a new like, so the lists could not be tested.")
-    if "rmse" in found:
-        low, high = gain = found["rmse_gain_interval"]
-        lines.append(
-            f"The predicted ratings are {compared(gain, found['held_out'])} each item's mean: "
-            f"they are off by {found['rmse']:.3f} (RMSE), against {found['item_mean_rmse']:.3f} "
-            f"(a gain of {low:.3f} to {high:.3f})."
-        )
-    return "\n".join(lines)
 
 
 def description(state: RecommenderState) -> list[str]:
@@ -97,6 +97,7 @@ def description(state: RecommenderState) -> list[str]:
     lines = [
         learned,
         _columns(state),
+        _events(state),
         _attributes(state.item_attributes, "item", new_items),
         _attributes(state.user_attributes, "user", new_users),
         *state.origin.notes,
@@ -110,5 +111,5 @@ def description(state: RecommenderState) -> list[str]:
 def summary(state: RecommenderState) -> str:
     lines = description(state)
     if state.evaluation is not None:
-        lines += [verdict(state.evaluation), "The model has since learned from those too."]
+        lines += [verdict(state.evaluation), "The model itself has learned from everything."]
     return "\n".join(lines)

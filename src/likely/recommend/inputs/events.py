@@ -47,7 +47,7 @@ class Events:
     @property
     def dated(self) -> bool:
         """False where times only number each user's steps."""
-        return self.times is not None and bool(self.times.max(initial=0) > _FIRST_REAL_DATE)
+        return self.times is not None and are_dates(self.times)
 
     def where(self, kept: Flags) -> "Events":
         """These events, with the same ids and numbers."""
@@ -84,6 +84,10 @@ class Events:
             events.order_ids = self.order_ids.filter(orders)
             events.orders = renumbered(self.orders, orders)
         return events
+
+
+def are_dates(times: Ints) -> bool:
+    return bool(times.max(initial=0) > _FIRST_REAL_DATE)
 
 
 def in_use(codes: Ints, ids: pl.Series) -> Flags:

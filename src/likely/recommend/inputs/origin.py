@@ -23,7 +23,7 @@ from likely.recommend.inputs.columns import (
     has_header,
     named_as_ids,
 )
-from likely.recommend.inputs.events import Events
+from likely.recommend.inputs.events import GUEST, Events, in_use
 from likely.recommend.inputs.fees import find_fees
 from likely.recommend.inputs.kinds import GOAL, INTEREST, NEGATIVE, Kinds
 from likely.recommend.inputs.reading import Rows, read_rows
@@ -41,8 +41,25 @@ from likely.recommend.inputs.words import (
     words_of,
 )
 
-ROLE_NAMES = {GOAL: "a goal", INTEREST: "a sign of interest", NEGATIVE: "speaking against an item"}
+ROLE_NAMES = {GOAL: "the goal", INTEREST: "a sign of interest", NEGATIVE: "against the item"}
 _SAME_VALUES = (word_set("rating star score"), QUANTITY_WORDS | {"count"})
+
+
+@record("recommend.census")
+class Census:
+    """The events of the fit, counted for its summary."""
+
+    kinds: tuple[int, ...] = ()  # in the order of the vocabulary
+    orders: int = 0
+    guest_orders: int = 0
+
+    @classmethod
+    def of(cls, events: Events) -> "Census":
+        kinds = tuple(np.bincount(events.kinds, minlength=len(events.vocabulary.names)).tolist())
+        if events.orders is None or events.order_ids is None:
+            return cls(kinds)
+        parts = (events.orders, events.orders[events.users == GUEST])
+        return cls(kinds, *(int(in_use(part, events.order_ids).sum()) for part in parts))
 
 
 @record("recommend.origin")
@@ -58,6 +75,7 @@ class Origin:
     unused: list[str]  # columns
     repeats: int
     notes: list[str]
+    census: Census = dataclasses.field(default_factory=Census)
 
     def check(self) -> None:
         require(len(self.columns) == len(Columns._fields), "the columns")

@@ -20,7 +20,7 @@ from likely.recommend.inputs.fees import find_fees
 from likely.recommend.inputs.interactions import interactions_of, merge_notes
 from likely.recommend.inputs.kinds import Kinds, stated_kinds
 from likely.recommend.inputs.listing import fitted_listing, listing_of_titles
-from likely.recommend.inputs.origin import Origin
+from likely.recommend.inputs.origin import Census, Origin
 from likely.recommend.inputs.reading import MATRIX, Rows
 from likely.recommend.inputs.words import QUANTITY_WORDS, mentions
 
@@ -221,4 +221,5 @@ def prepared(rows: Rows, stated: Stated, items: Any, users: Any) -> Prepared:
         catalogue = catalogue and catalogue.where(~as_text(catalogue.ids).is_in(origin.fees))
         if not (events.users >= 0).any():
             raise LikelyError(f"{option('fees')} names every item. Leave some to recommend.")
-    return Prepared(events, dataclasses.replace(origin, notes=notes), (catalogue, people))
+    origin = dataclasses.replace(origin, notes=notes, census=Census.of(events))
+    return Prepared(events, origin, (catalogue, people))

@@ -22,3 +22,6 @@ def upgrade_origin(model: Stored) -> None:
     origin["vocabulary"] = Stored("recommend.kinds", {"names": names, "roles": roles})
     origin["notes"] = [_without_people(note) for note in origin["notes"]]
     origin |= {"implicit": implicit, "fees": [], "finds_fees": False}
+    if (found := model.fields["evaluation"]) is not None:
+        method = "latest" if origin["columns"][3] else "random"
+        found |= {"method": method, "recent_days": None, "windows": []}

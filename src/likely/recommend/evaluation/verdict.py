@@ -1,0 +1,97 @@
+"""What the figures of a test come to, in plain words."""
+
+from typing import Any
+
+from likely.errors import counted, listed
+
+_FEWEST_TO_TELL = 30  # under this, a normal interval of a mean is not to be trusted
+_HOURS_IN_A_DAY = 24
+_HOLDOUTS = {
+    "latest": "the latest fifth of each user's history. That is kinder than a test on the future",
+    "random": "a random fifth of each user's items. With no times, the future cannot be tested",
+    "carts": "half of the lines of a fifth of the orders, given the other half",
+}
+
+
+def compared(interval: tuple[float, float], count: int) -> str:
+    if count < _FEWEST_TO_TELL:
+        return "tested on too few to be told from"
+    low, high = interval
+    return "better than" if low > 0 else "worse than" if high < 0 else "not clearly apart from"
+
+
+def bestsellers_name(found: dict[str, Any]) -> str:
+    days = found["recent_days"]
+    return f"the bestsellers of the last {days:,} days" if days else "the bestsellers"
+
+
+def _length(days: float) -> str:
+    if days >= 1:
+        return counted(round(days), "day")
+    return counted(max(round(days * _HOURS_IN_A_DAY), 1), "hour")
+
+
+def method(found: dict[str, Any]) -> str:
+    """How the figures came about."""
+    held_out = counted(found["held_out"], "held-out interaction")
+    if "method" not in found:
+        return f"Tested on {held_out}."
+    if found["method"] in _HOLDOUTS:
+        return f"Tested on {held_out}: {_HOLDOUTS[found['method']]}."
+    windows = found["windows"] or found.get("with_repeats", {}).get("windows", [])
+    text = f"Tested on the future, in {counted(max(len(windows), 1), 'window')}"
+    text += f" of {_length(found['window_days'])}" if "window_days" in found else ""
+    text += f" from {windows[0]['start'].split()[0]}" if windows else ""
+    text += ", each with a model that had learned only from before it."
+    if found["method"] == "visits":
+        text += " Few users come back, so the first half of each newcomer's events was known too."
+    return text
+
+
+def _against(found: dict[str, Any], prefix: str, name: str) -> str:
+    interval = found[f"{prefix.removeprefix('popular_')}hit_rate_gain_interval"]
+    low, high = (100 * end for end in interval)
+    text = (
+        f"{compared(interval, found['users'])} {name}: {found['hit_rate']:.1%} of "
+        f"{counted(found['users'], 'list')} had a hit in the top {found['n']}, against "
+        f"{found[prefix + 'hit_rate']:.1%} (a gain of {low:.1f} to {high:.1f} points, with 95% "
+        f"confidence; NDCG {found['ndcg']:.3f} against {found[prefix + 'ndcg']:.3f})."
+    )
+    if len(windows := found.get("windows", [])) > 1:
+        leads = (100 * (window["hit_rate"] - window[prefix + "hit_rate"]) for window in windows)
+        text += f" Window by window, the gain was {listed(f'{lead:+.1f}' for lead in leads)}."
+    return text
+
+
+def _with_repeats(found: dict[str, Any]) -> str:
+    share = f" ({found['repeat_share']:.0%} of what was bought)" if "repeat_share" in found else ""
+    own = _against(found, "own_", "each customer's own most bought")
+    name = bestsellers_name(found)
+    return (
+        f"With repeats{share}, the lists are {own} "
+        f"{name[0].upper()}{name[1:]} reached {found['popular_hit_rate']:.1%}."
+    )
+
+
+def verdict(found: dict[str, Any]) -> str:
+    lines = [method(found)]
+    if not found["users"]:
+        lines.append("None is a new like, so lists of new items could not be tested.")
+    elif "own_hit_rate" in found:
+        lines.append(_with_repeats(found))
+    else:
+        subject = "For new items, the lists" if "with_repeats" in found else "The lists"
+        lines.append(
+            f"{subject} are {_against(found, 'popular_', bestsellers_name(found))} They show "
+            f"{found['coverage']:.1%} of the items, against {found['popular_coverage']:.1%}."
+        )
+    if "with_repeats" in found:
+        lines.append(_with_repeats(found["with_repeats"]))
+    if "rmse" in found:
+        low, high = gain = found["rmse_gain_interval"]
+        lines.append(
+            f"The predicted ratings are {compared(gain, found['held_out'])} each item's mean: "
+            f"they are off by {found['rmse']:.3f} (RMSE), against {found['item_mean_rmse']:.3f} "
+            f"(a gain of {low:.3f} to {high:.3f})."
+        )
+    return "\n".join(lines)
