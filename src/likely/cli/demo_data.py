@@ -117,6 +117,56 @@ def _events(rng: Generator, items: pl.DataFrame, users: int = 600) -> pl.DataFra
     ).sort("date", "user", "item")
 
 
+def _orders(rng: Generator, items: pl.DataFrame, users: int = 400) -> pl.DataFrame:
+    """A year of invoices, with guests, postage and returns.
+
+    Each order is about one hobby, and holds things of one style. Supplies run out and are bought
+    again. The garden sells in spring, and baking before Christmas.
+    """
+    hobbies, category = np.unique(items["category"], return_inverse=True)
+    style = np.arange(len(items)) // 36
+    is_supply = items["title"].str.contains("beans|seeds|ink|canvas|sketchbook").to_numpy()
+    user = rng.integers(users, size=3000)
+    day = rng.integers(345, size=len(user))
+    peaks = {"Garden": 110, "Camping": 190, "Baking": 345}
+    peak = np.array([peaks.get(hobby, np.inf) for hobby in hobbies])
+    season = 3 * np.exp(-(((day[:, None] - peak) / 25) ** 2))
+    taste = np.log(rng.dirichlet(np.full(len(hobbies), 0.5), users))[user]
+    hobby = (taste + season + rng.gumbel(size=season.shape)).argmax(axis=1)
+    appeal = 5.0 * (hobby[:, None] == category) + rng.normal(0, 0.7, len(items))
+    appeal += 2.5 * (rng.integers(len(_STYLES), size=(users, 1))[user] == style) + is_supply
+    places = (-appeal - rng.gumbel(size=appeal.shape)).argsort(axis=1).argsort(axis=1)
+    order, item = np.nonzero(places < rng.integers(1, 6, (len(user), 1)))
+    minute = np.datetime64("2024-01-01T09:00") + day * 24 * 60 + rng.integers(600, size=len(user))
+    lines = pl.DataFrame(
+        {
+            "date": minute[order].astype("datetime64[ms]"),
+            "user": [f"{number + 1:03}" for number in user[order]],
+            "item": items["item"].gather(item),
+            "description": items["title"].gather(item),
+            "quantity": rng.geometric(0.7, len(order)),
+            "guest": (rng.random(len(user)) < 0.15)[order],
+            "supply": is_supply[item],
+        }
+    ).sort("date", "user", "item")
+    lines = lines.filter(pl.col("supply") | pl.struct("user", "item").is_first_distinct())
+    returns = lines.filter(rng.random(len(lines)) < 0.02).with_columns(
+        pl.col("date") + timedelta(days=6), -pl.col("quantity")
+    )
+    postage = lines.unique(["date", "user"], maintain_order=True)[::3].with_columns(
+        item=pl.lit("SHIP"), description=pl.lit("Postage"), quantity=pl.lit(1, pl.Int64)
+    )
+    lines = pl.concat([lines, postage, returns.filter(pl.col("date") < lines["date"].max())])
+    return lines.sort("date", "user", "item").select(
+        invoice=pl.struct("date", "user").rank("dense") + 10_000,
+        date=pl.col("date").dt.to_string("%F %R"),
+        user=pl.when(~pl.col("guest")).then("user"),
+        item="item",
+        description="description",
+        quantity="quantity",
+    )
+
+
 def sample_tables() -> dict[str, pl.DataFrame]:
     """By the name of its file. They are the same each time."""
     rng = np.random.default_rng(0)
@@ -131,4 +181,5 @@ def sample_tables() -> dict[str, pl.DataFrame]:
         "items.csv": items,
         "ratings.csv": _events(rng, items).drop("quantity"),
         "purchases.csv": _events(rng, items).drop("rating"),
+        "orders.csv": _orders(rng, items),
     }

@@ -1,4 +1,4 @@
-"""`likely recommend`: fit, top, similar, predict, evaluate and update."""
+"""`likely recommend`: fit, top, similar, predict, evaluate, update and forget."""
 
 import warnings
 from pathlib import Path
@@ -57,13 +57,29 @@ def fit(
     item: Column = None,
     rating: Column = None,
     time: Column = None,
+    order: Annotated[
+        str | None, Option(metavar="COLUMN", help="Invoices, baskets or sessions. Default: found.")
+    ] = None,
+    event: Annotated[
+        str | None, Option(metavar="COLUMN", help="Says view, purchase, return. Default: found.")
+    ] = None,
+    goal: Annotated[
+        list[str] | None, Option(metavar="KIND", help="What lists should lead to. Repeatable.")
+    ] = None,
+    negative: Annotated[
+        list[str] | None, Option(metavar="KIND", help="What speaks against an item. Repeatable.")
+    ] = None,
+    fees: Annotated[
+        list[str] | None,
+        Option(metavar="ITEM", help="Postage and the like; '' for none. Repeatable."),
+    ] = None,
     implicit: Annotated[
         bool | None, Option(help="The values are purchases, plays or clicks; or ratings.")
     ] = None,
     factors: Annotated[int | None, Option(help="Numbers for each user and item.")] = None,
     regularization: Annotated[float | None, Option(help="The penalty.")] = None,
     iterations: Annotated[int | None, Option(help="Steps or sweeps.")] = None,
-    evaluate: Annotated[bool, Option(help="First test on held-out interactions.")] = True,
+    evaluate: Annotated[bool, Option(help="First test on later events.")] = True,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
     seed: Seed = 0,
     threads: Threads = None,
@@ -72,7 +88,8 @@ def fit(
     check_output(output, table, items, users)
     check_output(report, table, items, users, output)
     recommender = likely.Recommender(
-        model, user=user, item=item, rating=rating, time=time, implicit=implicit, factors=factors,
+        model, user=user, item=item, rating=rating, time=time, order=order, event=event, goal=goal,
+        negative=negative, fees=fees, implicit=implicit, factors=factors,
         regularization=regularization, iterations=iterations, random_state=seed, n_jobs=threads,
     )  # fmt: skip
     with warnings.catch_warnings(action="ignore", category=LikelyWarning):  # the summary has them
@@ -177,6 +194,7 @@ def evaluate(
     model: ModelFile,
     table: TableFile,
     n: Count = 10,
+    repeat: Annotated[bool, Option("--repeat", help="Count what is bought again too.")] = False,
     output: Output = None,
     format: Format = None,
     threads: Threads = None,
@@ -187,7 +205,7 @@ def evaluate(
     from likely.recommend.evaluation.verdict import verdict
 
     check_output(output, model, table)
-    found = _load(model, threads).evaluate(table, n)
+    found = _load(model, threads).evaluate(table, n, repeat=repeat)
     say(verdict(found))
     figures = {name: value for name, value in found.items() if isinstance(value, int | float)}
     emit(pl.DataFrame([figures]), output, format)

@@ -48,8 +48,12 @@ def method(found: dict[str, Any]) -> str:
     return text
 
 
+def gain_interval(found: dict[str, Any], prefix: str) -> tuple[float, float]:
+    return found[f"{prefix.removeprefix('popular_')}hit_rate_gain_interval"]
+
+
 def _against(found: dict[str, Any], prefix: str, name: str) -> str:
-    interval = found[f"{prefix.removeprefix('popular_')}hit_rate_gain_interval"]
+    interval = gain_interval(found, prefix)
     low, high = (100 * end for end in interval)
     text = (
         f"{compared(interval, found['users'])} {name}: {found['hit_rate']:.1%} of "
@@ -63,13 +67,19 @@ def _against(found: dict[str, Any], prefix: str, name: str) -> str:
     return text
 
 
+def rivals(found: dict[str, Any]) -> list[tuple[str, str]]:
+    """The prefix and the name of each baseline, the strongest first."""
+    names = {"popular_": bestsellers_name(found), "own_": "each customer's own most bought"}
+    tested = [(prefix, name) for prefix, name in names.items() if f"{prefix}hit_rate" in found]
+    return sorted(tested, key=lambda rival: -found[f"{rival[0]}hit_rate"])
+
+
 def _with_repeats(found: dict[str, Any]) -> str:
     share = f" ({found['repeat_share']:.0%} of what was bought)" if "repeat_share" in found else ""
-    own = _against(found, "own_", "each customer's own most bought")
-    name = bestsellers_name(found)
+    stronger, (prefix, name) = rivals(found)
     return (
-        f"With repeats{share}, the lists are {own} "
-        f"{name[0].upper()}{name[1:]} reached {found['popular_hit_rate']:.1%}."
+        f"With repeats{share}, the lists are {_against(found, *stronger)} "
+        f"{name[0].upper()}{name[1:]} reached {found[prefix + 'hit_rate']:.1%}."
     )
 
 
