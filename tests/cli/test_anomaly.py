@@ -157,6 +157,6 @@ def test_long_stream_that_comes_one_metric_after_another_is_put_together(fleet, 
     detector.fit(long(fleet(0, hosts=["db-1"])))
     pieces = [as_table(piece) for piece in long(today).iter_slices(100)]
     monkeypatch.setattr(streaming, "is_live", lambda source: True)
-    monkeypatch.setattr(streaming, "live_answers", lambda answer, learned: map(answer, pieces))
+    monkeypatch.setattr(streaming, "live_answers", lambda answer, formats: map(answer, pieces))
     answers = pl.concat(streaming.annotated_batches(detector, "-"))
     assert answers["anomaly_score"].to_list() == detector.anomaly_score(today).tolist()

@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 
 import likely
 from likely.data.batches import batches
+from likely.data.cells.formats import TableFormat
 from likely.data.live import is_live, live_answers
 from likely.data.options import MAX_LINE_BYTES
 from likely.data.table import as_table
@@ -57,10 +58,10 @@ def test_a_late_date_settles_the_order_of_day_and_month_for_the_first_batch(save
     assert next(batches(path, size=1000)).times("day")[0] == datetime(2025, 4, 3)
 
 
-def test_what_one_batch_settles_holds_for_the_next(saved):
+def test_every_batch_is_read_as_the_whole_file_shows(saved):
     path = saved("kind;size\n" + "Big;1,5\n" * 200 + "BIG;1,234\n" * 500)
     last = [(b.labels("kind")[-1], b.numbers(["size"])[-1, 0]) for b in batches(path, size=1000)]
-    assert last[-1] == ("Big", 1.234)
+    assert (last[0], last[-1]) == (("BIG", 1.5), ("BIG", 1.234))
 
 
 def test_a_bad_line_late_in_a_file_is_named(saved):
@@ -114,7 +115,7 @@ def test_each_line_is_answered_before_the_next_is_sent(start, line, pipe):
 
 def test_lines_without_a_header_take_the_names_seen_at_fit(pipe):
     send_all(pipe, b"a,1,\n")
-    answers = live_answers(sizes, learned={"columns": "name\nsize\nremark"})
+    answers = live_answers(sizes, formats=TableFormat(["name", "size", "remark"]))
     assert next(answers)["size"].to_list() == [1]
 
 

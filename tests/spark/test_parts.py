@@ -39,12 +39,11 @@ def test_many_partitions_merge_in_order_and_mostly_on_the_executors(spark):
 
 def test_the_first_look_is_a_bounded_sample_and_finds_a_rare_column(spark):
     rows = spark.range(3_000_000).selectExpr("id", "if(id = 2345678, 1.5d, null) as rare")
-    sample, *others = SparkParts(rows).tables()
+    sample = SparkParts(rows).sample
     ids = sample.cells("id")
     assert 95_000 < len(ids) < 105_000
     assert abs(ids.mean() - 1_500_000) < 20_000
-    assert sample.cells("rare").count() == 0
-    assert [table.cells("rare").to_list() for table in others] == [[1.5]]
+    assert sample.cells("rare").drop_nulls().to_list() == [1.5]
 
 
 def test_times_are_in_the_sessions_zone_in_the_sample_and_on_the_executors(spark):

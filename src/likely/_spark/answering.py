@@ -1,6 +1,6 @@
 """Lazy Spark frames of results, which the executors work out when an action asks for them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 import polars as pl
 import pyarrow as pa
@@ -9,6 +9,7 @@ from pyspark.sql.types import StructField, StructType
 
 from likely._spark.shipping import Batches, mapped, numbered_names
 from likely._spark.tables import TableMaker, column, in_spark_types, spark_schema
+from likely.data.cells.formats import TableFormat
 from likely.data.names import kept_names
 from likely.data.table import Table
 
@@ -20,13 +21,13 @@ def with_columns(
     work: Callable[[Table], pl.DataFrame],
     read: list[str],
     example: pl.DataFrame,
-    learned: Mapping[str, str],
+    formats: TableFormat,
 ) -> DataFrame:
     """The frame untouched, then columns like those of `example`; see `kept_names` for a clash.
 
     `work` is given only the columns in `read`.
     """
-    maker, names = TableMaker.of(frame.select(*map(column, read)), learned), frame.columns
+    maker, names = TableMaker.of(frame.select(*map(column, read)), formats), frame.columns
     renamed = kept_names(names, example.columns, str.casefold)  # Spark ignores letter case
     outer = [renamed.get(name, name) for name in names]
     kept = [place for place, name in enumerate(outer) if name is not None]

@@ -1,11 +1,10 @@
 """A Spark frame as parts that the executors reduce to statistics."""
 
-import dataclasses
 import pickle
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, reduce
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 from pyspark import StorageLevel
@@ -22,6 +21,8 @@ from likely._spark.shipping import (
     partition_number,
 )
 from likely._spark.tables import NAME, TableMaker, column
+from likely.data.cells.formats import TableFormat
+from likely.data.sample import sample_rows
 from likely.data.table import Table
 from likely.errors import LikelyError
 
@@ -29,7 +30,7 @@ Result = TypeVar("Result")
 
 PARTITION_STEP = 2**40  # between the positions of the first rows of two partitions
 _FAN_IN = 4  # results that one process holds at a time
-_SAMPLE_CELLS, _SAMPLE_ROWS = 1_000_000, (1000, 100_000)
+_RARE_ROWS = 1000
 _SMALL_BYTES = 2**23  # of larger results the driver, whose heap is small, takes only one
 _HEAD_ROWS = 10_000
 _FAILED = -(2**62)  # added to the number of a parcel that holds an error
@@ -37,65 +38,52 @@ _SAMPLE_NAME = f"a sample of {NAME}"
 
 
 class SparkParts:
-    def __init__(self, frame: DataFrame, learned: Mapping[str, str] | None = None, seed: int = 0):
+    def __init__(self, frame: DataFrame, formats: TableFormat | None = None, seed: int = 0):
         if frame.isStreaming:
             raise LikelyError(
                 "Cannot learn from a stream, which has no end. Give a frame from spark.read, or "
                 "call update from foreachBatch."
             )
-        self.frame, self._maker, self._seed = frame, TableMaker.of(frame, learned), seed
+        self.frame, self._maker, self._seed = frame, TableMaker.of(frame, formats), seed
 
     @cached_property
     def height(self) -> int:
         return self.frame.count()
 
     @cached_property
-    def _most_rows(self) -> int:
-        low, high = _SAMPLE_ROWS
-        return max(low, min(high, _SAMPLE_CELLS // max(len(self.frame.columns), 1)))
-
-    @cached_property
-    def share(self) -> float:
-        """Of the rows that are in `sample`."""
-        return min(1.0, self._most_rows / max(self.height, 1))
-
-    @cached_property
     def sample(self) -> Table:
-        if self.share == 1:
+        """Rows from the whole frame, and some for each column that is blank in all of those."""
+        most = sample_rows(len(self.frame.columns))
+        if self.height <= most:
             return self._maker.table(self.frame.toArrow())
-        rows = self.frame.sample(fraction=self.share, seed=self._seed % 2**63)
-        return self._maker.table(rows.toArrow(), _SAMPLE_NAME)
+        share = most / self.height
+        rows = self.frame.sample(fraction=share, seed=self._seed % 2**63).toArrow()
+        kinds = self._maker.table(rows).kinds()
+        if blank := [name for name, kind in kinds.items() if kind == "empty"]:
+            counts = self.frame.select(*(functions.count(column(c)) for c in blank)).collect()[0]
+            for name in (name for name, count in zip(blank, counts, strict=True) if count):
+                filled = self.frame.where(column(name).isNotNull()).limit(_RARE_ROWS)
+                rows = pa.concat_tables([rows, filled.toArrow()])
+        table = self._maker.table(rows, _SAMPLE_NAME)
+        table.is_sample, table.share = True, share
+        return table
 
     def head(self) -> Table:
         """The first rows, which cost no pass over the frame."""
         return self._maker.table(self.frame.limit(_HEAD_ROWS).toArrow())
 
-    def tables(self) -> Iterator[Table]:
-        """A sample of the whole frame, then rows for each column that is blank all through it."""
-        yield (sample := self.sample)
-        blank = [name for name, kind in sample.kinds().items() if kind == "empty"]
-        if not blank or self.share == 1:
-            return
-        counts = self.frame.select(*(functions.count(column(name)) for name in blank)).collect()[0]
-        for name in (name for name, count in zip(blank, counts, strict=True) if count):
-            rows = self.frame.where(column(name).isNotNull()).limit(self._most_rows)
-            yield self._maker.table(rows.toArrow(), _SAMPLE_NAME)
-
-    def _settled(self) -> TableMaker:
-        """What the sample has settled, such as the order of day and month, holds everywhere."""
-        seen = self.sample.spellings if "sample" in vars(self) else {}
-        return dataclasses.replace(self._maker, learned={**self._maker.learned, **seen})
+    def read_as(self, formats: TableFormat) -> Self:
+        return type(self)(self.frame, formats, self._seed)
 
     def fold(
         self, work: Callable[[Table, int], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
         """Merges in a tree on the executors, and always in the order of the partitions."""
-        maker = self._settled()
+        maker = self._maker
 
         def results(batches: Batches) -> Iterator[Result]:
-            start, spellings = partition_number() * PARTITION_STEP, dict(maker.learned)
+            start = partition_number() * PARTITION_STEP
             for _, table, first in maker.tables(batches):
-                table.spellings = spellings = table.spellings | spellings
                 yield work(table, start + first)
 
         def task(batches: Batches) -> Batches:
@@ -119,7 +107,7 @@ class SparkParts:
 
     def each(self, work: Callable[[Table], Result]) -> Iterator[Result]:
         """The result for each run of rows, in order. The driver holds a partition's at a time."""
-        maker = self._settled()
+        maker = self._maker
 
         def task(batches: Batches) -> Batches:
             for _, table, _ in maker.tables(batches):

@@ -2,8 +2,8 @@
 
 import zoneinfo
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import polars as pl
 import polars.selectors as cs
@@ -15,6 +15,7 @@ from pyspark.sql.types import StructType
 from likely._spark.shipping import Batches, partition_number
 from likely.data.batches import BATCH_BYTES
 from likely.data.cells.categories import as_text
+from likely.data.cells.formats import TableFormat
 from likely.data.formats.sheet import Sheet
 from likely.data.options import Reading
 from likely.data.table import Table
@@ -46,16 +47,16 @@ class TableMaker:
 
     names: list[str]
     zone: str
-    learned: Mapping[str, str] = field(default_factory=dict)
+    formats: TableFormat | None = None
 
     @classmethod
-    def of(cls, frame: DataFrame, learned: Mapping[str, str] | None = None) -> "TableMaker":
+    def of(cls, frame: DataFrame, formats: TableFormat | None = None) -> "TableMaker":
         if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
             raise LikelyError(
                 f"The table has more than one column named {listed(repeated)}. Rename them."
             )
         zone = str(frame.sparkSession.conf.get("spark.sql.session.timeZone"))
-        return cls(frame.columns, _named_zone(zone), dict(learned or {}))
+        return cls(frame.columns, _named_zone(zone), formats)
 
     def table(self, rows: pa.Table, name: str = NAME, first: int = 0) -> Table:
         columns = [
@@ -64,9 +65,7 @@ class TableMaker:
         ]
         frame = pl.DataFrame(pa.table(columns, self.names)).rechunk()
         sheet = Sheet.of_frame(frame, first)
-        table = Table.of_sheet(sheet, name, Reading(), None)
-        table.learned = self.learned
-        return table
+        return Table.of_sheet(sheet, name, Reading(), self.formats)
 
     def without_rows(self, frame: DataFrame) -> Table:
         if frame.isStreaming:

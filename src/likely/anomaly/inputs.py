@@ -1,5 +1,6 @@
 """What the caller hands to the detector, in the form that its parts take."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,19 @@ from likely.data.table import Table, as_table
 from likely.errors import LikelyError, counted, option, warn
 
 
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
 def is_long(schema: Schema, table: Table) -> bool:
     return schema.metric is not None and table.find(schema.metric[0]) is not None
 
 
 def wide_table(schema: Schema, source: Any) -> Table:
     """Read as the history was. A model of a long table takes wide ones too."""
-    table = as_table(source, learned=schema.spellings)
+    table = as_table(source, formats=schema.formats)
+    if schema.clock:
+        table = table.with_time_index(schema.clock.column)
     if schema.metric and schema.clock and is_long(schema, table):
         return widened(table, schema.metric, [schema.clock.column, *schema.by], schema.needed)
     return table
@@ -35,6 +42,8 @@ def history_parts(source: Any, y: Any, settings: Settings) -> tuple[Parts, tuple
         from likely.anomaly.spark import history_on_spark
 
         return history_on_spark(source, y, settings), None
+    if settings.time and not _is_path(source):
+        source = as_table(source).with_time_index(settings.time)
     if settings.metric is None or settings.time is None:
         return LocalParts(source, whole=y is not None and not isinstance(y, str)), None
     if y is not None:
@@ -52,7 +61,10 @@ def new_parts(schema: Schema, source: Any) -> Parts:
         from likely.anomaly.spark import news_on_spark
 
         return news_on_spark(schema, source)
-    return LocalParts(wide_table(schema, source) if schema.metric else source, schema.spellings)
+    return LocalParts(
+        source if _is_path(source) and not schema.metric else wide_table(schema, source),
+        schema.formats,
+    )
 
 
 def row_labels(

@@ -37,7 +37,7 @@ def history_on_spark(frame: DataFrame, y: Any, settings: Settings) -> SparkParts
 
 
 def _header(schema: Schema, frame: DataFrame) -> Table:
-    header = TableMaker.of(frame, schema.spellings).without_rows(frame)
+    header = TableMaker.of(frame, schema.formats).without_rows(frame)
     if schema.metric and header.find(schema.metric[0]):
         raise _long_table_error(schema.metric[0])
     return header
@@ -52,7 +52,7 @@ def _columns_read(schema: Schema, frame: DataFrame) -> list[str]:
 
 def news_on_spark(schema: Schema, frame: DataFrame) -> SparkParts:
     _columns_read(schema, frame)
-    return SparkParts(frame, schema.spellings)
+    return SparkParts(frame, schema.formats)
 
 
 def annotated_on_spark(model: AnomalyModel, frame: DataFrame) -> DataFrame:
@@ -64,4 +64,4 @@ def annotated_on_spark(model: AnomalyModel, frame: DataFrame) -> DataFrame:
     def work(table: Table) -> pl.DataFrame:
         return annotations(light, table, task_threads())
 
-    return with_columns(frame, work, read, work(_header(schema, frame)), schema.spellings)
+    return with_columns(frame, work, read, work(_header(schema, frame)), schema.formats)

@@ -59,9 +59,9 @@ def annotated_batches(
     schema, annotate = detector._fitted.schema, partial(detector._annotated, totals=totals)
     if is_live(source):
         assembler = _Assembler(schema, annotate)
-        yield from live_answers(assembler.answer, learned=schema.spellings)
+        yield from live_answers(assembler.answer, formats=schema.formats)
         yield from assembler.rest()
     elif schema.metric:  # the lines of one row may lie anywhere in the file
         yield annotate(source)
     else:
-        yield from map(annotate, batches(source, learned=schema.spellings))
+        yield from map(annotate, batches(source, formats=schema.formats))

@@ -13,9 +13,10 @@ from likely._arrays import Flags, Floats
 from likely.anomaly.columns.observations import Observations, Sample, random_keys
 from likely.anomaly.columns.schema import Schema
 from likely.anomaly.explain.annotate import scored_table
-from likely.anomaly.inputs import new_parts, row_labels, wide_table
+from likely.anomaly.inputs import row_labels, wide_table
 from likely.anomaly.model import AnomalyModel, Scored
 from likely.anomaly.settings import Settings
+from likely.data.batches import batches
 from likely.data.table import Table
 from likely.errors import LikelyError
 
@@ -44,7 +45,7 @@ class Part:
 def scored_parts(model: AnomalyModel, source: Any, y: Any, settings: Settings) -> Iterator[Part]:
     """Without `y`, the labels are the column that the model was fitted with, if it is there."""
     in_batches = isinstance(source, str | os.PathLike) and (y is None or isinstance(y, str))
-    tables = new_parts(model.schema, source).tables() if in_batches else [source]
+    tables = batches(source, formats=model.schema.formats) if in_batches else [source]
     first = 0
     for table in (wide_table(model.schema, table) for table in tables):
         column = model.meaning and model.meaning.column

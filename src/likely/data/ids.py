@@ -11,6 +11,7 @@ import polars as pl
 from likely._arrays import Ints
 from likely._model.records import record, require
 from likely.data.cells.categories import as_text
+from likely.data.cells.identifiers import plain_ids
 from likely.data.cells.short_path import is_few
 from likely.data.frames.sources import series_of
 from likely.data.table import Table, as_table
@@ -19,20 +20,9 @@ from likely.errors import LikelyError
 _DICT_ADVANTAGE = 20  # a dict that is built already beats a join for a twentieth of its ids
 
 
-def plain_ids(cells: pl.Series) -> pl.Series:
-    """Numbers in their own type, and everything else as text."""
-    if cells.dtype.is_float():
-        return cells.fill_nan(None)
-    return cells if cells.dtype.is_integer() else as_text(cells)
-
-
 def ids_in(table: Table, column: str) -> pl.Series:
     """A column of ids, with null for a blank."""
-    cells = plain_ids(table.cells(column))
-    if cells.dtype != pl.String:
-        return cells
-    cells = table.texts(column)
-    return cells.replace("", None) if not table.from_text and (cells == "").any() else cells
+    return table.ids(column)
 
 
 def as_ids(given: Any) -> pl.Series:

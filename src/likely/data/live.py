@@ -4,13 +4,13 @@ import io
 import os
 import stat
 import sys
-from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import cast
 
 import polars as pl
 
 from likely.data.batches import batches
+from likely.data.cells.formats import TableFormat
 from likely.data.formats.files import STANDARD_INPUT
 from likely.data.formats.pipe import Arrival, arrivals, comes_by_line
 from likely.data.options import BadLine, default_reading
@@ -29,7 +29,7 @@ def is_live(source: object) -> bool:
 def live_answers(
     answer: Callable[[Table], pl.DataFrame],
     *,
-    learned: Mapping[str, str] | None = None,
+    formats: TableFormat | None = None,
     pipe: io.BufferedReader | None = None,
     name: str = STANDARD_INPUT,
 ) -> Iterator[pl.DataFrame]:
@@ -38,17 +38,14 @@ def live_answers(
     if pipe is None:
         pipe = cast(io.BufferedReader, sys.stdin.buffer)
         if not comes_by_line(pipe):
-            yield from map(answer, batches("-", learned=learned))
+            yield from map(answer, batches("-", formats=formats))
             return
-    spellings: dict[str, str] = {}
-    known = ChainMap(spellings, dict(learned or {}))
     answered = skipped = arrived = 0
 
     def answers(lines: Arrival) -> Iterator[pl.DataFrame]:
         nonlocal answered, skipped
         try:
-            table = Table.of_sheet(lines.sheet(), name, reading, known)
-            table.learned, table.spellings = known, spellings
+            table = Table.of_sheet(lines.sheet(), name, reading, formats)
             result = answer(table) if table.height else None
         except BadLine as error:
             if not (halves := lines.halves()):
@@ -64,7 +61,7 @@ def live_answers(
             for note in table.notes:
                 warn(note)
 
-    width = known.get("columns", "").count("\n") + 1
+    width = len(formats.columns) if formats else 0
     for lines in arrivals(pipe, name, reading, width):
         arrived += 1
         yield from answers(lines)

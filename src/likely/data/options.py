@@ -1,7 +1,7 @@
 """What a user can say about how a file is written, and the limits on what is read."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from likely.errors import LikelyError, option, options_are_flags
@@ -52,6 +52,9 @@ class Reading:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise LikelyError(f"{option('decimal', self.decimal)} is unknown. Choose '.' or ','.")
+        for name in ("header", "day_first"):
+            if (value := getattr(self, name)) not in (None, True, False):
+                raise LikelyError(f"{option(name, value)} is unknown. Choose True or False.")
         if self.separator is not None and (
             not self.separator or set(self.separator) & set('"\r\n')
         ):
@@ -60,6 +63,7 @@ class Reading:
             )
 
 
+_OPTIONS_OF_FILES = ("encoding", "separator", "header", "sheet")
 _default = Reading()
 
 
@@ -71,6 +75,17 @@ def set_default_reading(reading: Reading) -> None:
     """The command line's options hold for every file that the command reads."""
     global _default
     _default = reading
+
+
+def with_options(reading: Reading, options: Mapping[str, Any], is_file: bool) -> Reading:
+    """None leaves an option as it is. One that cannot apply is refused."""
+    stated = {name: value for name, value in options.items() if value is not None}
+    if not is_file and (idle := [n for n in _OPTIONS_OF_FILES if n in stated]):
+        raise LikelyError(
+            f"{option(idle[0], stated[idle[0]])} says how to read a file, but this table has been "
+            "read already. Leave it out."
+        )
+    return replace(reading, **stated)
 
 
 def reading_option(name: str, value: object) -> str:

@@ -1,12 +1,14 @@
 """The input of a fit as parts, each of which is reduced to statistics that merge."""
 
+import copy
 import os
-from collections.abc import Callable, Iterator, Mapping
-from functools import reduce
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
-from likely.data.batches import batches
+from likely.data.batches import batches, can_be_read_again
+from likely.data.cells.formats import TableFormat
 from likely.data.table import Table, as_table
 
 Result = TypeVar("Result")
@@ -14,11 +16,11 @@ Result = TypeVar("Result")
 
 class Parts(Protocol):
     @property
-    def share(self) -> float:
-        """Of all rows, if the first table is a random sample; else 1."""
+    def sample(self) -> Table:
+        """Rows from all over the input, which show what each column holds."""
 
-    def tables(self) -> Iterator[Table]:
-        """At least one table that shows what the columns hold."""
+    def read_as(self, formats: TableFormat) -> Self:
+        """The same parts, each of which is read by these formats."""
 
     def fold(
         self, work: Callable[[Table, int], Result], merge: Callable[[Result, Result], Result]
@@ -29,19 +31,28 @@ class Parts(Protocol):
 class LocalParts:
     """A table in memory, or files that are read again for each pass."""
 
-    share = 1.0
-
-    def __init__(self, source: Any, learned: Mapping[str, str] | None = None, whole: bool = False):
-        self._source, self._learned, self._only = source, learned, None
-        if whole or not isinstance(source, str | os.PathLike) or not _can_be_read_again(source):
-            self._only = as_table(source, learned=learned)
-        elif len(first := list(islice(batches(source, learned=learned), 2))) == 1:
+    def __init__(self, source: Any, formats: TableFormat | None = None, whole: bool = False):
+        self._source, self._formats, self._only = source, formats, None
+        if whole or not isinstance(source, str | os.PathLike) or not can_be_read_again(source):
+            self._only = as_table(source, formats=formats)
+        elif len(first := list(islice(batches(source, formats=formats), 2))) == 1:
             self._only = first[0]
+
+    @cached_property
+    def sample(self) -> Table:
+        return next(self.tables()).sample
+
+    def read_as(self, formats: TableFormat) -> Self:
+        parts = copy.copy(self)
+        parts._formats = formats
+        parts._only = None if self._only is None else self._only.read_as(formats)
+        vars(parts).pop("sample", None)
+        return parts
 
     def tables(self) -> Iterator[Table]:
         if self._only is not None:
             return iter([self._only])
-        return batches(self._source, learned=self._learned)
+        return batches(self._source, formats=self._formats)
 
     def fold(
         self, work: Callable[[Table, int], Result], merge: Callable[[Result, Result], Result]
@@ -53,8 +64,3 @@ class LocalParts:
                 position += table.height
 
         return reduce(merge, results())
-
-
-def _can_be_read_again(path: str | os.PathLike[str]) -> bool:
-    is_pipe = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))  # noqa: PTH110, PTH112, PTH113
-    return os.fspath(path) != "-" and not is_pipe

@@ -3,33 +3,31 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from likely._arrays import Floats
 from likely._forks import require_polars_threads
 from likely.data.cells.categories import as_labels, as_text
-from likely.data.cells.kinds import Kind, kind_of
-from likely.data.cells.numbers import (
-    cast_to_floats,
-    decimal_mark,
-    narrowed,
-    parse_numbers,
-    unit_in,
-    without_units,
-)
-from likely.data.cells.times import Times, parse_times
+from likely.data.cells.formats import ColumnFormat, Kind, TableFormat
+from likely.data.cells.identifiers import id_cells, parse_ids
+from likely.data.cells.numbers import cast_to_floats, narrowed, parse_numbers
+from likely.data.cells.times import Times, on_clock, parse_times, shown
+from likely.data.cells.units import factors_to
+from likely.data.cells.zones import as_datetimes, zone_showing
+from likely.data.conventions import Conventions, Dialect, Use
 from likely.data.formats.files import name_of, read_files
 from likely.data.formats.sheet import FILE_STEP, Sheet
 from likely.data.frames.intake import source_of
 from likely.data.frames.sources import Matrix, PolarsSource, Rows, Source, to_kind
 from likely.data.names import by_folded_name, folded, lacking
-from likely.data.options import CellError, Reading, default_reading
-from likely.errors import LikelyError, listed
+from likely.data.options import CellError, Reading, default_reading, with_options
+from likely.errors import LikelyError, counted, listed
 
 __all__ = ["Table", "as_table", "frame_kind", "read_table", "to_kind"]
 
@@ -39,46 +37,78 @@ Remedy = Callable[[str], str]
 class Table:
     """Cells as they came, and the ways to read them. Make one with `as_table`.
 
-    `spellings` records how each column that was read settled what could be ambiguous. A model
-    saves it, and passes it back as `learned`, which decides where a later table does not.
+    Each column is read by its format: a saved one, or else the one that the whole input shows.
     """
 
     name = "the table"
-    from_text = False  # the cells came as text, so their types must be found
     named = True  # False for arrays and files without a header
     records = False  # a missing key is a blank, not a missing column
-    learned: Mapping[str, str] = {}
+    share = 1.0  # of the input's rows, if it is a sample
+    is_sample = False  # every row is read again later, so here a bad cell is only a blank
+    _is_part = False  # of a table that counts its cells itself
+    _whole_input: Callable[[], "Table"] | None = None
     _lines: Rows | None = None
-    whole: Callable[[], Iterator["Table"]] | None = None  # for a batch: all of its file's
     _files: Sequence[str] = ()
     _unit = "row"
-    _point_is_usual = True
 
-    def __init__(self, source: Source, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, source: Source, dialect: Dialect, saved: TableFormat | None = None) -> None:
         self.notes: list[str] = []
-        self.spellings = {"columns": "\n".join(source.columns)}
+        self._dialect, self._saved, self.from_text = dialect, saved, dialect.from_text
         self._hold(source)
 
     def _hold(self, source: Source) -> None:
         self._source, self.columns, self.height = source, source.columns, source.height
         self._known = {*source.columns, *source.hidden}
-        self._series: dict[str, pl.Series] = {}
         self._read_times: dict[str, Times] = {}
         self._read_numbers: dict[str, pl.Series] = {}
 
     @classmethod
     def of_sheet(
-        cls, sheet: Sheet, name: str, reading: Reading, learned: Mapping[str, str] | None
+        cls, sheet: Sheet, name: str, reading: Reading, formats: TableFormat | None
     ) -> "Table":
-        if learned and not sheet.named:
-            sheet.name_as_at_fit(learned.get("columns", "").split("\n"), name)
-        table = cls(PolarsSource(sheet.frame), reading)
-        table.name, table.notes, table.named = name, sheet.notes, sheet.named
-        table.from_text, table.records = sheet.from_text, sheet.records
+        if formats and formats.columns and not sheet.named:
+            sheet.name_as_at_fit(formats.columns, name)
+        dialect = Dialect(reading, sheet.from_text, sheet.point_is_usual)
+        table = cls(PolarsSource(sheet.frame), dialect, formats)
+        table.name, table.notes = name, sheet.notes
+        table.named, table.records = sheet.named, sheet.records
         table._lines, table._unit, table._files = sheet.lines, sheet.unit, sheet.files
-        table._point_is_usual = sheet.point_is_usual
         return table
+
+    def as_batch(self, settled: dict[Any, str], sample: Callable[[], "Table"] | None) -> None:
+        """The batches of one file share what they have `settled`, and at fit the whole's sample."""
+        self._dialect.settled, self._whole_input = settled, sample
+        self._dialect.whole_input = (lambda: sample()._conventions) if sample else None
+
+    def read_as(self, formats: TableFormat | None, **dialect: Any) -> "Table":
+        """The same cells under these formats, and with these changes to its `Dialect`."""
+        if formats is self._saved and not dialect:
+            return self
+        table = copy.copy(self)
+        vars(table).pop("_conventions", None)
+        table._saved = formats
+        table._dialect = dataclasses.replace(self._dialect, settled={}, **dialect)
+        table._hold(self._source)
+        return table
+
+    def ignoring(self, columns: Iterable[str]) -> "Table":
+        """These columns have no say in how the others are read."""
+        return self.read_as(self._saved, ignored=frozenset(columns))
+
+    def with_time_index(self, name: str) -> "Table":
+        """If it lacks this column, an unnamed index of times takes the name."""
+        if not self.has_time_index or self.find(name):
+            return self
+        table = copy.copy(self)
+        for cached in ("_conventions", "_by_folded_name"):
+            vars(table).pop(cached, None)
+        table._hold(self._source.with_index_named(name))
+        return table
+
+    @property
+    def has_time_index(self) -> bool:
+        """One without a name."""
+        return self._source.has_time_index
 
     def __len__(self) -> int:
         return self.height
@@ -88,8 +118,28 @@ class Table:
 
     @property
     def frame(self) -> pl.DataFrame:
-        """For a text file, every column is String, exactly as written, with null for no text."""
+        """A text file's columns are String, as written, but for numbers that a model expects."""
         return self._source.frame
+
+    @property
+    def sample(self) -> "Table":
+        """Rows from all over the input, if this is a batch of a fit; else the table itself."""
+        return self._whole_input() if self._whole_input else self
+
+    @cached_property
+    def _conventions(self) -> Conventions:
+        return Conventions(self._source, self._saved, self._dialect, self.notes)
+
+    @property
+    def formats(self) -> TableFormat:
+        """Of the columns that have been read. A model saves them, to read later tables by."""
+        return self._conventions.formats
+
+    def format_of(self, column: str, use: Use) -> ColumnFormat:
+        if (own := self._own(column)) is None:
+            return (self._saved and self._saved.get(column)) or ColumnFormat()
+        with self._placing(own):
+            return self._conventions.format(own, use)
 
     def place(self, row: int) -> str:
         """`history.csv, line 412`; or `row 17`, counted from 0 as Python does."""
@@ -97,12 +147,23 @@ class Table:
         name = self._files[file] if self._files else self.name
         return f"row {number}" if name == Table.name else f"{name}, {self._unit} {number}"
 
+    @contextmanager
+    def _placing(self, column: str, remedy: Remedy | None = None) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            raise error.placed(self.place(error.row), self.cells(column), remedy) from None
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
     def find(self, name: str) -> str | None:
         """The column with this name, else the only one that differs in letter case or spaces."""
         if name in self._known:
             return name
         match = self._by_folded_name.get(folded(name))
-        both_at_fit = match and {name, match} <= {*self.learned.get("columns", "").split("\n")}
+        both_at_fit = match and self._saved and {name, match} <= {*self._saved.columns}
         return None if both_at_fit else match
 
     @cached_property
@@ -119,36 +180,28 @@ class Table:
             raise lacking(table, missing, self.columns, found)
         return found
 
+    def _own(self, column: str) -> str | None:
+        """None for a key that the records lack."""
+        if column in self._known:
+            return column
+        return self.find(column) if self.records else self.require([column])[0]
+
     def cells(self, column: str) -> pl.Series:
         """One column, in its own type."""
-        if (cells := self._series.get(column)) is None:
-            if column in self._known:
-                if column == "*" or (column[:1], column[-1:]) == ("^", "$"):
-                    raise LikelyError(f"The column name {column} reads as a pattern. Rename it.")
-                cells = self._source.series(column)
-            elif self.records and self.find(column) is None:
-                cells = pl.Series(column, [None] * self.height, pl.String)
-            else:
-                cells = self._source.series(self.require([column])[0])
-            self._series[column] = cells
-        return cells
-
-    def _spelling(self, key: str) -> str:
-        return self.spellings.get(key) or self.learned.get(key) or ""
+        if (own := self._own(column)) is None:
+            return pl.Series(column, [None] * self.height, pl.String)
+        if own == "*" or (own[:1], own[-1:]) == ("^", "$"):
+            raise LikelyError(f"The column name {own} reads as a pattern. Rename it.")
+        return self._source.cells(own)
 
     def kinds(self, columns: Iterable[str] | None = None) -> dict[str, Kind]:
         """Nearly all numbers make a "number", so that a typo is an error and not a category."""
-        kinds = {}
-        for column in self.columns if columns is None else columns:
-            cells = self.cells(column)
-            kinds[column], unit = kind_of(cells, cells.dtype == pl.String and self._all_text)
-            if unit and not self._spelling(f"unit:{column}"):
-                self.spellings[f"unit:{column}"] = unit
-        return kinds
-
-    @cached_property
-    def _all_text(self) -> bool:
-        return self.from_text or not any(self.cells(c).dtype.is_numeric() for c in self.columns)
+        return {
+            column: self._conventions.kind(self.cells(column).name)
+            if self._own(column)
+            else "empty"
+            for column in (self.columns if columns is None else columns)
+        }
 
     def numbers(self, columns: Sequence[str], *, remedy: Remedy | None = None) -> Matrix:
         """Rows x columns, NaN for a blank. It may be read-only, and in either order.
@@ -167,118 +220,118 @@ class Table:
         cells = [self.cells(name) for name in names]
         matrix = np.empty((self.height, len(names)), order="F")
         for index, cast in enumerate(cast_to_floats(cells)):
-            matrix[:, index] = self._floats(names[index], cells[index], cast, remedy).to_numpy()
+            matrix[:, index] = self._floats(cells[index], cast, remedy).to_numpy()
         return matrix
 
-    def _floats(
-        self, name: str, cells: pl.Series, cast: pl.Series | None, remedy: Remedy | None
-    ) -> pl.Series:
-        if cast is not None and cells.dtype != pl.String:
+    def _floats(self, cells: pl.Series, cast: pl.Series | None, remedy: Remedy | None) -> pl.Series:
+        column, dialect = cells.name, self._dialect
+        if cast is not None and cells.dtype == pl.Duration:
+            return cast * factors_to(self.format_of(column, "number").unit).get("s", 1.0)
+        if cast is not None and (cells.dtype != pl.String or column not in self._known):
             return cast
-        given, key = self._reading.decimal, f"decimal:{name}"
-        mark: str | None = given or self._decimal_mark or self._spelling(key)
-        if cast is not None and (mark == "." or (not mark and self._point_is_usual)):
-            values, mark = cast, "."
-        else:
+        if cast is None or (cells.count() and not self._conventions.takes_points(column)):
             require_polars_threads("read text as numbers")
-            # A unit is the one seen at fit, or the one in the name, as in length_mm.
-            units = filter(None, [self._spelling(f"unit:{name}"), unit_in(name)])
-            try:
-                text = without_units(as_text(cells), list(units))
-                values, mark = parse_numbers(text, given, mark, self._point_is_usual)
-            except CellError as error:
-                raise error.placed(self.place(error.row), cells, remedy) from None
-        if mark is not None:
-            self.spellings[key] = mark
-            if self.from_text and not self._reading.as_written:
-                self._read_numbers[cells.name] = values
-        return values
-
-    @cached_property
-    def _decimal_mark(self) -> str | None:
-        """The mark that the table's first rows show, in any column."""
-        if not self.from_text:
-            return None
-        sample = self.frame.head(max(5, 5000 // len(self.columns)))
-        return decimal_mark(pl.concat(sample.get_columns()).drop_nulls())
+            form, texts = self._conventions.numbers(column), as_text(cells)
+            with self._placing(column, remedy):
+                cast, statuses = parse_numbers(
+                    texts, form, dialect.point_is_usual, not self.is_sample
+                )
+            if len(statuses) and not (self._is_part or self.is_sample):
+                words = texts.gather(statuses).str.strip_chars().unique(maintain_order=True)
+                said = listed((f'"{word}"' for word in words), 4, "or")
+                self._note(
+                    f"In column {column}, read {counted(len(statuses), 'cell')} with {said} as "
+                    f"blank (first: {self.place(statuses[0])})."
+                )
+            if form.kind == "boolean":
+                return cast
+        if self.from_text and not dialect.reading.as_written:
+            self._read_numbers[column] = cast
+        return cast
 
     def texts(self, column: str) -> pl.Series:
-        """Ids as written, so that 007, 7 and NA differ. A file's spaces around them are dropped."""
+        """As written, so that 007, 7 and NA differ. A file's spaces around them are dropped."""
         cells = as_text(self.cells(column))
-        if self.from_text:
-            cells = cells.str.strip_chars()
-            return cells.replace("", None) if (cells == "").any() else cells
-        return cells
+        return id_cells(cells, True) if self.from_text else cells
 
-    def labels(self, column: str) -> pl.Series:
+    def ids(self, column: str) -> pl.Series:
+        """Numbers in their own type, and all else as text; null for a blank."""
+        cells, form = id_cells(self.cells(column), self.from_text), self.format_of(column, "id")
+        if cells.dtype != pl.String:
+            return cells
+        with self._placing(column):
+            return parse_ids(cells, form)
+
+    def labels(self, column: str, form: ColumnFormat | None = None) -> pl.Series:
         """Categories: trimmed, null for a blank, and in one spelling whatever the letter case."""
-        key, place = f"labels:{column}", f"na:{column}"
-        found = as_labels(self.cells(column), self._spelling(key), bool(self._spelling(place)))
-        if found.known:
-            self.spellings[key] = found.known
-        if found.na_is_a_place:
-            self.spellings[place] = "place"
-        if found.respelled:
+        found = as_labels(self.cells(column), form or self.format_of(column, "category"))
+        if found.respelled and not self.is_sample:
             pairs = listed((f'"{a}" as "{b}"' for a, b in found.respelled.items()), 4)
-            if (note := f"In column {column}, read {pairs}.") not in self.notes:
-                self.notes.append(note)
+            self._note(f"In column {column}, read {pairs}.")
         return found.cells
 
-    def _times(self, column: str) -> Times:
-        cells, key = self.cells(column), f"first:{column}"
-        if found := self._read_times.get(cells.name):
-            return found
-
-        def elsewhere() -> bool | None:
-            order = self._spelling(key)
-            for batch in self.whole() if self.whole and not order else ():
-                with suppress(LikelyError):
-                    batch.times(column)
-                if order := batch._spelling(key):
-                    break
-            return order == "day" if order else None
-
-        try:
-            found = parse_times(cells, self._reading.day_first, elsewhere)
-        except CellError as error:
-            raise error.placed(self.place(error.row), cells) from None
-        if found.day_first is not None:
-            self.spellings[key] = "day" if found.day_first else "month"
-        self._read_times[cells.name] = found
+    def _times(self, column: str, form: ColumnFormat) -> Times:
+        cells = self.cells(column)
+        if (found := self._read_times.get(cells.name)) is None:
+            order = partial(self._conventions.date_order, cells.name, form)
+            with self._placing(column):
+                found = parse_times(cells, form.time_unit, order, not self.is_sample)
+            self._read_times[cells.name] = found
         return found
+
+    def clock(self, column: str, form: ColumnFormat | None = None) -> tuple[Floats, Floats]:
+        """Microseconds since 1970, NaN for a blank: in UTC, and on the clock of the history."""
+        form = form or self.format_of(column, "time")
+        return on_clock(self._times(column, form), form)
 
     def times(self, column: str, *, local: bool = False) -> pl.Series:
         """Datetime("us") without a zone, from any usual spelling or from epoch numbers.
 
-        Times with a zone or an offset come in UTC; with `local`, as their own clock showed them.
+        They are in UTC if the history had a zone or offsets; with `local`, on its clock.
         """
-        found = self._times(column)
-        stamps = found.local if local else found.instants
-        return stamps if stamps.name == column else stamps.alias(column)
+        return as_datetimes(column, self.clock(column)[local])
+
+    def shown_times(self, column: str) -> pl.Series:
+        """For a result: in the column's own clock, with a zone if it has one or has offsets."""
+        form = self.format_of(column, "time")
+        times = self._times(column, form)
+        if np.array_equal(np.isnan(times.written), np.isnan(times.offsets)):
+            instants = times.written - times.offsets
+            if zone := times.zone or (
+                times.offsets.any() and zone_showing(instants, times.offsets)
+            ):
+                return as_datetimes(column, instants, zone)
+        if np.isnan(times.offsets).all():
+            return as_datetimes(column, times.written)
+        return shown(column, on_clock(times, form)[0], form)
 
     def zone(self, column: str) -> str | None:
-        """A frame's time zone; "UTC" for written offsets and epoch numbers; else None."""
-        return self._times(column).zone
+        """The history's time zone; "UTC" for written offsets and epoch numbers; else None."""
+        return self.format_of(column, "time").zone
 
     def typed(self, columns: Iterable[str] | None = None) -> pl.DataFrame:
         """Columns of text cast by their kind. Whole numbers become integers."""
-        typed = []
-        for column, kind in self.kinds(columns).items():
-            cells = self.cells(column).alias(column)
-            if cells.dtype == pl.String and kind in ("number", "boolean"):
-                values = pl.Series(column, self.numbers([column])[:, 0])
-                cells = values.fill_nan(None) > 0 if kind == "boolean" else narrowed(cells, values)
-            elif cells.dtype == pl.String:
-                cells = self.times(column) if kind == "time" else self.labels(column).alias(column)
-            typed.append(cells)
-        return pl.DataFrame(typed)
+        return pl.DataFrame([self._typed(*pair) for pair in self.kinds(columns).items()])
+
+    def _typed(self, column: str, kind: Kind) -> pl.Series:
+        cells = self.cells(column).alias(column)
+        if cells.dtype != pl.String:
+            return cells
+        if kind == "time":
+            return self.times(column)
+        if kind in ("text", "empty"):
+            return self.labels(column).alias(column)
+        if self.format_of(column, "number").mixed_units:  # 16GB and 1TB stay as they are
+            return self.texts(column).alias(column)
+        values = pl.Series(column, self.numbers([column])[:, 0])
+        return values.fill_nan(None) > 0 if kind == "boolean" else narrowed(cells, values)
 
     def take(self, rows: Any) -> "Table":
         """These rows, given as numbers, a mask or a slice. Each keeps its place in messages."""
         every = np.arange(self.height)
         chosen = every[rows if isinstance(rows, slice) or len(rows) else slice(0)]
-        self._decimal_mark  # noqa: B018  (settled on the whole table, before the copy)
         part = copy.copy(self)
+        part._conventions, part._is_part = self._conventions, True
         part._hold(self._source.take(chosen))
         part._lines = chosen if self._lines is None else self._lines[chosen]
         return part
@@ -290,13 +343,16 @@ class Table:
     def with_columns(self, frame: pl.DataFrame) -> Any:
         """The caller's own table, then these columns; see `kept_names` for a name in both.
 
-        Columns of a text file that were read as numbers, or as times without a zone, come typed.
+        Columns of a text file that were read as numbers, or as dates without a zone, come typed.
         """
-        if not self.from_text or self._reading.as_written:
+        if not self.from_text or self._dialect.reading.as_written:
             return self._source.joined(frame)
         typed = [narrowed(self.frame[name], v) for name, v in self._read_numbers.items()]
-        typed += [t.local.alias(name) for name, t in self._read_times.items() if t.zone is None]
-        return PolarsSource(self.frame.with_columns(typed)).joined(frame)
+        for name, times in self._read_times.items():
+            if name in self._known and np.isnan(times.offsets).all():
+                typed.append(as_datetimes(name, times.written))
+        unique = {cells.name: cells for cells in typed}
+        return PolarsSource(self.frame.with_columns(unique.values())).joined(frame)
 
 
 def frame_kind(table: Table) -> str:
@@ -304,29 +360,22 @@ def frame_kind(table: Table) -> str:
     return table._source.kind
 
 
-def as_table(source: Any, *, learned: Mapping[str, str] | None = None, **options: Any) -> Table:
+def as_table(source: Any, *, formats: TableFormat | None = None, **options: Any) -> Table:
     """A path, "-", a frame, an array or a list of dicts. `options` are those of `read_table`."""
-    reading = default_reading()
-    if options:
-        reading = dataclasses.replace(
-            reading, **{k: v for k, v in options.items() if v is not None}
-        )
+    is_file = isinstance(source, str | os.PathLike)
     if isinstance(source, Table):
-        table = source
-        if learned and source.learned is not learned:
-            table = copy.copy(source)
-            table._hold(source._source)
-            if not source.learned:  # else it is a batch, and shares them with the next
-                table.spellings = {"columns": source.spellings["columns"]}
-    elif isinstance(source, (str, os.PathLike)):
+        if options:
+            reading = with_options(source._dialect.reading, options, False)
+            return source.read_as(formats or source._saved, reading=reading)
+        return source.read_as(formats) if formats else source
+    reading = with_options(default_reading(), options, is_file) if options else default_reading()
+    if is_file:
         path = os.fspath(source)
-        table = Table.of_sheet(read_files(path, reading), name_of(path), reading, learned)
-    else:
-        cells = source_of(source, learned.get("columns", "") if learned else "")
-        table = Table(cells, reading)
-        table.named, table.records = cells.named, cells.records
-    if learned:
-        table.learned = learned
+        sheet = read_files(path, reading, formats.dtypes if formats else None)
+        return Table.of_sheet(sheet, name_of(path), reading, formats)
+    cells = source_of(source, formats.columns if formats else ())
+    table = Table(cells, Dialect(reading), formats)
+    table.named, table.records = cells.named, cells.records
     return table
 
 

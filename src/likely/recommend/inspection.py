@@ -122,7 +122,7 @@ class Inspection:
     def opened(self, source: Any) -> tuple[Any, str | None]:
         """Interactions that can be read more than once, and the name of their file, if any."""
         if isinstance(source, str | os.PathLike) and os.fspath(source) == "-":
-            source = as_table(source, learned=self._state.origin.spellings)
+            source = as_table(source, formats=self._state.origin.formats)
         name = source.name if isinstance(source, Table) and source.name != Table.name else source
         return source, Path(name).name if isinstance(name, str | os.PathLike) else None
 
@@ -130,7 +130,7 @@ class Inspection:
         """Whether the model holds most of these interactions, by a glance at some."""
         state = self._state
         if not is_matrix(source):
-            table = next(batches(source, learned=state.origin.spellings, size=_BYTES_FOR_A_GLANCE))
+            table = next(batches(source, formats=state.origin.formats, size=_BYTES_FOR_A_GLANCE))
             source = table.take(slice(None, None, table.height // _ROWS_FOR_A_GLANCE + 1))
         return has_learned_from(state, later_events(state, source))
 

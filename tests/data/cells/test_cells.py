@@ -12,8 +12,8 @@ import likely
 from likely.data.table import as_table
 
 
-def column(*cells, name="x", learned=None):
-    return as_table(pl.DataFrame({name: cells}, strict=False), learned=learned)
+def column(*cells, name="x", formats=None):
+    return as_table(pl.DataFrame({name: cells}, strict=False), formats=formats)
 
 
 def numbers(*cells, **named):
@@ -58,9 +58,9 @@ def test_a_doubtful_number_is_refused_with_its_place(cells, cause):
 
 def test_scoring_reads_the_decimal_mark_that_fit_saw():
     (history := column("1,5", "2,25")).numbers(["x"])
-    assert numbers("1,234", learned=history.spellings) == [1.234]
-    assert numbers("1.234", learned=history.spellings) == [1234]
-    assert numbers("1.5", "1.234", learned=history.spellings) == [1.5, 1.234]
+    assert numbers("1,234", formats=history.formats) == [1.234]
+    assert numbers("1.234", formats=history.formats) == [1234]
+    assert numbers("1.5", "1.234", formats=history.formats) == [1.5, 1.234]
 
 
 def test_a_file_with_semicolons_does_not_take_a_point_for_granted(saved):
@@ -72,10 +72,11 @@ def test_a_file_with_semicolons_does_not_take_a_point_for_granted(saved):
 def test_a_unit_must_be_the_one_seen_at_fit_or_in_the_name():
     history = column("12 ms", "15.5 ms", "9 ms")
     assert history.kinds() == {"x": "number"}
-    assert numbers("7ms", "8", learned=history.spellings) == [7, 8]
+    history.numbers(["x"])
+    assert numbers("7ms", "8", formats=history.formats) == [7, 8]
     assert numbers("7 mm", name="length_mm") == [7]
-    with pytest.raises(likely.LikelyError, match='"2 s"'):
-        numbers("2 s", learned=history.spellings)
+    with pytest.raises(likely.LikelyError, match='"2 kg"'):
+        numbers("2 kg", formats=history.formats)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +136,7 @@ def test_local_times_are_the_clock_on_the_wall_across_a_change_of_clocks():
 def test_the_order_of_day_and_month_is_shown_or_learned_or_asked_for():
     history = column("03/04/2025", "13/04/2025")
     assert history.times("x")[0] == datetime(2025, 4, 3)
-    assert column("05/04/2025", learned=history.spellings).times("x")[0] == datetime(2025, 4, 5)
+    assert column("05/04/2025", formats=history.formats).times("x")[0] == datetime(2025, 4, 5)
     with pytest.raises(likely.LikelyError, match=r"ambiguous.*day_first=True"):
         column("03/04/2025", "05/04/2025").times("x")
 
@@ -175,7 +176,7 @@ def test_a_category_is_spelled_as_at_fit_whatever_the_other_rows():
     (history := column("pass", "pass", "fail", "pass")).labels("x")
     others = [f"kind {number}" for number in range(2000)]
     for rows in (["PASS"], ["PASS"] * 500, ["PASS", *others]):
-        assert column(*rows, learned=history.spellings).labels("x")[0] == "pass"
+        assert column(*rows, formats=history.formats).labels("x")[0] == "pass"
 
 
 def test_titles_are_trimmed_but_not_merged():
@@ -187,5 +188,5 @@ def test_titles_are_trimmed_but_not_merged():
 def test_na_beside_other_regions_is_a_region():
     history = column("NA", "EU", "APAC")
     assert history.labels("x")[0] == "NA"
-    assert column("NA", learned=history.spellings).labels("x")[0] == "NA"
+    assert column("NA", formats=history.formats).labels("x")[0] == "NA"
     assert column("NA", "red").labels("x")[0] is None

@@ -249,8 +249,8 @@ def test_a_word_in_the_first_row_is_an_error_and_not_a_unit(saved):
 
 
 def test_rows_without_a_header_take_the_names_seen_at_fit(saved):
-    learned = as_table(saved(PLAIN)).spellings
-    table = as_table(saved("".join(LINES[1:]), "tail.csv"), learned=learned)
+    formats = as_table(saved(PLAIN)).formats
+    table = as_table(saved("".join(LINES[1:]), "tail.csv"), formats=formats)
     assert_frame_equal(table.typed(), TRUTH)
     assert "as at fit" in table.notes[0]
 

@@ -73,12 +73,12 @@ def test_columns_of_a_text_file_that_were_read_come_back_typed(saved):
 
 
 def test_one_row_may_be_a_dict_or_a_row_of_pandas():
-    learned = as_table(ROWS).spellings
+    formats = as_table(ROWS).formats
     for row in (ROWS[0], pd.DataFrame(ROWS).iloc[0]):
-        table = as_table(row, learned=learned)
+        table = as_table(row, formats=formats)
         assert table.numbers(["cpu", "up"]).tolist() == [[1.5, 1]]
         assert table.times("when")[0] == ROWS[0]["when"]
-    assert as_table(pd.DataFrame(ROWS)["cpu"], learned=learned).columns == ["cpu"]
+    assert as_table(pd.DataFrame(ROWS)["cpu"], formats=formats).columns == ["cpu"]
 
 
 def test_a_record_may_lack_a_key_but_a_frame_may_not_lack_a_column():
@@ -88,9 +88,9 @@ def test_a_record_may_lack_a_key_but_a_frame_may_not_lack_a_column():
 
 
 def test_columns_that_differed_only_in_case_at_fit_do_not_stand_in_for_each_other():
-    learned = as_table({"t": [1], "T": [2]}).spellings
+    formats = as_table({"t": [1], "T": [2]}).formats
     with pytest.raises(likely.LikelyError, match="no column T"):
-        as_table({"t": [1]}, learned=learned).numbers(["t", "T"])
+        as_table({"t": [1]}, formats=formats).numbers(["t", "T"])
 
 
 def test_odd_values_in_records_become_text_or_numbers():

@@ -1,21 +1,21 @@
 """The time column: instants for the order of rows, and the local clock for their cycles."""
 
-import zoneinfo
+import dataclasses
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from likely._arrays import Floats
-from likely._model.records import record
-from likely.anomaly.settings import DAY, HOUR
-from likely.data.table import Table
+from likely._model.records import record, require
+from likely.anomaly.settings import DAY
+from likely.data.cells.formats import ColumnFormat, TableFormat
+from likely.data.cells.times import Times, on_clock, shown
+from likely.data.cells.zones import SECOND, is_zone
+from likely.data.table import Table, as_table
 from likely.errors import LikelyError, option
 
 _LONGEST_GAP = 10  # in usual steps; in a longer one, nothing was being measured
-
-
-def _seconds(times: pl.Series) -> Floats:
-    return times.cast(pl.Int64).to_numpy() / 1e6
 
 
 @record("anomaly.clock")
@@ -23,40 +23,56 @@ class Clock:
     """Reads later tables on the clock of the history, however their times are written."""
 
     column: str
-    zone: str | None  # a named zone; "UTC" for offsets and epoch numbers; None for bare times
-    offsets: Floats  # from UTC, that the history showed; the commonest first
+    format: ColumnFormat
+
+    def check(self) -> None:
+        require(type(self.format) is ColumnFormat, "the clock")
+
+    @property
+    def zone(self) -> str | None:
+        """A named zone; "UTC" for offsets and epoch numbers; None for bare times."""
+        return self.format.zone
 
     def read(self, table: Table, column: str) -> Floats:
-        instants = table.times(column)
-        utc = local = _seconds(instants)
-        if self.offsets.any() or self.zone != "UTC":
-            local = utc if table.zone(column) is None else self._local(table, column, instants)
-        return np.column_stack([utc, local])
+        """Rows x 2: seconds since 1970 in UTC, and on the local clock."""
+        return np.column_stack(table.clock(column, self.format)) / SECOND
 
-    def _local(self, table: Table, column: str, instants: pl.Series) -> Floats:
-        if self.zone not in (None, "UTC"):
-            zoned = instants.dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone)
-            return _seconds(zoned.dt.replace_time_zone(None))
-        utc, written = _seconds(instants), _seconds(table.times(column, local=True))
+    def instant(self, value: Any) -> float:
+        """Of one time, written in any way that a cell of the column may be."""
+        table = as_table(
+            {self.column: value}, formats=TableFormat(formats={self.column: self.format})
+        )
+        return float(self.read(table, self.column)[0, 0])
+
+    def local(self, instants: Floats) -> Floats:
+        """What the local clock shows at these instants."""
         if self.zone is None:
-            return written
-        # An hour from a known offset is a clock change; anything else is another way to write it.
-        offsets = np.rint(written - utc)
-        gaps = np.abs(offsets[:, None] - self.offsets).min(axis=1)
-        known = (gaps == 0) | ((gaps <= HOUR) & (offsets != 0))
-        return np.where(known, written, utc + self.offsets[0])
+            return instants
+        named = self.format.shown_in if self.zone == "UTC" else ""
+        form = dataclasses.replace(self.format, zone=named) if named else self.format
+        return on_clock(Times(instants * SECOND, np.zeros(len(instants))), form)[1] / SECOND
+
+    def shown(self, instants: Floats) -> pl.Series:
+        """Instants as the history would write them: bare if it did, else in its zone."""
+        return shown(self.column, np.rint(instants * SECOND), self.format)
 
 
 def find_clock(table: Table, column: str, zone: str | None) -> Clock:
-    if zone is not None and zone not in zoneinfo.available_timezones():
+    if zone is not None and not (isinstance(zone, str) and is_zone(zone)):
         raise LikelyError(f"{option('time_zone', zone)} is unknown. Give one like Europe/Berlin.")
-    instants = table.times(column)
-    if not instants.count():
+    form = table.format_of(column, "time")
+    if form.kind == "empty":
         raise LikelyError(f"The time column {column} is empty. Fill it, or drop {option('time')}.")
-    offsets = np.rint(_seconds(table.times(column, local=True)) - _seconds(instants))
-    seen, counts = np.unique(offsets[np.isfinite(offsets)], return_counts=True)
-    seen = np.zeros(1) if zone else seen[np.argsort(-counts, kind="stable")]
-    return Clock(column, zone or table.zone(column), seen)
+    if zone is None:
+        return Clock(column, form)
+    is_bare = form.zone is None
+    if is_bare and zone != "UTC":
+        table.notes.append(
+            f"The times in {column} have no offset, so they are taken as UTC, and cycles follow "
+            f"{zone}. If they are local times already, drop {option('time_zone')}."
+        )
+    changes: dict[str, Any] = {"offsets": [0.0], "shown_in": "", "bare_is_utc": is_bare}
+    return Clock(column, dataclasses.replace(form, zone=zone, **changes))
 
 
 def rows_per_second(instants: Floats) -> float:

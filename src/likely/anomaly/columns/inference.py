@@ -2,14 +2,21 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from likely._arrays import Floats
-from likely.anomaly.columns.clock import find_clock
+from likely.anomaly.columns.clock import Clock, find_clock
+from likely.anomaly.columns.identifying import (
+    are_epoch_times,
+    are_personal,
+    are_row_numbers,
+    has_id_name,
+    has_personal_name,
+)
 from likely.anomaly.columns.schema import Feature, Role, Schema, ignore_remedy, role_in_words
 from likely.anomaly.columns.transforms import (
     Transform,
@@ -18,24 +25,20 @@ from likely.anomaly.columns.transforms import (
     transform_option,
 )
 from likely.anomaly.settings import Settings
+from likely.data.cells.formats import Kind, TableFormat
+from likely.data.conventions import Use
 from likely.data.table import Table
 from likely.errors import LikelyError, counted, listed, option
 
 MOST_COLUMNS = 10_000
 MOST_LEVELS = 10_000
+TIME_INDEX = "index"  # what a frame's unnamed index of times is called
 _ROWS_FOR_A_GLANCE = 5000
+_CELLS_TO_SEE_TEXT = 200
+_LONG_NUMBER = r"([0-9][ ().*/-]*){6}"
 _FEW_LEVELS = 10  # are categories even in a table too short for each to repeat
-_EPOCH_SECONDS = (6e8, 5e9)  # 1989 to 2128
-_COUNTER_GAPS = 1.5  # a row counter spans at most this many times its rows
-_ROWS_TO_SEE_COUNTING, _ROWS_TO_SEE_DISTINCT = 30, 10  # fewer may be so by chance
 _OFTEN_INFINITE_CELLS, _OFTEN_INFINITE_SHARE = 3, 0.01  # past both, infinity is no fault
-
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|uuid|serial|zip|zipcode|postcode|sku)([\W_](no|nr|number))?$)"
-    r"|[a-z]I[dD]$"
-)
-_COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(index|key|no|nr|number|row|seq|code)$|^unnamed|^#?$")
-_TIME_NAME = re.compile(r"(?i)time|date|epoch|(^|_)(ts|at)$")
+_USES: dict[Kind, Use] = {"boolean": "number", "time": "time", "text": "category"}
 
 
 def natural_order(name: str) -> list[Any]:
@@ -47,32 +50,25 @@ def _text_role(cells: pl.Series) -> Role:
     distinct = cells.n_unique()
     if not len(cells):
         return "empty"
+    head = cells.head(_CELLS_TO_SEE_TEXT)
+    if has_personal_name(cells.name) and 2 * head.str.contains(_LONG_NUMBER).sum() > len(head):
+        return "id"
     if distinct <= min(MOST_LEVELS, len(cells) / 2) or distinct <= min(_FEW_LEVELS, len(cells) - 2):
         return "category"
-    return (
-        "free_text"
-        if cells.head(200).str.contains(" .* ").sum() > min(len(cells), 200) / 2
-        else "id"
-    )
+    return "free_text" if 2 * head.str.contains(" .* ").sum() > len(head) else "id"
 
 
 def _whole_number_role(name: str, values: Floats, share: float) -> Role:
     values = values[np.isfinite(values)]
     if not len(values) or (values != np.rint(values)).any():
         return "measurement"
-    low, high = values.min(), values.max()
-    if _TIME_NAME.search(name) and any(
-        _EPOCH_SECONDS[0] * u < low and high < _EPOCH_SECONDS[1] * u for u in (1, 1e3, 1e6, 1e9)
-    ):
+    if are_epoch_times(name, values):
         return "date"
-    if _ID_NAME.search(name):
-        return _text_role(pl.Series(values).cast(pl.String))
-    rows = len(values)
-    counts_up = high - low < _COUNTER_GAPS * rows / share and rows >= _ROWS_TO_SEE_COUNTING
-    is_counter = (counts_up or _COUNTER_NAME.search(name)) and rows >= _ROWS_TO_SEE_DISTINCT
-    if is_counter and len(np.unique(values)) == rows:
+    if are_personal(name, values):
         return "id"
-    return "measurement"
+    if has_id_name(name):
+        return _text_role(pl.Series(values).cast(pl.String))
+    return "id" if are_row_numbers(name, values, share) else "measurement"
 
 
 def _some_rows(table: Table) -> Table:
@@ -80,7 +76,7 @@ def _some_rows(table: Table) -> Table:
     return table.take(slice(None, None, step)) if step > 1 else table
 
 
-def _roles(table: Table, columns: list[str], share: float) -> dict[str, Role]:
+def _roles(table: Table, columns: list[str]) -> dict[str, Role]:
     by_kind: dict[str, Role] = {
         "number": "measurement",
         "boolean": "measurement",
@@ -96,11 +92,13 @@ def _roles(table: Table, columns: list[str], share: float) -> dict[str, Role]:
     whole = [numeric[j] for j in np.flatnonzero(((some == np.rint(some)) | np.isnan(some)).all(0))]
     values = table.numbers(whole, remedy=ignore_remedy)
     return roles | {
-        name: _whole_number_role(name, values[:, j], share) for j, name in enumerate(whole)
+        name: _whole_number_role(name, values[:, j], table.share) for j, name in enumerate(whole)
     }
 
 
-def _features(table: Table, expressions: Mapping[str, str], labels: list[str]) -> list[Feature]:
+def _features(
+    table: Table, expressions: Mapping[str, str], labels: list[str], clock: Clock | None
+) -> list[Feature]:
     features = []
     for name, expression in expressions.items():
         from likely.data.expressions import parse
@@ -115,8 +113,21 @@ def _features(table: Table, expressions: Mapping[str, str], labels: list[str]) -
             )
         kinds = table.kinds(sorted(read))
         numbers = [c for c, kind in kinds.items() if kind in ("number", "empty")]
-        features.append(Feature(name, expression, numbers, sorted(read - set(numbers))))
+        others = {c: table.format_of(c, _USES[kind]) for c, kind in kinds.items() if kind in _USES}
+        if clock and clock.column in others:
+            others[clock.column] = clock.format
+        features.append(Feature(name, expression, numbers, others))
     return features
+
+
+def _formats(table: Table, schema: Schema) -> TableFormat:
+    """Of the columns that the model reads. Nothing of a carried column's cells is kept."""
+    numbers = schema.columns + [c for feature in schema.features for c in feature.numbers]
+    formats = {c: form for feature in schema.features for c, form in feature.others.items()}
+    formats |= {column: table.format_of(column, "number") for column in numbers}
+    formats |= {c: table.format_of(c, "category") for c in schema.categories + schema.by}
+    formats |= {schema.clock.column: schema.clock.format} if schema.clock else {}
+    return table.formats.without(set(table.columns)).including(formats)
 
 
 def _with_transforms(schema: Schema, table: Table, asked: Mapping[str, object] | str) -> Schema:
@@ -146,14 +157,8 @@ def _with_transforms(schema: Schema, table: Table, asked: Mapping[str, object] |
     return dataclasses.replace(schema, transforms=transforms, often_infinite=often_infinite)
 
 
-def infer_schema(
-    tables: Iterator[Table], settings: Settings, labels: list[str], share: float = 1
-) -> Schema:
-    """From the first table; the others are read only while a column has shown no value.
-
-    That table may be a random `share` of all rows.
-    """
-    table = next(tables)
+def infer_schema(table: Table, settings: Settings, labels: list[str]) -> Schema:
+    """From the history, or from a sample of all of it."""
     if not table.columns:  # in the words that scikit-learn's users know
         shape = f"(shape=({table.height}, 0))"
         raise LikelyError(f"Found 0 feature(s) {shape} while a minimum of 1 is required. Add one.")
@@ -166,9 +171,14 @@ def infer_schema(
     time = table.require([settings.time])[0] if settings.time else None
     inputs = [column for column in table.columns if column not in labels or not table.named]
     spoken_for = {*by, *ignored, *labels, time}
-    roles = _roles(table, [column for column in inputs if column not in spoken_for], share)
-    while (empty := [c for c in roles if roles[c] == "empty"]) and (later := next(tables, None)):
-        roles |= _roles(later, [column for column in empty if later.find(column)], share)
+    if ignored:
+        table = table.ignoring(ignored)
+    for column in by:
+        table.ids(column)  # refuses names that a spreadsheet has rounded
+    roles = _roles(table, [column for column in inputs if column not in spoken_for])
+    if table.has_time_index and not time and not table.find(TIME_INDEX):
+        roles[TIME_INDEX] = "date"
+    clock = find_clock(table, time, settings.time_zone) if time else None
     if settings.kind.is_textbook:
         roles |= {c: "unused_category" for c in roles if roles[c] == "category"}
 
@@ -177,19 +187,20 @@ def infer_schema(
         # By name, so that the order of the columns cannot change the model.
         return found if settings.kind.is_textbook else sorted(found, key=natural_order)
 
-    carried = {c: role for c, role in roles.items() if role not in ("measurement", "category")}
+    roles |= dict.fromkeys(ignored, "ignored")
+    roles |= dict.fromkeys(labels, "label")
     schema = Schema(
         inputs=inputs,
         named=table.named,
         columns=taken_for("measurement"),
-        features=_features(table, settings.features, labels),
+        features=_features(table, settings.features, labels, clock),
         transforms={},
         often_infinite=[],
         categories=taken_for("category"),
         by=by,
-        clock=find_clock(table, time, settings.time_zone) if time else None,
-        carried=carried | dict.fromkeys(ignored, "ignored") | dict.fromkeys(labels, "label"),
-        spellings={},
+        clock=clock,
+        carried={c: role for c, role in roles.items() if role not in ("measurement", "category")},
+        formats=TableFormat(),
     )
     if not (schema.measurements or schema.categories):
         taken = listed(role_in_words(column, role) for column, role in schema.carried.items())
@@ -197,4 +208,5 @@ def infer_schema(
             f"There is no column to learn from{f', only {taken}' if taken else ''}. Give a table "
             f"with measurements, or check {option('ignore')} and the file's separator."
         )
+    schema = dataclasses.replace(schema, formats=_formats(table, schema))
     return _with_transforms(schema, table, settings.transforms)

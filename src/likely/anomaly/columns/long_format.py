@@ -64,8 +64,7 @@ def widened(
     if blank := table.height - len(lines):
         table.notes.append(f"Skipped {blank:,} lines whose {name} is blank.")
     first = np.unique(row, return_index=True)[1]
-    zone = table.zone(keys[0])
-    time = table.times(keys[0]) if zone is None else table.cells(keys[0])
+    time = table.shown_times(keys[0])
     frame = [time.gather(first), *(group_cells(table, key).gather(first) for key in keys[1:])]
     names = metrics.values.to_list()
     if clash := set(names) & set(keys):
@@ -73,6 +72,6 @@ def widened(
     frame += [pl.Series(metric, cells[:, j], nan_to_null=True) for j, metric in enumerate(names)]
     absent = [metric for metric in expected if metric not in (*names, *keys)]
     frame += [pl.Series(metric, np.full(len(first), np.nan), nan_to_null=True) for metric in absent]
-    wide = as_table(table.like(pl.DataFrame(frame)), learned=table.learned)
-    wide.notes, wide.spellings = table.notes, table.spellings
+    wide = as_table(table.like(pl.DataFrame(frame)), formats=table.formats)
+    wide.notes = table.notes
     return wide

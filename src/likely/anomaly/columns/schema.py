@@ -11,6 +11,8 @@ from likely._model.records import record, require
 from likely.anomaly.columns.clock import Clock
 from likely.anomaly.columns.observations import Observations
 from likely.anomaly.columns.transforms import Transform
+from likely.data.cells.formats import ColumnFormat, TableFormat
+from likely.data.cells.zones import as_datetimes
 from likely.data.table import Remedy, Table
 from likely.errors import LikelyError, counted, listed, option
 
@@ -41,19 +43,30 @@ def group_cells(table: Table, column: str) -> pl.Series:
     return cells.zip_with(cells.is_not_null(), table.texts(column)) if cells.null_count() else cells
 
 
+def _input(table: Table, column: str, form: ColumnFormat) -> pl.Series:
+    """A feature's input in the type that it had at fit; a time on the history's own clock."""
+    if form.kind == "time":
+        return as_datetimes(column, table.clock(column, form)[1])
+    if form.kind == "boolean":
+        return pl.Series(table.numbers([column])[:, 0], nan_to_null=True) > 0
+    if form.kind == "text" and table.cells(column).dtype != pl.Time:
+        return table.labels(column, form)
+    return table.typed([column]).to_series()
+
+
 @record("anomaly.feature")
 class Feature:
     name: str
     expression: str
     numbers: list[str]  # the columns that it reads as numbers
-    others: list[str]  # and those that it reads as text or times
+    others: dict[str, ColumnFormat]  # and those that it reads as text, truths or times
 
     def values(self, table: Table, names: dict[str, str]) -> Floats:
         from likely.data.expressions import evaluate
 
         cells = table.numbers([names.get(c, c) for c in self.numbers])
         frame = [pl.Series(c, cells[:, j], nan_to_null=True) for j, c in enumerate(self.numbers)]
-        frame += [table.typed([names.get(c, c)]).to_series().alias(c) for c in self.others]
+        frame += [_input(table, names.get(c, c), form).alias(c) for c, form in self.others.items()]
         result = evaluate(self.expression, pl.DataFrame(frame), f"the feature {self.name}")
         if not (result.dtype.is_numeric() or result.dtype in (pl.Boolean, pl.Null)):
             raise LikelyError(
@@ -75,7 +88,7 @@ class Schema:
     by: list[str]
     clock: Clock | None
     carried: dict[str, Role]  # what each column that is not modelled was taken for
-    spellings: dict[str, str]
+    formats: TableFormat
     metric: tuple[str, str] | None = None  # a long table's columns for the name and the value
 
     def check(self) -> None:
@@ -88,7 +101,7 @@ class Schema:
     @cached_property
     def needed(self) -> list[str]:
         """The columns that a table must have to be scored."""
-        read = {c for feature in self.features for c in feature.numbers + feature.others}
+        read = {c for feature in self.features for c in [*feature.numbers, *feature.others]}
         read |= {*self.columns, *self.categories, *self.by}
         read |= {self.clock.column} if self.clock else set()
         return [c for c in self.inputs if c in read] + sorted(read - set(self.inputs))
@@ -111,6 +124,7 @@ class Schema:
         names = self.names_in(table)
         if not (names or table.records or table.columns == self.inputs):
             table.require(self.needed)
+        table = table.read_as(self.formats.renamed(names)) if names else table
         own = [names[column] for column in self.columns] if names else self.columns
         cells = table.numbers(own, remedy=remedy)
         if not self.features:
@@ -131,6 +145,7 @@ class Schema:
     def read(self, table: Table, values: Floats | None = None) -> Observations:
         names = self.names_in(table)
         numbers = self.transformed(self.values(table) if values is None else values)
+        table = table.read_as(self.formats.renamed(names)) if names else table
         labels = [table.labels(names.get(c, c)) for c in self.categories]
         keys = [group_cells(table, names.get(c, c)).alias(c) for c in self.by]
         if len(keys) > 1:

@@ -57,13 +57,12 @@ def _require_rows(count: int, settings: Settings, what: str = "row") -> None:
 
 
 def _schema_of(parts: Parts, settings: Settings, y: Any) -> Schema:
-    first = next(tables := parts.tables())
-    if first.height < settings.kind.least_rows:
-        _require_rows(first.height + sum(table.height for table in tables), settings)
+    sample = parts.sample
+    _require_rows(sample.height, settings)
     labels: list[str] = []
     if y is not None:
-        labels = first.require([y]) if isinstance(y, str) else columns_equal_to(first, y)
-    return infer_schema(parts.tables(), settings, labels, parts.share)
+        labels = sample.require([y]) if isinstance(y, str) else columns_equal_to(sample, y)
+    return infer_schema(sample, settings, labels)
 
 
 def _meaning(gathered: Gathered, settings: Settings, y: Any) -> LabelMapping | None:
@@ -149,11 +148,13 @@ def fit_model(
     """`y` is a column's name or, for a table in memory, the labels themselves."""
     schema, kind = _schema_of(parts, settings, y), settings.kind
     most, seed = sample_size(schema, kind.is_textbook), settings.seed
+    guesses, parts = parts.sample.notes, parts.read_as(schema.formats)
     gathered = parts.fold(
         lambda table, first: gather(table, read_history(schema, table), first, y, most, seed),
         Gathered.merged,
     )
-    schema = dataclasses.replace(schema, spellings=gathered.spellings, metric=long_columns)
+    gathered.notes = list(dict.fromkeys(gathered.notes + guesses))
+    schema = dataclasses.replace(schema, metric=long_columns)
     meaning = _meaning(gathered, settings, y)
     sample = gathered.sample_of(meaning.normal if meaning else [BLANK])
     _require_rows(len(sample.keys) if sample else 0, settings, "normal row" if meaning else "row")

@@ -56,7 +56,6 @@ class Gathered:
     infinite: Ints
     empty: int
     notes: list[str]
-    spellings: dict[str, str]
 
     def merged(self, other: "Gathered") -> "Gathered":
         samples = self.samples | other.samples
@@ -64,9 +63,7 @@ class Gathered:
             samples[label] = self.samples[label].merged(other.samples[label], self.most)
         notes = list(dict.fromkeys(self.notes + other.notes))[:_MOST_NOTES]
         infinite, empty = self.infinite + other.infinite, self.empty + other.empty
-        return Gathered(
-            samples, self.most, infinite, empty, notes, other.spellings | self.spellings
-        )
+        return Gathered(samples, self.most, infinite, empty, notes)
 
     def sample_of(self, labels: list[str]) -> Sample | None:
         found = [self.samples[label] for label in labels if label in self.samples]
@@ -100,7 +97,7 @@ def gather(
         for code, label in enumerate(labels)
     }
     empty = len(usable) - int(usable.sum())
-    return Gathered(samples, most, infinite, empty, list(table.notes), dict(table.spellings))
+    return Gathered(samples, most, infinite, empty, list(table.notes))
 
 
 def read_history(schema: Schema, table: Table) -> Observations:

@@ -60,14 +60,14 @@ def _whole_groups(
             for path, at in starts.items()
         )
         rows = pl.concat(slices, how="vertical_relaxed").sort(_ROW)
-        yield as_table(rows, learned=table.learned)
+        yield as_table(rows, formats=table.formats)
 
 
 def incidents_of_files(
     model: AnomalyModel, source: Any, n_jobs: int | None
 ) -> tuple[pl.DataFrame, list[str]]:
     """For a model with groups. And the notes of reading."""
-    tables = batches(source, learned=model.schema.spellings)
+    tables = batches(source, formats=model.schema.formats)
     if len(ahead := list(islice(tables, 2))) == 1:
         return incident_lines(model, ahead[0], n_jobs), ahead[0].notes
     found, notes = [], list[str]()

@@ -1,28 +1,29 @@
-"""Cells as ids, which stay as written, and as categories, which people spell in several ways."""
+"""Cells as text, and as categories, which people spell in several ways."""
 
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
 
+from likely.data.cells.formats import ColumnFormat
 from likely.data.cells.numbers import NO_LABEL
 from likely.data.cells.short_path import is_few
+from likely.data.cells.units import UNITS
 
 MAX_SPELLINGS = 1000  # a column with more categories holds ids or titles, which are not merged
+FLOAT_ID = re.compile(r"[0-9]+\.0")  # as pandas writes whole numbers once one is missing
 
 _BLANKS = frozenset(NO_LABEL)
-# Beside these, NA is North America or Namibia.
-_PLACES = frozenset("EU EMEA APAC LATAM SA AS AF OC US GB DE FR ZA".split())
-_JOINT = "\x1f"
+_ABBREVIATION = r"^[A-Z]{2,5}$"
+_LONGEST_SYMBOL = 3
+_UNTIDY = r"^[^!-~]|[^!-~]$|[^ -~]"
 
 
 class Labels(NamedTuple):
     cells: pl.Series
-    known: str  # the spelling of each category, to pass back for the next table
-    na_is_a_place: bool
     respelled: dict[str, str]
 
 
@@ -51,61 +52,87 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String)
 
 
-def _key(label: str) -> str:
+def _case_matters(label: str) -> bool:
+    """In a unit, as mW beside MW, and in a code of mixed case, as aB3x."""
+    if label in UNITS:
+        return len(label) > 1
+    is_mixed = label not in (label.lower(), label.upper(), label.title(), label.capitalize())
+    return is_mixed and (len(label) <= _LONGEST_SYMBOL or any(map(str.isdigit, label)))
+
+
+def spelling_key(label: str) -> str:
     """What `Kitchen`, `KITCHEN` and `kitchen.` have in common."""
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+    label = " ".join(unicodedata.normalize("NFKC", label).split()).removesuffix(".")
+    return f"={label}" if _case_matters(label) else label.casefold()
 
 
 @lru_cache(maxsize=1024)
-def _by_key(known: str) -> dict[str, str]:
-    return {_key(label): label for label in known.split(_JOINT)} if known else {}
+def _by_key(form: ColumnFormat) -> dict[str, str]:
+    return {spelling_key(level): level for level in form.levels}
 
 
-def _tidy(text: str, na_is_a_place: bool) -> str | None:
+def _tidy(text: str, form: ColumnFormat) -> str | None:
     text = unicodedata.normalize("NFC", text.strip())
-    return None if text.lower() in _BLANKS and not (na_is_a_place and text == "NA") else text
+    if text.lower() in _BLANKS and text not in form.names_like_blanks:
+        return None
+    return text[:-2] if form.whole and FLOAT_ID.fullmatch(text) else text
 
 
-def _by_frequency(cells: pl.Series, few: Sequence[str | None] | None) -> tuple[list[str], bool]:
-    """The distinct cells, and True; or, of very many, only those that tidying may change."""
-    if few is not None:
-        counts = Counter(few).items()
-    else:
-        table = cells.alias("cell").value_counts()
-        if table.height > MAX_SPELLINGS:
-            cell = pl.col("cell")
-            short = cell.str.to_lowercase().is_in(NO_LABEL) | cell.is_in(list(_PLACES))
-            return table.filter(short | cell.str.contains(r"^[^!-~]|[^!-~]$|[^ -~]"))[
-                "cell"
-            ].to_list(), False
-        counts = dict(table.rows()).items()
-    ranked = sorted((-count, text) for text, count in counts if text is not None)
-    return [text for _, text in ranked], True
+def are_whole(names: pl.Series) -> bool:
+    """Whether all are written as 13001, or all as 13001.0."""
+    first = names[0] if len(names) else ""
+    if not (first.isdecimal() or FLOAT_ID.fullmatch(first)):
+        return False
+    return bool(names.str.contains(r"^[0-9]+$" if first.isdecimal() else r"^[0-9]+\.0$").all())
 
 
-def as_labels(cells: pl.Series, known: str, na_is_a_place: bool) -> Labels:
-    """Trimmed, null for a blank, and each category in its `known` or its commonest spelling."""
+def category_format(cells: pl.Series) -> ColumnFormat:
+    """Each category in its commonest spelling, if they are few and they repeat."""
+    counts = as_text(cells).alias("cell").drop_nulls().value_counts()
+    cell = pl.col("cell").str.strip_chars()
+    names = counts.select(cell.filter(~cell.str.to_lowercase().is_in(NO_LABEL)))["cell"]
+    # Among abbreviations, NA is one too: North America, or Namibia.
+    is_name = "NA" in counts["cell"] and 2 * names.str.contains(_ABBREVIATION).sum() > len(names)
+    form = ColumnFormat("text", whole=are_whole(names), names_like_blanks=["NA"] if is_name else [])
+    if counts.height > MAX_SPELLINGS or 2 * counts.height > len(cells):
+        return form
+    totals = Counter[str]()
+    for text, count in counts.rows():
+        if (label := _tidy(text, form)) is not None:
+            totals[label] += count
+    usual: dict[str, str] = {}
+    for label in sorted(totals, key=lambda label: (-totals[label], label)):
+        usual.setdefault(spelling_key(label), label)
+    return ColumnFormat(
+        "text", form.whole, levels=[*usual.values()], names_like_blanks=form.names_like_blanks
+    )
+
+
+def _to_look_at(cells: pl.Series, form: ColumnFormat) -> list[str]:
+    """The distinct cells; without levels to spell them by, only those that tidying may change."""
+    distinct = cells.unique().drop_nulls()
+    if not form.levels and len(distinct) > MAX_SPELLINGS:
+        untidy = distinct.str.contains(_UNTIDY + (r"|\.0$" if form.whole else ""))
+        distinct = distinct.filter(untidy | distinct.str.to_lowercase().is_in(NO_LABEL))
+    return distinct.to_list()
+
+
+def as_labels(cells: pl.Series, form: ColumnFormat) -> Labels:
+    """Trimmed, null for a blank, and each category as the format spells it."""
     cells = as_text(cells)
     few = cells.to_list() if is_few(len(cells)) else None
-    distinct, complete = _by_frequency(cells, few)
-    if known and not complete:  # a row's label must not depend on the rows beside it
-        distinct = cells.drop_nulls().unique().sort().to_list()
-    na_is_a_place = na_is_a_place or not _PLACES.isdisjoint(distinct)
-    labels = {text: _tidy(text, na_is_a_place) for text in distinct}
+    distinct = set(_to_look_at(cells, form) if few is None else few)
+    changed: dict[str, str | None] = {}
     respelled: dict[str, str] = {}
-    if known or (complete and 2 * len(distinct) <= min(len(cells), 2 * MAX_SPELLINGS)):
-        spelled, new = _by_key(known), dict[str, str]()
-        for text, label in labels.items():
-            if label is not None:
-                key = _key(label)
-                labels[text] = usual = spelled.get(key) or new.setdefault(key, label)
-                if usual != label:
-                    respelled[label] = usual
-        if new and len(spelled) + len(new) <= MAX_SPELLINGS:
-            known = _JOINT.join([*spelled.values(), *(s for s in new.values() if _JOINT not in s)])
-    if changed := {text: label for text, label in labels.items() if text != label}:
-        if few is None:
-            cells = cells.replace(list(changed), pl.Series(list(changed.values()), dtype=pl.String))
-        else:
-            cells = pl.Series(cells.name, [changed.get(text, text) for text in few], pl.String)
-    return Labels(cells, known, na_is_a_place, respelled)
+    for text in sorted(distinct - form.known_levels - {None}):
+        label = _tidy(text, form)
+        usual = _by_key(form).get(spelling_key(label), label) if label and form.levels else label
+        if label and usual and usual != label:
+            respelled[label] = usual
+        if usual != text:
+            changed[text] = usual
+    if changed and few is None:
+        cells = cells.replace(list(changed), pl.Series(list(changed.values()), dtype=pl.String))
+    elif changed and few:
+        cells = pl.Series(cells.name, [changed.get(text, text) for text in few], pl.String)
+    return Labels(cells, respelled)

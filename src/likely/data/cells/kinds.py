@@ -1,73 +1,164 @@
-"""What a column holds."""
-
-from typing import Literal
+"""What a column holds, and how its numbers are written."""
 
 import numpy as np
 import polars as pl
 
+from likely.data.cells.categories import as_text
+from likely.data.cells.dates import share_of_dates
+from likely.data.cells.formats import ColumnFormat, Kind
+from likely.data.cells.marks import count_marks
 from likely.data.cells.numbers import (
+    STATUSES,
     TRUTH,
-    common_unit,
+    are_words,
     look_like_numbers,
+    signs_of,
     without_blanks,
-    without_units,
 )
-from likely.data.cells.times import share_of_times
+from likely.data.cells.units import UNITS, find_unit, unit_in
 
-Kind = Literal["number", "boolean", "time", "text", "empty"]
-
-_SAMPLE = 1000
-_SPOTS = np.sort(np.arange(_SAMPLE) * 0.5**0.5 % 1)  # spread evenly, in step with no cycle
+SAMPLE = 1000
+_SPOTS = np.sort(np.arange(SAMPLE) * 0.5**0.5 % 1)  # spread evenly, in step with no cycle
 _NEARLY_ALL = 0.9
-# Zero-padded, or with more digits than a float holds.
-_CODE = r"^'?(0[0-9]+|[0-9]{16,})$"
+# Zero-padded, with more digits than a float holds, or an international phone number.
+_CODE = r"^'?(0[0-9]+|[0-9]{16,}|\+[0-9]{10,15})$"
+_CODE_SHARE = 0.1  # among decimals one 007 may be a slip, so it takes this many
+_MOST_STATUSES = 5
+_STATUS_REPEATS = 3  # a word that stands once or twice is a typo
+_FEW_CODES = 20  # so few whole numbers beside many words are levels, as 200, 404 and timeout are
+_NUMBERS_IN_WORDS = "zero one two three four five six seven eight nine ten".split()
 
 
-def kind_of(cells: pl.Series, numbers_are_text: bool) -> tuple[Kind, str | None]:
-    """The kind, and the unit if one follows the numbers, as in `12 ms`.
+def spread(cells: pl.Series) -> pl.Series:
+    """Up to `SAMPLE` cells that are not null, from all over the column."""
+    if cells.has_nulls():
+        cells = cells.drop_nulls()
+    return cells if len(cells) <= SAMPLE else cells.gather((_SPOTS * len(cells)).astype(int))
 
-    Unless the table stores all `numbers_are_text`, whole numbers that are text are meant as text.
-    """
+
+def kind_of(cells: pl.Series, numbers_are_text: bool) -> Kind:
+    """Unless the table stores all `numbers_are_text`, whole numbers as text are meant as text."""
     dtype = cells.dtype
     if not cells.count() or (dtype.is_float() and cells.is_nan().all()):
-        return "empty", None
+        return "empty"
     if dtype == pl.Boolean:
-        return "boolean", None
+        return "boolean"
     if dtype.is_numeric() or dtype == pl.Duration:
-        return "number", None
+        return "number"
     if dtype in (pl.Datetime, pl.Date):
-        return "time", None
+        return "time"
     if dtype != pl.String:
-        return "text", None
-    sample = cells if len(cells) <= _SAMPLE else cells.gather((_SPOTS * len(cells)).astype(int))
-    if sample.count() < min(cells.count(), _SAMPLE // 10):
-        sample = cells.drop_nulls().head(_SAMPLE)
-    sample = sample.drop_nulls()
+        return "text"
+    sample = spread(cells)
     plain = sample.cast(pl.Float64, strict=False).to_numpy()
     if not np.isnan(plain).any():
         whole = np.count_nonzero(plain == plain.round()) / len(plain)
         if whole == 1 and not numbers_are_text:
-            return "text", None
-        return "text" if whole > 0.1 and _are_codes(sample, whole == 1) else "number", None
+            return "text"
+        return "text" if whole > _CODE_SHARE and _are_codes(sample, whole == 1) else "number"
     sample = without_blanks(sample).drop_nulls()
+    if len(sample) < SAMPLE // 10 < cells.count():
+        sample = spread(without_blanks(cells))
     if not len(sample):
-        sample = without_blanks(cells).drop_nulls().head(_SAMPLE)
-    if not len(sample):
-        return "empty", None
-    if sample.str.to_lowercase().is_in(list(TRUTH)).all():
-        truths = without_blanks(cells.unique()).drop_nulls().str.to_lowercase().is_in(list(TRUTH))
-        return "boolean" if truths.all() else "text", None
-    if sample.str.contains("[0-9]").sum() < len(sample) // 2:
-        return "text", None
-    unit = common_unit(sample)
-    numbers = look_like_numbers(without_units(sample, [unit] if unit else [])).sum()
-    if numbers >= _NEARLY_ALL * len(sample) or numbers == len(sample) - 1 >= 3:
-        whole_numbers = not sample.str.contains("[0-9][.,][0-9]").any()
-        return ("text", None) if _are_codes(sample, whole_numbers) else ("number", unit)
-    return "time" if share_of_times(sample.head(100)) >= _NEARLY_ALL else "text", None
+        return "empty"
+    if sample.str.to_lowercase().is_in([*TRUTH, *STATUSES]).all():
+        words = set(without_blanks(cells.unique()).drop_nulls().str.to_lowercase())
+        if words & TRUTH.keys() and words <= {*TRUTH, *STATUSES}:
+            return "boolean"
+    if _are_numbers(sample, cells):
+        return "number"
+    return "time" if share_of_dates(sample.head(100)) >= _NEARLY_ALL else "text"
+
+
+def _are_numbers(sample: pl.Series, cells: pl.Series) -> bool:
+    """Nearly all numbers make a column of numbers, so that a typo is an error and no category."""
+    is_word = are_words(sample)
+    words, others = sample.filter(is_word).str.to_lowercase(), sample.filter(~is_word)
+    if words.n_unique() > _MOST_STATUSES and len(words) > len(others):
+        return False
+    if not len(others):  # a placeholder may stand in all but a few rows
+        others = spread(cells.filter(cells.str.contains("[0-9]")))
+        if others.n_unique() <= _FEW_CODES:
+            return False
+    numbers = look_like_numbers(others, find_unit(others)[0]).sum()
+    are_whole = not others.str.contains("[0-9][.,][0-9]").any()
+    if not numbers or _are_codes(others, are_whole):
+        return False
+    if numbers >= _NEARLY_ALL * (len(words) + len(others)) or numbers == len(sample) - 1 >= 3:
+        return True
+    if numbers < _NEARLY_ALL * len(others) or words.n_unique() > _MOST_STATUSES:
+        return False
+    is_varied = others.n_unique() > _FEW_CODES
+    return (
+        (is_varied or not are_whole) if words.is_in(STATUSES).all() else is_varied and not are_whole
+    )
 
 
 def _are_codes(sample: pl.Series, all_whole: bool) -> bool:
-    """One `007` makes whole numbers ids. Among decimals it may be a slip, so it takes a tenth."""
-    codes = sample.str.contains(_CODE).sum()
-    return codes > (0 if all_whole else len(sample) // 10)
+    return sample.str.contains(_CODE).sum() > (0 if all_whole else _CODE_SHARE * len(sample))
+
+
+def _status_words(words: pl.Series) -> list[str]:
+    counts = words.str.to_lowercase().alias("word").value_counts()
+    repeated = counts.filter(pl.col("count") >= _STATUS_REPEATS)["word"].to_list()
+    own = sorted({*repeated} - {*STATUSES, *TRUTH, *_NUMBERS_IN_WORDS})
+    return own if len(own) <= _MOST_STATUSES else []
+
+
+def number_format(cells: pl.Series) -> ColumnFormat:
+    """From the column alone: the decimal mark is empty unless one of its cells shows it."""
+    named = unit if (unit := unit_in(cells.name)) in UNITS else ""
+    if cells.dtype == pl.Duration:
+        return ColumnFormat("number", unit="s")
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        values = spread(cells).cast(pl.Float64).to_numpy()
+        return ColumnFormat(
+            "boolean" if cells.dtype == pl.Boolean else "number",
+            whole=cells.dtype.is_integer(),
+            plain=True,
+            truths=bool(((values == 0) | (values == 1)).all()),
+            unit=named,
+        )
+    cells = as_text(cells)
+    odd = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).drop_nulls()
+    if odd.is_empty():
+        return _plain_format(cells, named)
+    odd = without_blanks(odd).drop_nulls()
+    if odd.is_empty():
+        return _plain_format(without_blanks(cells), named)
+    words, sample = odd.filter(are_words(odd)), spread(without_blanks(cells))
+    digits = sample.filter(~are_words(sample))
+    truths = bool(words.str.to_lowercase().is_in(list(TRUTH)).any())
+    truths = truths and bool(digits.is_in(["0", "1"]).all())
+    unit, mixed = find_unit(digits)
+    signs = signs_of(digits).drop_nulls()
+    marks = count_marks(digits)
+    mark = marks.commonest or count_marks(cells).commonest
+    return ColumnFormat(
+        "boolean" if truths else "number",
+        whole=not mixed and not (mark and digits.str.contains(f"[{mark}][0-9]").any()),
+        blank_words=_status_words(words) if len(words) < cells.count() else [],
+        decimal=mark,
+        truths=truths,
+        unit=unit or (signs[0] if len(signs) else named),
+        mixed_units=mixed,
+    )
+
+
+def _plain_format(cells: pl.Series, unit: str) -> ColumnFormat:
+    """Of cells that all cast to floats. Unless one shows the point, it may separate thousands."""
+    sample = spread(cells)
+    whole = not sample.cast(pl.Int64, strict=False).has_nulls()
+    values = sample.cast(pl.Float64, strict=False).to_numpy()
+    shows = not whole and any(
+        "." in text and (len(text.partition(".")[2]) != 3 or not 1 <= abs(value) < 1000)
+        for text, value in zip(sample.to_list(), values, strict=True)
+    )
+    return ColumnFormat(
+        "number",
+        whole=whole,
+        decimal="." if shows else "" if whole else count_marks(cells).commonest,
+        plain=True,
+        truths=bool(((values == 0) | (values == 1)).all()),
+        unit=unit,
+    )

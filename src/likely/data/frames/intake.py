@@ -1,7 +1,7 @@
 """Which source holds whatever a caller passes as a table."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from likely.data.frames.sources import (
 from likely.errors import LikelyError
 
 
-def source_of(data: Any, known_columns: str = "") -> Source:
+def source_of(data: Any, known_columns: Sequence[str] = ()) -> Source:
     """A pandas Series is a column, or a row if its index names some of the `known_columns`."""
     if type(data) is np.ndarray:
         return _array_source(data, data)
@@ -48,10 +48,9 @@ def source_of(data: Any, known_columns: str = "") -> Source:
     if pandas and isinstance(data, pandas.DataFrame):
         return PandasSource(data)
     if pandas and isinstance(data, pandas.Series | pandas.Index):
-        names = known_columns.split("\n")
-        if isinstance(data, pandas.Series) and len(data) < 2 * len(names) + 20:
+        if isinstance(data, pandas.Series) and len(data) < 2 * len(known_columns) + 20:
             row = dict(zip(data.index.tolist(), data.tolist(), strict=True))
-            if known_columns and not row.keys().isdisjoint(names):
+            if known_columns and not row.keys().isdisjoint(known_columns):
                 return RecordSource([row], kind="pandas")
         return PandasSource(data.to_frame())
     if library == "pyspark":  # it has an Arrow stream, which would collect every row

@@ -98,6 +98,7 @@ class Source(ABC):
     kind = "polars"  # of the frames that answer it
     named = True
     records = False
+    has_time_index = False  # without a name
     columns: list[str]
     height: int
     native: Any
@@ -106,12 +107,25 @@ class Source(ABC):
     @abstractmethod
     def series(self, column: str) -> pl.Series: ...
 
+    @cached_property
+    def _converted(self) -> dict[str, pl.Series]:
+        return {}
+
+    def cells(self, column: str) -> pl.Series:
+        """As `series`, but converted once."""
+        if (cells := self._converted.get(column)) is None:
+            cells = self._converted[column] = self.series(column)
+        return cells
+
     @abstractmethod
     def plain_numbers(self, columns: Sequence[str]) -> Matrix | None:
         """The columns, if they are stored as numbers already."""
 
     @abstractmethod
     def take(self, rows: Rows) -> "Source": ...
+
+    def with_index_named(self, name: str) -> "Source":
+        return self
 
     @cached_property
     def frame(self) -> pl.DataFrame:

@@ -104,7 +104,7 @@ def _from_the_cut(table: Table, rows: Rows, at: Any) -> Flags:
         )
     is_number = isinstance(at, Real)
     given, times = (
-        as_table([{column: at}], learned=table.spellings if is_number else None),
+        as_table([{column: at}], formats=table.formats if is_number else None),
         rows.times,
     )
     try:
@@ -137,7 +137,10 @@ def _frame(table: Table, columns: Columns) -> Any:
             pl.Series(columns.rating, table.numbers([columns.rating])[:, 0], nan_to_null=True)
         )
     if columns.time:
-        read.append(table.typed([columns.time]).to_series())
+        is_dated = table.kinds([columns.time])[columns.time] == "time"
+        read.append(
+            table.shown_times(columns.time) if is_dated else table.typed([columns.time])[:, 0]
+        )
     return table.frame.with_columns(read)
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from likely._arrays import Flags, Floats, Ints
 from likely._model.records import record, require, require_array
 from likely.data.cells.categories import as_text
+from likely.data.cells.formats import TableFormat
 from likely.data.table import as_table
 from likely.errors import LikelyError
 from likely.recommend.inputs.encoder import Encoder
@@ -22,7 +23,7 @@ class Listing(NamedTuple):
     frame: pl.DataFrame
     key: str
     title: str | None
-    spellings: dict[str, str]
+    formats: TableFormat
     notes: list[str]
 
     def where(self, kept: Flags | pl.Series) -> "Listing":
@@ -39,7 +40,7 @@ class Attributes:
     key: str
     title: str | None
     encoder: Encoder
-    spellings: dict[str, str]
+    formats: TableFormat
 
     def check(self) -> None:
         require(isinstance(self.frame, pl.DataFrame), "the attributes")
@@ -50,11 +51,13 @@ class Attributes:
     @classmethod
     def blank(cls, listing: Listing) -> "Attributes":
         nothing = np.zeros(0, bool)
-        return cls(pl.DataFrame(), nothing, listing.key, listing.title, Encoder([], None), {})
+        return cls(
+            pl.DataFrame(), nothing, listing.key, listing.title, Encoder([], None), TableFormat()
+        )
 
     def listing(self, ids: pl.Series) -> Listing:
         """The table that these attributes came from. `ids` has the id of each row."""
-        return Listing(ids, self.frame, self.key, self.title, self.spellings, []).where(self.listed)
+        return Listing(ids, self.frame, self.key, self.title, self.formats, []).where(self.listed)
 
     def grown(self, count: int) -> "Attributes":
         if (more := count - len(self.listed)) == 0:
@@ -74,10 +77,10 @@ class Attributes:
             columns[name] = pl.concat(_alike(old, cells.alias(name))).gather(places)
         is_listed = grown.listed.copy()
         is_listed[numbers] = True
-        spellings = dict(listing.spellings) | self.spellings
+        formats = listing.formats.including(self.formats.formats)
         title = self.title or (listing.title and (own.find(listing.title) or listing.title))
         return dataclasses.replace(
-            self, frame=pl.DataFrame(columns), listed=is_listed, title=title, spellings=spellings
+            self, frame=pl.DataFrame(columns), listed=is_listed, title=title, formats=formats
         )
 
     def features(self, rows: Ints | None = None) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from likely.data.cells.categories import as_text
+from likely.data.cells.formats import TableFormat
 from likely.data.ids import Ids, as_ids, ids_in
 from likely.data.table import Table, as_table, frame_kind
 from likely.errors import LikelyError, counted, listed, option
@@ -148,7 +149,7 @@ def read_listing(
     source: Any, role: str, column: str, known: Ids, old: Attributes | None = None
 ) -> Listing:
     """`column` names the ids in the interactions. Additions to `old` are read as it was."""
-    table = as_table(source, learned=old.spellings if old else None)
+    table = as_table(source, formats=old.formats if old else None)
     if len(table.columns) > MOST_COLUMNS:
         raise LikelyError(
             f"The table of {role}s has {len(table.columns):,} columns, and the limit is "
@@ -163,7 +164,7 @@ def read_listing(
     title = _title(table, frame)
     if title and frame[title].has_nulls():
         frame = _with_product_facts(frame, title)
-    listing = Listing(ids, frame, key, title, table.spellings, list(table.notes))
+    listing = Listing(ids, frame, key, title, table.formats, list(table.notes))
     if blank := ids.null_count():
         listing.notes.append(
             f"Set aside {counted(blank, 'row')} of the {role}s with a blank {key}."
@@ -222,5 +223,7 @@ def listing_of_titles(events: Events, key: str) -> Listing | None:
     """The catalogue that the events' own column of descriptions makes."""
     if events.titles is None or not events.titles.count():
         return None
-    listing = Listing(events.item_ids, events.titles.to_frame(), key, events.titles.name, {}, [])
+    listing = Listing(
+        events.item_ids, events.titles.to_frame(), key, events.titles.name, TableFormat(), []
+    )
     return listing.where(events.titles.is_not_null())

@@ -11,6 +11,7 @@ import numpy as np
 
 from likely._model.records import record, require
 from likely.data.cells.categories import as_text
+from likely.data.cells.formats import TableFormat
 from likely.data.ids import Ids
 from likely.data.names import folded
 from likely.data.table import Table
@@ -65,7 +66,7 @@ class Census:
 @record("recommend.origin")
 class Origin:
     columns: tuple[str, ...]  # the fields of Columns; empty for none
-    spellings: dict[str, str]
+    formats: TableFormat
     kind: str  # of frame
     implicit: bool
     guessed: bool  # whether only the values told ratings from counts
@@ -174,4 +175,4 @@ def _without_fees(origin: Origin, events: Events, known: Ids) -> Events:
 
 
 def later_rows(origin: Origin, source: Any) -> Rows:
-    return read_rows(source, lambda table: later_columns(origin, table, True), origin.spellings)
+    return read_rows(source, lambda table: later_columns(origin, table, True), origin.formats)

@@ -187,7 +187,7 @@ def settled(rows: Rows, stated: Stated) -> tuple[Events, Origin, Flags]:
     is_a_shop = implicit and (not value or mentions(value, QUANTITY_WORDS) or "order" in rows.coded)
     origin = Origin(
         columns=tuple(name or "" for name in rows.columns),
-        spellings=dict(rows.spellings),
+        formats=rows.formats,
         kind=rows.kind,
         implicit=implicit,
         guessed=guessed,

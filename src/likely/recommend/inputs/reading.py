@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import polars as pl
 from likely._arrays import Flags, Floats, Ints
 from likely.data.batches import batches
 from likely.data.cells.categories import as_text
+from likely.data.cells.formats import TableFormat
 from likely.data.ids import IdColumn, ids_in
 from likely.data.table import Table, frame_kind
 from likely.errors import LikelyError, option
@@ -42,7 +43,7 @@ class Rows:
     columns: Columns
     name: str = MATRIX
     kind: str = "polars"  # of frame
-    spellings: dict[str, str] = dataclasses.field(default_factory=dict)
+    formats: TableFormat = dataclasses.field(default_factory=TableFormat)
     notes: list[str] = dataclasses.field(default_factory=list)
     unused: list[str] = dataclasses.field(default_factory=list)  # columns
     first_blanks: dict[str, str] = dataclasses.field(default_factory=dict)  # places, by role
@@ -54,12 +55,12 @@ def is_matrix(source: Any) -> bool:
 
 
 def read_rows(
-    source: Any, choose: Callable[[Table], Columns], learned: Mapping[str, str] | None = None
+    source: Any, choose: Callable[[Table], Columns], formats: TableFormat | None = None
 ) -> Rows:
-    """`choose` names the columns, given the first batch."""
+    """`choose` names the columns, given a sample of the whole input."""
     if is_matrix(source):
         return _of_matrix(source)
-    return _of_tables(batches(source, learned=learned), choose)
+    return _of_tables(batches(source, formats=formats), choose)
 
 
 def _of_matrix(matrix: Any) -> Rows:
@@ -167,7 +168,7 @@ def _of_tables(tables: Iterable[Table], choose: Callable[[Table], Columns]) -> R
     notes, first_blanks = dict[str, None](), dict[str, str]()
     for number, table in enumerate(tables):
         if number == 0:
-            columns, name = choose(table), table.name
+            columns, name = choose(table.sample), table.name
             unused = [column for column in table.columns if column not in columns]
         cells = _cells(table, columns)
         if "title" in cells and (cells["item"].is_null() & cells["title"].is_not_null()).any():
@@ -193,7 +194,7 @@ def _of_tables(tables: Iterable[Table], choose: Callable[[Table], Columns]) -> R
         columns=columns,
         name=name,
         kind=frame_kind(table),
-        spellings=table.spellings,
+        formats=table.formats,
         notes=list(notes),
         unused=unused,
         first_blanks=first_blanks,

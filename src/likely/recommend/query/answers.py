@@ -58,7 +58,7 @@ class Answers:
 
 
 def annotate(state: RecommenderState, pairs: Any, n_jobs: int | None) -> Any:
-    table = as_table(pairs, learned=state.origin.spellings)
+    table = as_table(pairs, formats=state.origin.formats)
     for note in table.notes:
         warn(note)
     columns = later_columns(state.origin, table, False)

@@ -56,18 +56,18 @@ def fit(
 
 def later_events(state: RecommenderState, frame: DataFrame) -> Events:
     choose = partial(later_columns, state.origin, with_values=True)
-    rows = SparkEvents(frame, choose, state.origin.spellings).gathered(are_counts=False)
+    rows = SparkEvents(frame, choose, state.origin.formats).gathered(are_counts=False)
     return events_after(state.origin, rows, state.items)
 
 
 def annotated(state: RecommenderState, frame: DataFrame) -> DataFrame:
-    header = TableMaker.of(frame, state.origin.spellings).without_rows(frame)
+    header = TableMaker.of(frame, state.origin.formats).without_rows(frame)
     read = [str(name) for name in later_columns(state.origin, header, False)[:2]]
 
     def work(table: Table) -> pl.DataFrame:
         return annotate(state, table, task_threads()).select("predicted", "source")
 
-    return with_columns(frame, work, read, work(header), state.origin.spellings)
+    return with_columns(frame, work, read, work(header), state.origin.formats)
 
 
 def _users_in(frame: DataFrame, fitted_name: str) -> DataFrame:

@@ -1,7 +1,7 @@
 """A Spark frame of interactions as compact arrays. The executors read and number the rows."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 
 from likely._spark.parts import SparkParts
 from likely._spark.tables import NAME, column
+from likely.data.cells.formats import TableFormat
 from likely.data.ids import IdColumn
 from likely.data.table import Table
 from likely.errors import LikelyError, option
@@ -24,16 +25,16 @@ class SparkEvents:
         self,
         frame: DataFrame,
         choose: Callable[[Table], Columns],
-        learned: Mapping[str, str] | None = None,
+        formats: TableFormat | None = None,
     ) -> None:
-        self._parts = SparkParts(frame, learned)
+        self._parts = SparkParts(frame, formats)
         table = self._parts.head()
         columns = choose(table)
-        if any(table.cells(name).dtype == pl.String for name in columns[2:] if name):
-            table = self._parts.sample  # the first dates may not show if the day comes first
+        if any(table.cells(name).dtype == pl.String for name in columns if name):
+            table = self._parts.sample  # the first rows may not show how text is written
             columns = choose(table)
         self.sample = read_rows(table, lambda _: columns)
-        self._learned = {**table.learned, **table.spellings}
+        self._formats = table.formats
 
     def gathered(self, are_counts: bool) -> Rows:
         """Counts are added up where that loses nothing, or where the rows are too many to keep."""
@@ -49,14 +50,14 @@ class SparkEvents:
             rows = read_rows(table, lambda _: columns)
             return _added_up(rows) if add_up else rows
 
-        runs = list(SparkParts(frame, self._learned).each(work)) or [self.sample]
+        runs = list(SparkParts(frame, self._formats).each(work)) or [self.sample]
         return Rows(
             coded={role: _renumbered([run.coded[role] for run in runs]) for role in runs[0].coded},
             values=np.concatenate([run.values for run in runs]),
             times=np.concatenate([run.times for run in runs]) if columns.time else None,
             columns=columns,
             name=NAME,
-            spellings=self._learned,
+            formats=self._formats,
             notes=list(dict.fromkeys(note for run in (self.sample, *runs) for note in run.notes)),
             unused=self.sample.unused,
             added_up=sum(run.added_up for run in runs),
