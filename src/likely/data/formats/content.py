@@ -9,29 +9,25 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
 
-import numpy as np
-
-from likely.data.formats.csv import DelimitedReader, Dtypes
+from likely.data.formats.csv import Dtypes
 from likely.data.formats.encoding import (
-    count_byte,
     decoding,
-    line_too_long,
     plain_text,
     wide_encoding,
 )
-from likely.data.formats.influx import InfluxReader, is_influx
 from likely.data.formats.json import (
-    JsonLinesReader,
     has_object_lines,
     is_json,
     read_document,
     without_long_texts,
 )
+from likely.data.formats.lines import Lines, pieces_of
 from likely.data.formats.parquet import ARROW, ARROW_STREAM, PARQUET, columnar_sheets
 from likely.data.formats.sheet import Sheet
 from likely.data.formats.workbook.cells import WORKBOOKS, read_workbook
@@ -43,10 +39,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-LineReader = DelimitedReader | JsonLinesReader | InfluxReader
 
-PIECE_BYTES = 2**24  # enough to keep every core busy; its cells take several times as much
-NO_END = np.empty(0, np.intp)  # for a piece in which no file ends
+PIECE_BYTES = 2**22  # the allocator reuses blocks of this size; larger ones are read 8x slower
 _COLUMNAR = (PARQUET, ARROW, ARROW_STREAM)
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
 _UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 10)}
@@ -96,27 +90,22 @@ def is_plain_text(start: bytes) -> bool:
     return not (start.startswith((*_COLUMNAR, *WORKBOOKS, *_UNPACKERS)) or wide_encoding(start))
 
 
-def line_reader(
-    start: bytes,
-    name: str,
-    reading: Reading,
-    dtypes: Dtypes | None = None,
-    *,
-    width: int = 0,
-    first_line: int = 1,
-) -> LineReader:
-    """For the text whose first lines these are. See `DelimitedReader` for the rest."""
-    if is_json(start):
-        return JsonLinesReader(name)
-    if is_influx(start):
-        return InfluxReader(name, reading, dtypes)
-    return DelimitedReader(start, name, reading, width, dtypes, first_line)
-
-
 def _blocks(content: io.BufferedReader, size: int) -> Iterator[bytes]:
     """Each goes on to the end of its last line, unless that is too far."""
     while block := content.read(size):
         yield block if len(block) < size else block + content.readline(MAX_LINE_BYTES)
+
+
+def _blocks_of_a_file(file: io.BufferedReader, size: int) -> Iterator[bytes]:
+    """The same without a copy of each, by looking for the line's end first."""
+    while True:
+        start = file.tell()
+        file.seek(start + size)
+        more = len(file.readline(MAX_LINE_BYTES))
+        file.seek(start)
+        if not (block := file.read(size + more)):
+            return
+        yield block
 
 
 def _transcoded(blocks: Iterator[bytes], name: str, encoding: str) -> Iterator[bytes]:
@@ -133,33 +122,6 @@ def _whole(blocks: Iterable[bytes], name: str, limited: bool) -> bytes:
     return held.getvalue()
 
 
-def _line_sheets(
-    blocks: Iterator[bytes], name: str, reading: Reading, dtypes: Dtypes | None
-) -> Iterator[Sheet]:
-    reader: LineReader | None = None
-    part_of_a_line = open_record = b""
-    line, said, notes = 1, list[str](), list[str]()
-    for block, following in pairwise(chain(blocks, [b""])):
-        data, more = part_of_a_line + block, bool(following)
-        end = (data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1) if more else len(data)
-        data, part_of_a_line = data[:end], data[end:]
-        if len(part_of_a_line) > MAX_LINE_BYTES:
-            raise line_too_long(name)
-        data, found = plain_text(data, name, None)
-        notes += [note for note in found if note not in said + notes]
-        if reader is None and more and (not data or data.isspace()):
-            line += data.count(b"\n")
-            continue
-        reader = reader or line_reader(data, name, reading, dtypes, first_line=line)
-        piece = reader.piece(open_record + data, more)
-        if piece.text or not more:
-            sheet = reader.parse(piece, line, NO_END if more else None)
-            sheet.notes[:0], said, notes = notes, said + notes, []
-            yield sheet
-        open_record = piece.rest
-        line += count_byte(piece.text, "\n") if more else 0
-
-
 def _text_sheets(
     content: io.BufferedReader,
     name: str,
@@ -167,8 +129,9 @@ def _text_sheets(
     size: int,
     dtypes: Dtypes | None,
     limited: bool,
+    on_disk: bool,
 ) -> Iterator[Sheet]:
-    blocks = _blocks(content, size)
+    blocks = _blocks(content, size) if limited else _blocks_of_a_file(content, size)
     if encoding := reading.encoding or wide_encoding(content.peek(_MAGIC_BYTES)):
         blocks = _transcoded(blocks, name, encoding)
     ahead = [next(blocks, b"")]
@@ -177,20 +140,28 @@ def _text_sheets(
     if is_json(start):
         ahead.append(next(blocks, b""))
         is_document = start.lstrip().startswith(b"[") or not has_object_lines(b"".join(ahead))
-    blocks = chain(filter(None, _emptying(ahead)), blocks) if ahead[0] else iter([b""])
-    if not is_document:
-        yield from _line_sheets(blocks, name, reading, dtypes)
+    blocks = chain(filter(None, ahead), blocks) if ahead[0] else iter([b""])
+    if is_document:
+        whole = _whole(without_long_texts(blocks, name), name, limited)
+        data, notes = plain_text(whole, name, None)
+        sheet = read_document(data, name)
+        sheet.notes[:0] = notes
+        yield sheet
         return
-    data, notes = plain_text(_whole(without_long_texts(blocks, name), name, limited), name, None)
-    sheet = read_document(data, name)
-    sheet.notes[:0] = notes
-    yield sheet
+    pieces = pieces_of(blocks, name, reading, dtypes)
+    for piece in _one_ahead(pieces) if on_disk and size == PIECE_BYTES else pieces:
+        yield piece.sheet()
 
 
-def _emptying(held: list[bytes]) -> Iterator[bytes]:
-    """So that the first blocks are not kept in memory while the others are read."""
-    while held:
-        yield held.pop(0)
+def _one_ahead(pieces: Iterator[Lines]) -> Iterator[Lines]:
+    """The next piece is read, unpacked and checked while this one is parsed."""
+    piece = next(pieces)
+    with ThreadPoolExecutor(1) as pool:
+        while not piece.last:
+            coming = pool.submit(next, pieces)
+            yield piece
+            piece = coming.result()
+    yield piece
 
 
 def sheets_in(
@@ -209,6 +180,14 @@ def sheets_in(
             data = _whole(_blocks(content, PIECE_BYTES), name, limited)
             sheets = [read_workbook(data, name, reading)]
         else:
-            sheets = _text_sheets(content, name, reading, size or PIECE_BYTES, dtypes, limited)
+            sheets = _text_sheets(
+                content,
+                name,
+                reading,
+                min(size or PIECE_BYTES, PIECE_BYTES),
+                dtypes,
+                limited,
+                on_disk,
+            )
         for sheet in sheets:
             yield sheet, raw.tell() if on_disk else 0

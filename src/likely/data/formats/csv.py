@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,7 @@ _ONE_BYTE = "\x1f"  # stands for a longer separator, or for none
 _SAMPLE_BYTES = 2**17  # a few rows, even of thousands of columns
 _SPACED_ALIKE = 0.9  # prose has spaces too, but seldom as many in nine lines of ten
 _NARROW = 16  # so few columns fit in memory even if each byte of a piece is an empty line
+_BLANK_WORDS = {spell(w) for w in BLANKS if w for spell in (str.lower, str.upper, str.title)}
 _DECLARED = re.compile(rb'"?sep=(.)"?[ \r]*(?=\n)')  # Excel's first line
 
 
@@ -66,8 +67,8 @@ def _find_separator(sample: bytes) -> str:
 
 def _usual_blank(rows: Sequence[Row]) -> str:
     """The word that stands for a missing value, such as NA; "" if the rows show none."""
-    cells = Counter(cell for row in rows for cell in row if cell and not cell[-1].isdigit())
-    return next((cell for cell, _ in cells.most_common() if cell.lower() in BLANKS), "")
+    found = _BLANK_WORDS.intersection(chain.from_iterable(rows))
+    return min(found, default="")
 
 
 class DelimitedReader:
@@ -160,6 +161,7 @@ class DelimitedReader:
         def parsed(
             numbers: Mapping[str, pl.DataType | type[pl.DataType]], cut: bool
         ) -> pl.DataFrame:
+            quoted = b'"' in data  # "" is as blank as nothing
             blanks = {column: self._blank if column in numbers else "" for column in texts}
             return pl.read_csv(
                 data,
@@ -167,7 +169,8 @@ class DelimitedReader:
                 separator=self._separator,
                 skip_lines=skip,
                 schema={**texts, **numbers},
-                null_values=blanks if self._blank or b'"' in data else None,
+                quote_char='"' if quoted else None,
+                null_values=blanks if self._blank or quoted else None,
                 missing_columns="insert",
                 extra_columns="ignore" if cut else "raise",
                 truncate_ragged_lines=cut,
@@ -183,8 +186,7 @@ class DelimitedReader:
     def _may_have_short_rows(self, frame: pl.DataFrame, data: bytes, offset: int) -> bool:
         if self.width == 1 or not frame.to_series(-1).null_count():
             return False
-        marks = count_byte(data, self._separator, offset)
-        return b'"' in data or marks != frame.height * (self.width - 1)
+        return count_byte(data, self._separator, offset) != frame.height * (self.width - 1)
 
     def _ragged_rows(self, data: bytes, offset: int, lines: Rows) -> tuple[Rows, Rows]:
         """Rows with too few cells, and comments. One with a cell too many is an error."""

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from likely._forks import require_polars_threads
-from likely.data.formats.content import PIECE_BYTES, is_plain_text, line_reader, opened, sheets_in
+from likely.data.formats.content import opened, sheets_in
 from likely.data.formats.csv import Dtypes
-from likely.data.formats.encoding import plain_text
 from likely.data.formats.folders import STANDARD_INPUT, File, Listing, listing_of, name_of
-from likely.data.formats.json import has_object_lines, is_json
+from likely.data.formats.parquet import PARQUET, parquet_schema
+from likely.data.formats.runs import sheets_of_files
 from likely.data.formats.sheet import FILE_STEP, Sheet, stacked
 from likely.data.formats.union import Union
 from likely.data.options import Reading, check_blank_cells, check_width
@@ -19,9 +19,8 @@ from likely.errors import LikelyError, counted, listed
 
 __all__ = ["STANDARD_INPUT", "name_of", "paths_in", "read_files", "sheets_of"]
 
-_SMALL_BYTES = 2**20  # below this, a call of the parser costs more than the file's rows
 _GLANCE_BYTES = 2**14  # of a file, to find its columns
-_LEAST_FULL = 0.5  # of a batch's size; a sheet that is smaller waits for the next
+_LEAST_FULL = 0.75  # of a batch's size; a sheet that is smaller waits for the next
 
 
 def paths_in(source: str) -> list[str]:
@@ -36,18 +35,21 @@ def _first_sheet(file: File, reading: Reading) -> Sheet:
 
 def _surveyed(listing: Listing, reading: Reading) -> Union:
     """The columns of all files. Those that turn out to be notes move to `listing.skipped`."""
-    union, by_first_line = Union(), dict[bytes, Sheet]()
+    union, by_header = Union(), dict[object, Sheet]()
     for file in sorted(listing.files, key=lambda file: file.may_be_a_note):
         try:
-            with opened(file.path) as (content, _):
+            with opened(file.path) as (content, raw):
                 line = content.readline(_GLANCE_BYTES)
+            is_parquet = line.startswith(PARQUET) and content is raw
+            header = parquet_schema(file.path, file.name) if is_parquet else line
             if union.records and line.startswith(b'{"') and not file.may_be_a_note:
                 union.add_partitions(file)
                 continue
-            if (sheet := by_first_line.get(line)) is None:
+            if (sheet := by_header.get(header)) is None:
                 sheet = _first_sheet(file, reading)
-                if sheet.unit == "line" and sheet.named and sheet.lines[:1].tolist() == [2]:
-                    by_first_line[line] = sheet
+                starts_with_header = sheet.unit == "line" and sheet.lines[:1].tolist() == [2]
+                if is_parquet or (sheet.named and starts_with_header):
+                    by_header[header] = sheet
             is_a_note = file.may_be_a_note and not union.has_most_columns_of(sheet)
         except LikelyError:
             if not file.may_be_a_note:
@@ -60,90 +62,6 @@ def _surveyed(listing: Listing, reading: Reading) -> Union:
             assert sheet is not None
             union.add(sheet, file)
     return union
-
-
-class _SmallFiles:
-    """Text files under one header, which are parsed as one text."""
-
-    def __init__(
-        self, text: bytes, number: int, file: File, reading: Reading, dtypes: Dtypes | None
-    ):
-        self.reader = line_reader(text, file.name, reading, dtypes)
-        self.header: bytes | None = None
-        if (lines := self.reader.header_lines) is not None:
-            self.header = text.removesuffix(text.split(b"\n", lines)[-1])
-        self.numbers, self.bodies, self.size = (
-            [number],
-            [text[len(self.header or b"") :]],
-            len(text),
-        )
-
-    def takes(self, text: bytes, number: int) -> bool:
-        if self.header is None or not text.startswith(self.header or b'{"'):
-            return False
-        self.numbers.append(number)
-        self.bodies.append(text[len(self.header) :])
-        self.size += len(text)
-        return True
-
-    def sheet(self) -> Sheet:
-        above = self.reader.header_lines or 0
-        counts = np.array([body.count(b"\n") for body in self.bodies])
-        ends = above + np.cumsum(counts)
-        piece = self.reader.piece(b"".join([self.header or b"", *self.bodies]))
-        sheet = self.reader.parse(piece, 1, ends)
-        shifts = np.array(self.numbers) * FILE_STEP - (ends - counts - above)
-        for lines in (sheet.lines, *sheet.odd_lines.values()):
-            lines += shifts[np.searchsorted(ends, lines)]
-        return sheet
-
-
-def _small_text(file: File, reading: Reading) -> bytes | None:
-    """The whole lines of a small file, if it is read by line and needs no note."""
-    if file.size > _SMALL_BYTES or reading.encoding:
-        return None
-    with opened(file.path) as (content, _):
-        data = content.read(_SMALL_BYTES + 1)
-    if len(data) > _SMALL_BYTES or not is_plain_text(data):
-        return None
-    text, notes = plain_text(data, file.name, None)
-    if notes or (is_json(text) and not (text.startswith(b"{") and has_object_lines(text))):
-        return None
-    return text if text.endswith(b"\n") else text + b"\n"
-
-
-def _sheets_of_files(
-    files: list[File], reading: Reading, size: int | None, dtypes: Dtypes | None
-) -> Iterator[tuple[Sheet, int]]:
-    """In their order, each with the bytes on disk that it accounts for."""
-
-    def one_by_one(numbers: list[int]) -> Iterator[tuple[Sheet, int]]:
-        for number in numbers:
-            file, done = files[number], 0
-            for sheet, reached in sheets_in(file.path, file.name, reading, size, dtypes):
-                for lines in (sheet.lines, *sheet.odd_lines.values()) if number else ():
-                    lines += number * FILE_STEP
-                yield sheet, reached - done
-                done = reached
-
-    def together(run: _SmallFiles | None) -> Iterator[tuple[Sheet, int]]:
-        try:
-            yield from [(run.sheet(), sum(files[n].size for n in run.numbers))] if run else []
-        except LikelyError:  # alone, the file that is at fault is named with its own line
-            yield from one_by_one(run.numbers if run else [])
-
-    run: _SmallFiles | None = None
-    for number, file in enumerate(files):
-        text = _small_text(file, reading) if len(files) > 1 else None
-        if text and run and run.size < (size or PIECE_BYTES) and run.takes(text, number):
-            continue
-        yield from together(run)
-        run = None
-        if text and len(text) < (size or PIECE_BYTES):
-            run = _SmallFiles(text, number, file, reading, dtypes)
-        else:
-            yield from one_by_one([number])
-    yield from together(run)
 
 
 def _with_partitions(sheet: Sheet, files: list[File]) -> Sheet:
@@ -202,7 +120,7 @@ def sheets_of(
     has_partitions = any(file.partitions for file in files)
 
     def read() -> Iterator[Sheet]:
-        for sheet, on_disk in _sheets_of_files(files, reading, size, dtypes):
+        for sheet, on_disk in sheets_of_files(files, reading, size, dtypes):
             sheet = union.renamed(sheet) if union else sheet
             yield _with_partitions(sheet, files) if has_partitions else sheet
             advance(on_disk / max(total, 1))

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress, filterfalse
 
 import numpy as np
 
@@ -50,14 +51,16 @@ def _is_word(cell: str) -> bool:
     return cell.strip().lower() not in BLANKS and not is_value(cell)
 
 
+def _are_mostly_values(cells: list[str]) -> bool:
+    others = list(filterfalse(_VALUE.fullmatch, map(str.strip, cells)))
+    words = sum(cell.lower() not in BLANKS for cell in others)
+    return len(cells) - len(others) > 2 * words
+
+
 def _value_columns(body: Sequence[Row], width: int) -> list[int]:
     body = body[: max(_LEAST_TELLING_ROWS, _TELLING_CELLS // width)]
     columns = ([row[index] for row in body if index < len(row)] for index in range(width))
-    return [
-        index
-        for index, cells in enumerate(columns)
-        if sum(map(is_value, cells)) > 2 * sum(map(_is_word, cells))
-    ]
+    return [index for index, cells in enumerate(columns) if _are_mostly_values(cells)]
 
 
 def _is_header(row: Row, body: Sequence[Row], valued: list[int]) -> bool:
@@ -122,9 +125,8 @@ def _names(header: Row, name: str) -> list[str]:
     return [cell or new + "_" * (new in taken) for cell, new in zip(names, unnamed, strict=True)]
 
 
-def _first_row(rows: Sequence[Row], width: int) -> int:
+def _first_row(rows: Sequence[Row], counts: list[int], width: int) -> int:
     """The header or the first row of data: titles and remarks above it fill fewer cells."""
-    counts = [_filled(row) for row in rows]
     filled = sorted(count for count in counts if count)
     usual = filled[len(filled) * 3 // 4]
     for index, (row, count) in enumerate(zip(rows, counts, strict=True)):
@@ -146,13 +148,14 @@ def _first_row(rows: Sequence[Row], width: int) -> int:
 
 def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
     """From the first rows of a file. `header` says whether there is one, if the user knows."""
-    lengths = Counter(len(row) for row in rows if _filled(row))
+    counts = list(map(_filled, rows))
+    lengths = Counter(map(len, compress(rows, counts)))
     if not lengths:
         raise LikelyError(f"{name} is empty. Give a table with a header and rows.")
     width = max(lengths, key=lambda length: (lengths[length], length))
     check_width(max(lengths), name)
-    start = _first_row(rows, width)
-    top, body = list(rows[start]), [row for row in rows[start + 1 :] if _filled(row)]
+    start = _first_row(rows, counts, width)
+    top, body = list(rows[start]), list(compress(rows[start + 1 :], counts[start + 1 :]))
     notes = []
     if skipped := sum(1 for row in rows[:start] if _filled(row)):
         notes.append(f"Skipped {counted(skipped, 'line')} above the table in {name}.")
@@ -161,7 +164,7 @@ def find_layout(rows: Sequence[Row], header: bool | None, name: str) -> Layout:
         if len(set(labels)) == len(labels) and not any(map(is_value, top)):
             top = ["", *top]  # R writes no name above its row names
     padding = 0
-    if sum(_filled(row[len(top) :]) > 0 for row in body) * 2 < len(body):
+    if sum(len(row) > len(top) and _filled(row[len(top) :]) > 0 for row in body) * 2 < len(body):
         padding = max(0, width - len(top))  # rows end in a separator
         top += [""] * padding
     valued = _value_columns(body, len(top))

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from likely.data.formats.sheet import Sheet
+from likely.data.frames.sources import Rows
 from likely.data.options import check_width
 from likely.errors import LikelyError
 
 PARQUET, ARROW, ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
 _PANDAS_INDEX = "__index_level_0__"
+_FILE = "\0file"  # no column has this name
 _FIRST_ROWS = 2**12  # they show how much a row takes, which the file does not say
 _MOST_ROWS_OF_TEXT = 2**17  # later texts may be far longer than those seen so far
 _CELL_BYTES = 8
@@ -50,6 +53,25 @@ def _sheet(frame: pl.DataFrame, name: str, first: int = 1) -> Sheet:
         frame = pl.DataFrame([plain for cells in kept for plain in _plain_columns(cells)])
     check_width(frame.width, name)
     return Sheet.of_frame(frame, first)
+
+
+def parquet_schema(path: str, name: str) -> tuple[tuple[str, pl.DataType], ...]:
+    with _reporting_damage(name):
+        return tuple(
+            pl.scan_parquet(path, glob=False, hive_partitioning=False).collect_schema().items()
+        )
+
+
+def read_together(paths: list[str], name: str) -> tuple[Sheet, Rows]:
+    """Parquet files with one schema; and for each row, which of them it is from."""
+    with _reporting_damage(name):
+        frame = pl.read_parquet(
+            paths, glob=False, hive_partitioning=False, include_file_paths=_FILE
+        )
+    numbers = frame.drop_in_place(_FILE).cast(pl.Enum(paths)).to_physical()
+    sheet, files = _sheet(frame, name), numbers.to_numpy().astype(np.intp)
+    sheet.lines -= np.searchsorted(files, files)
+    return sheet, files
 
 
 def columnar_sheets(

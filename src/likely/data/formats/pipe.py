@@ -6,14 +6,12 @@ import queue
 import re
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from likely.data.formats.content import NO_END, LineReader, is_plain_text, line_reader
+from likely.data.formats.content import is_plain_text
 from likely.data.formats.csv import Dtypes
 from likely.data.formats.encoding import count_byte, plain_text, without_preamble
 from likely.data.formats.json import has_object_lines, is_json
-from likely.data.formats.quotes import Piece
-from likely.data.formats.sheet import Sheet
+from likely.data.formats.lines import Lines, end_of_lines, line_reader
 from likely.data.options import MAX_LINE_BYTES, Reading
 from likely.errors import LikelyError, warn
 
@@ -71,7 +69,7 @@ class _Blocks:
         return b"".join(blocks), bool(blocks) and not blocks[-1]
 
 
-class _Lines:
+class _Text:
     """Whole lines of UTF-8, without those that are too long."""
 
     def __init__(self, pipe: io.BufferedReader, name: str, encoding: str | None) -> None:
@@ -90,7 +88,7 @@ class _Lines:
             end = data.find(b"\n")
             data, self._skipping = (b"", True) if end < 0 else (data[end:], False)
         data = self._rest + data
-        end = len(data) if self.ended else data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+        end = len(data) if self.ended else end_of_lines(data)
         data, self._rest = data[:end], data[end:]
         if len(self._rest) > MAX_LINE_BYTES:
             warn(self._too_long)
@@ -114,39 +112,11 @@ class _Lines:
         return data
 
 
-@dataclass
-class Arrival:
-    """Records that came together."""
-
-    reader: LineReader
-    piece: Piece
-    first_line: int
-    last: bool
-
-    def sheet(self) -> Sheet:
-        sheet = self.reader.parse(self.piece, self.first_line, None if self.last else NO_END)
-        return sheet.noted(self.reader.name)
-
-    def halves(self) -> list["Arrival"]:
-        """To close in on a bad record. A single one has none."""
-        lines = self.piece.text.removesuffix(b"\n").split(b"\n")
-        starts = sorted(set(range(1, len(lines))) - set(self.piece.inner_lines))
-        if not starts:
-            return []
-        middle = starts[len(starts) // 2]
-        upper = b"\n".join([*lines[:middle], b""])
-        lower = self.piece.text[len(upper) :]
-        return [
-            Arrival(self.reader, self.reader.piece(upper), self.first_line, False),
-            Arrival(self.reader, self.reader.piece(lower), self.first_line + middle, self.last),
-        ]
-
-
 def arrivals(
     pipe: io.BufferedReader, name: str, reading: Reading, width: int, dtypes: Dtypes | None = None
-) -> Iterator[Arrival]:
+) -> Iterator[Lines]:
     """See `DelimitedReader` for `width` and `dtypes`."""
-    lines, reader = _Lines(pipe, name, reading.encoding), None
+    lines, reader = _Text(pipe, name, reading.encoding), None
     line, open_record, patience = 1, b"", None
     while not lines.ended:
         data = lines.take(patience)
@@ -158,7 +128,7 @@ def arrivals(
         )
         piece = reader.piece(open_record + (data or b""), data is not None and not lines.ended)
         if piece.text:
-            yield Arrival(reader, piece, line, lines.ended)
+            yield Lines(reader, piece, line, lines.ended)
         line, open_record = line + count_byte(piece.text, "\n"), piece.rest
         # A sender may pause anywhere. Only a quote in what seems a whole row may be a stray one.
         patience = _QUOTE_PATIENCE if open_record and reader.ends_in_a_row(open_record) else None

@@ -23,7 +23,7 @@ _ROW_NUMBERS = "index"  # pandas' word for them
 
 
 def _texts(frame: pl.DataFrame, rows: Rows) -> Iterator[Row]:
-    for row in frame[rows].iter_rows():
+    for row in frame[rows].rows() if len(rows) else ():
         yield ["" if cell is None else str(cell).strip() for cell in row]
 
 
@@ -38,10 +38,13 @@ def _suspects(frame: pl.DataFrame, layout: Layout) -> Rows:
         return np.empty(0, np.intp)
     for index in range(1, min(_LEADING, frame.width) if label.null_count() else 0):
         label = label.cast(pl.String).fill_null(frame.to_series(index).cast(pl.String))
+    label, name = label.cast(pl.String), _label(layout.header or [])
+    if not name[:1].isdigit() and ((label >= "0") & (label < ":")).sum() == len(label):
+        return np.empty(0, np.intp)  # each starts with a digit, as times and most ids do
     starts = ["$", "//", "[Ss][Uu][Bb]-?[Tt]", "[-=+:| ]*[-=]{3}"]
     starts += [] if layout.ids_start_with_hash else ["#"]
-    starts += [pl.escape_regex(name) + " *$" for name in [_label(layout.header or [])] if name]
-    odd = label.cast(pl.String).str.contains(f"^[ \t\ufeff]*(?:{'|'.join(starts)})")
+    starts += [pl.escape_regex(name) + " *$"] if name else []
+    odd = label.str.contains(f"^[ \t\ufeff]*(?:{'|'.join(starts)})")
     if odd.null_count():
         odd = odd.fill_null(frame.to_series(-1).is_null())
     return odd.arg_true().to_numpy().astype(np.intp)

@@ -108,7 +108,7 @@ def _write_json(frames: Iterable[pl.DataFrame], file: IO[bytes], as_array: bool)
 
 
 def _scratch_folder(within: Path | None) -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix=".likely-", dir=within)
+    return tempfile.TemporaryDirectory(prefix=".likely-", dir=within, ignore_cleanup_errors=True)
 
 
 @contextmanager
