@@ -171,7 +171,7 @@ def test_a_bad_last_line_leaves_the_output_as_it_was(
 
 
 @posix_only
-@pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet"])
+@pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet", "out.xlsx"])
 def test_a_full_disk_leaves_the_output_as_it_was(model, forms, tmp_path, output):
     import resource
 

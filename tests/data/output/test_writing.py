@@ -107,3 +107,18 @@ def test_what_a_format_cannot_hold_or_a_name_does_not_show_is_refused(tmp_path):
         write_table(pl.DataFrame({"a": ["x" * 40_000]}), tmp_path / "out.xlsx")
     with pytest.raises(likely.LikelyError, match="Cannot tell a format"):
         write_table(FRAME, tmp_path / "out.pdf")
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv.gz", "jsonl", "parquet", "xlsx"])
+def test_a_column_that_comes_late_is_in_the_file(ending, tmp_path):
+    parts = [{"a": ["two\nlines"], "b": ["007"]}, {"b": ["x"], "c": ["y"]}, {"a": ["z"]}]
+    write_table(map(pl.DataFrame, parts), path := tmp_path / f"out.{ending}")
+    expected = [("two\nlines", "007", None), (None, "x", "y"), ("z", None, None)]
+    assert likely.read_table(path, header=True).frame.rows() == expected
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_workbook_holds_infinity_as_a_word_and_a_long_decimal_whole(tmp_path):
+    long = pl.Series([10**19 + 1], dtype=pl.Int128).cast(pl.Decimal(20, 0))
+    write_table(pl.DataFrame({"x": [-float("inf")], "id": long}), path := tmp_path / "out.xlsx")
+    assert list(openpyxl.load_workbook(path).active.values)[1] == ("-inf", str(10**19 + 1))

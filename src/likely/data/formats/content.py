@@ -150,7 +150,7 @@ def _text_sheets(
         return
     pieces = pieces_of(blocks, name, reading, dtypes)
     for piece in _one_ahead(pieces) if on_disk and size == PIECE_BYTES else pieces:
-        yield piece.sheet()
+        yield piece.part_of_a_sheet()
 
 
 def _one_ahead(pieces: Iterator[Lines]) -> Iterator[Lines]:

@@ -47,6 +47,10 @@ class Lines:
     notes: list[str] = field(default_factory=list)
 
     def sheet(self) -> Sheet:
+        return self.part_of_a_sheet().noted(self.reader.name)
+
+    def part_of_a_sheet(self) -> Sheet:
+        """Its odd lines are not noted yet, so that those of all parts are counted together."""
         sheet = self.reader.parse(self.piece, self.first_line, None if self.last else _NO_END)
         sheet.notes[:0] = self.notes
         return sheet

@@ -15,6 +15,8 @@ from likely.data.formats.lines import Lines, end_of_lines, line_reader
 from likely.data.options import MAX_LINE_BYTES, Reading
 from likely.errors import LikelyError, warn
 
+Arrival = Lines
+
 _QUOTE_PATIENCE = 0.2  # seconds to wait for the rest of a quoted cell, where a row seems whole
 _BLOCK_BYTES = 2**16  # what a pipe holds
 _BLOCKS_AHEAD = 32  # past these, the sender has to wait
