@@ -64,6 +64,17 @@ class Server:
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
 
+    def workers(self) -> list[psutil.Process]:
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+
+    def kill(self) -> None:
+        """As a power cut would: the parent and its workers, with no chance to finish."""
+        parent = psutil.Process(self.process.pid)
+        for process in [parent, *parent.children()]:
+            process.kill()
+        self.process.wait()
+
     def listens(self) -> bool:
         with socket.socket() as trial:
             return bool(self.port) and trial.connect_ex(("127.0.0.1", self.port)) == 0
@@ -73,7 +84,8 @@ class Server:
 def _started(*arguments: object, token: str = "") -> Iterator[Server]:
     with tempfile.NamedTemporaryFile() as log:
         command, env = [sys.executable, *map(str, arguments)], os.environ | {"LIKELY_TOKEN": token}
-        server = Server(subprocess.Popen(command, stdout=log, stderr=log, env=env), Path(log.name))
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
+        server = Server(process, Path(log.name))
         try:
             deadline = time.monotonic() + 300
             while not server.listens():

@@ -25,6 +25,12 @@ def as_json(frame):
 
 
 @pytest.fixture(scope="module")
+def client(demo, in_process):
+    with in_process(*(demo / f"{name}.likely" for name in ("ops", "parts", "shop"))) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
 def ops(demo):
     return likely.load(demo / "ops.likely")
 
@@ -173,7 +179,6 @@ def test_the_description_has_each_models_columns_and_examples_that_work(client):
         for kind, content in post["requestBody"]["content"].items():
             body = content["example"] if kind == "text/csv" else json.dumps(content["example"])
             assert rows_of(client.post(path, content=body, headers={"content-type": kind}))
-    assert "openapi.json" in client.get("/docs").text
 
 
 def test_metrics_count_the_work_and_hold_no_users_data(client, ops, today):

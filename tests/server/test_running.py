@@ -4,7 +4,6 @@ import json
 import re
 import socket
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -27,15 +26,8 @@ def row(demo):
     return pl.read_csv(demo / "new_parts.csv").row(0, named=True)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def test_a_replaced_model_is_picked_up_and_a_damaged_one_is_not(
-    parts, row, demo, in_process, caplog
+    parts, row, demo, in_process, caplog, wait_until
 ):
     other = likely.AnomalyDetector(ignore=["serial", "result"]).fit(demo / "parts.csv")
     old, new = (model.anomaly_score([row])[0] for model in (likely.load(parts), other))
@@ -101,7 +93,9 @@ def test_ids_that_are_numbers_come_as_text_with_every_digit(tmp_path, in_process
         assert row["user"] == str(first + 1)
 
 
-def test_small_requests_are_answered_while_a_large_one_runs_and_sigterm_lets_it_finish(parts, row):
+def test_small_requests_are_answered_while_a_large_one_runs_and_sigterm_lets_it_finish(
+    parts, row, wait_until
+):
     body = json.dumps({"rows": [row] * MAX_ROWS}).encode()
     head = f"POST /models/parts/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
     with (

@@ -35,6 +35,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.add_typer(anomaly.app, name="anomaly")
+recommend.app.command()(serve.export)
 app.add_typer(recommend.app, name="recommend")
 app.command()(demo.demo)
 app.command()(info.info)

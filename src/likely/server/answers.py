@@ -17,6 +17,7 @@ from likely.server.settings import MAX_BODY_BYTES
 Route = Callable[[Any, Asked], "Answer"]
 
 _SHELF = ("n", "where", "exclude", "among")
+_LIST_OPTIONS = (*_SHELF, "repeat", "cart", "at_most", "new_share")
 _notes = threading.local()
 
 
@@ -42,18 +43,31 @@ def _lists(frame: pl.DataFrame, asked_for: int) -> Answer:
     return Answer(frame, {"lists": asked_for, "fallback_lists": fallbacks})
 
 
+def _for_cart(model: Any, options: dict[str, Any]) -> Answer:
+    return _lists(model.recommend_for(options.pop("cart"), **options), 1)
+
+
 def recommend(model: Any, asked: Asked) -> Answer:
-    fields = requests.query_fields(asked, ("user", *_SHELF, "repeat"))
-    return _lists(model.recommend(id_of("user", fields.get("user")), **list_options(fields)), 1)
+    fields = requests.query_fields(asked, ("user", *_LIST_OPTIONS))
+    options = list_options(fields)
+    if "cart" in fields and "user" not in fields:
+        return _for_cart(model, options)
+    return _lists(model.recommend(id_of("user", fields.get("user")), **options), 1)
 
 
 def recommend_posted(model: Any, asked: Asked) -> Answer:
-    fields = requests.body_fields(asked, ("rated", "users", *_SHELF, "repeat"))
-    options = list_options(fields)
-    if ("rated" in fields) == ("users" in fields):
-        raise LikelyError('Give either "rated", as in {"0451": 5}, or a list of "users".')
+    fields = requests.body_fields(asked, ("rated", "user", "users", *_LIST_OPTIONS))
+    options, subjects = list_options(fields), fields.keys() & {"rated", "user", "users"}
+    if not subjects and "cart" in fields:
+        return _for_cart(model, options)
+    if len(subjects) != 1 or fields.keys() >= {"rated", "cart"}:
+        raise LikelyError(
+            'Give either "rated", as in {"0451": 5}; or a "user", a list of "users" or a "cart".'
+        )
     if "rated" in fields:
         return _lists(model.recommend_for(requests.rated_of(fields["rated"]), **options), 1)
+    if "user" in fields:
+        return _lists(model.recommend(id_of("user", fields["user"]), **options), 1)
     users = ids_of("users", fields["users"])
     requests.check_size(len(users) * options["n"])
     if sum(map(len, users)) * options["n"] > MAX_BODY_BYTES:  # each row repeats its user's id
@@ -89,15 +103,25 @@ def keep_warnings_for_replies() -> None:
     warnings.showwarning = show
 
 
+class notes_into:  # a class, since `contextmanager` would cost each request a microsecond or two
+    """Within the block, this thread's warnings are added to a list."""
+
+    def __init__(self, notes: list[str]) -> None:
+        self._notes = notes
+
+    def __enter__(self) -> None:
+        self._outer, _notes.said = getattr(_notes, "said", None), self._notes
+
+    def __exit__(self, kind: type | None, *rest: object) -> None:
+        _notes.said = self._outer
+        if kind is RecursionError:
+            raise LikelyError("A value is nested too deeply. Give plain values.") from None
+
+
 def reply(route: Route, model: Any, asked: Asked) -> tuple[bytes, dict[str, int]]:
     """`{"rows": [...]}`, with `notes` if anything was skipped or guessed; and what to count."""
-    notes = _notes.said = list[str]()
-    try:
+    with notes_into(notes := list[str]()):
         frame, counts, id_columns = route(model, asked)
-    except RecursionError:
-        raise LikelyError("A value is nested too deeply. Give plain values.") from None
-    finally:
-        _notes.said = None
     for name in id_columns:
         cells = frame.get_column(name, default=None) if name else None
         if cells is not None and cells.dtype != pl.String:

@@ -3,151 +3,108 @@
 import asyncio
 import json
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.openapi.docs import get_swagger_ui_html
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from likely.server import answers
+from likely.server import answers, page
 from likely.server.description import describe, open_api
+from likely.server.desk import Desk, is_brief
 from likely.server.gate import Gate
 from likely.server.metrics import Metrics
-from likely.server.models import Models, Served
+from likely.server.models import Slot, find, repeat_until
 from likely.server.requests import Asked
-from likely.server.settings import BODY_SECONDS, MAX_BODY_BYTES, RefusalError, Settings
+from likely.server.settings import Settings
+from likely.server.workers import Siblings, shared_folder
+from likely.server.writes.routes import WriteRoutes
+from likely.server.writes.shop import Shop
 
-_SMALL_BYTES = 2**14  # parsing more would hold the event loop for over a millisecond
-_FEW_PARAMETERS = 20  # each further one is an id to look up
-_FEW_ROWS = 64  # so many are scored in about the time of one
-_LARGE_AT_ONCE = 4  # further large bodies wait unread, so that memory is bounded
-_ROUTES = [
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+_READS = [
     ("POST", "score", "anomaly", answers.score),
     ("GET", "recommend", "recommend", answers.recommend),
     ("POST", "recommend", "recommend", answers.recommend_posted),
     ("GET", "similar", "recommend", answers.similar),
     ("POST", "predict", "recommend", answers.predict),
 ]
+_DEGRADED = {"status": "degraded", "detail": "A worker cannot start. The log says why."}
 
 
 def _json(content: Any) -> Response:
     return Response(json.dumps(content, default=str), media_type="application/json")
 
 
-def _check_length(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        limit = f"{MAX_BODY_BYTES // 2**20} MB"
-        raise RefusalError(413, f"The body is larger than {limit}, the limit. Split the request.")
-
-
-class _Desk:
-    """Reads a request, chooses where it runs, and counts the result."""
-
-    def __init__(self, models: Models, metrics: Metrics) -> None:
-        self._models, self._metrics = models, metrics
-        self._room = asyncio.Semaphore(_LARGE_AT_ONCE)
-        # One thread for large requests: each more would take a share of the interpreter.
-        self._large, self._medium = ThreadPoolExecutor(1), ThreadPoolExecutor(2)
-
-    def endpoint(self, kind: str, route: answers.Route) -> Callable[[Request], Awaitable[Response]]:
-        async def answer(request: Request) -> Response:
-            scope, body, content_type = request.scope, b"", ""
-            served = self._models.get(scope["path_params"]["name"], kind)
-            if scope["method"] == "POST":
-                headers = dict(scope["headers"])
-                content_type = headers.get(b"content-type", b"").decode("latin-1").lower()
-                _check_length(length := int(headers.get(b"content-length", -1)))
-                if not 0 <= length <= _SMALL_BYTES:
-                    return await self._answer_large(served, route, request, content_type)
-                body = await request.body()
-            asked = Asked(scope["query_string"], body, content_type)
-            if served.quick and not _may_take_long(asked):
-                return self._counted(served.name, *answers.reply(route, served.model, asked))
-            return await self._on_thread(self._medium, served, route, asked)
-
-        return answer
-
-    async def _answer_large(
-        self, served: Served, route: answers.Route, request: Request, content_type: str
-    ) -> Response:
-        body, large = bytearray(), False
-        async with AsyncExitStack() as stack:
-            try:
-                async with asyncio.timeout(BODY_SECONDS) as deadline:
-                    async for chunk in request.stream():
-                        body += chunk
-                        _check_length(len(body))
-                        if not large and (large := len(body) > _SMALL_BYTES):
-                            deadline.reschedule(None)
-                            await stack.enter_async_context(self._room)
-                            deadline.reschedule(asyncio.get_running_loop().time() + BODY_SECONDS)
-            except TimeoutError:
-                message = f"The body took more than {BODY_SECONDS} seconds. Send less at once."
-                raise RefusalError(408, message) from None
-            asked = Asked(request.scope["query_string"], bytes(body), content_type)
-            return await self._on_thread(
-                self._large if large else self._medium, served, route, asked
-            )
-
-    async def _on_thread(
-        self, pool: ThreadPoolExecutor, served: Served, route: answers.Route, asked: Asked
-    ) -> Response:
-        work = pool.submit(answers.reply, route, served.model, asked)
-        return self._counted(served.name, *await asyncio.wrap_future(work))
-
-    def _counted(self, name: str, body: bytes, counts: dict[str, int]) -> Response:
-        self._metrics.count(name, counts)
+def _reader(
+    slots: Mapping[str, Slot], desk: Desk, metrics: Metrics, kind: str, route: answers.Route
+) -> Endpoint:
+    async def answer(slot: Slot, connection: object, asked: Asked) -> Response:
+        if isinstance(slot, Shop) and slot.is_behind(connection, route, asked):
+            await slot.caught_up()
+        served = slot.served
+        if served.quick and is_brief(asked):
+            body, counts = answers.reply(route, served.model, asked)
+        else:
+            work = desk.thread_for(asked).submit(answers.reply, route, served.model, asked)
+            body, counts = await asyncio.wrap_future(work)
+        metrics.count(served.name, counts)
         return Response(body, media_type="application/json")
 
+    async def endpoint(request: Request) -> Response:
+        slot = find(slots, request.scope["path_params"]["name"], kind)
+        return await desk.serve(request, partial(answer, slot, request.scope["client"]))
 
-def _may_take_long(asked: Asked) -> bool:
-    """A few bytes can ask for much: CSV, an expression on every item, or many users' lists."""
-    if b"where" in asked.query or asked.query.count(b"&") > _FEW_PARAMETERS:
-        return True
-    body = asked.body
-    return bool(body) and (
-        body[0] != ord("{")
-        or b'"where"' in body
-        or b'"users"' in body
-        or body.count(b"{") > _FEW_ROWS
-    )
+    return endpoint
 
 
-def create_app(settings: Settings) -> FastAPI:
-    """It returns once the models are warm, so whatever answers /health is ready."""
-    answers.keep_warnings_for_replies()
-    models = Models(settings.paths)
-    metrics = Metrics(models.served)
-
+def _lifespan(slots: Sequence[Slot], chores: Sequence[Callable[[], None]]) -> Any:
     @asynccontextmanager
-    async def watching(app: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         stop = threading.Event()
-        watcher = threading.Thread(target=models.watch, args=(stop, metrics.reloaded), daemon=True)
-        watcher.start()
+        threads = [
+            threading.Thread(target=repeat_until, args=(stop, chore), daemon=True)
+            for chore in chores
+        ]
+        for thread in threads:
+            thread.start()
         yield
         stop.set()
-        await asyncio.to_thread(watcher.join)
+        for finish in [slot.close for slot in slots] + [thread.join for thread in threads]:
+            await asyncio.to_thread(finish)
 
-    app = FastAPI(openapi_url=None, lifespan=watching, redirect_slashes=False)
+    return lifespan
+
+
+def create_app(settings: Settings, slots: Mapping[str, Slot]) -> FastAPI:
+    """The models are warm already, so whatever answers /health is ready."""
+    desk, metrics = Desk(), Metrics(slots)
+    chores = [
+        chore for name, slot in slots.items() for chore in slot.chores(partial(metrics.add, name))
+    ]
+    if siblings := (folder := shared_folder()) and Siblings(folder):
+        chores.append(siblings.poll)
+    lifespan = _lifespan(list(slots.values()), chores)
+    app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
     app.add_middleware(Gate, settings=settings, metrics=metrics)
 
     @app.get("/health")
     async def health() -> Response:
-        return _json({"status": "ready"})
+        return _json(_DEGRADED if siblings and siblings.one_is_waiting else {"status": "ready"})
 
-    desk = _Desk(models, metrics)
-    for method, name, kind, route in _ROUTES:
-        endpoint = desk.endpoint(kind, route)
+    # These parse their own requests, and so skip FastAPI's search for dependencies.
+    for method, name, kind, route in _READS:
+        endpoint = _reader(slots, desk, metrics, kind, route)
         endpoint.__name__ = name
-        # They parse their own requests, and so skip FastAPI's search for dependencies.
         app.add_route(f"/models/{{name}}/{name}", endpoint, [method])
+    app.router.routes += WriteRoutes(settings, slots, desk, metrics).routes() + page.routes()
 
     @app.get("/models")
     def list_models() -> Response:
-        return _json({"rows": [describe(served) for served in models.served.values()]})
+        return _json({"rows": [describe(slot) for slot in slots.values()]})
 
     @app.get("/metrics")
     def show_metrics() -> Response:
@@ -155,10 +112,6 @@ def create_app(settings: Settings) -> FastAPI:
 
     @app.get("/openapi.json")
     def openapi() -> Response:
-        return _json(open_api(list(models.served.values()), bool(settings.token)))
-
-    @app.get("/docs")
-    async def docs() -> Response:
-        return get_swagger_ui_html(openapi_url="openapi.json", title="likely")
+        return _json(open_api([slot.served for slot in slots.values()], settings))
 
     return app

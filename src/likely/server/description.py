@@ -10,8 +10,9 @@ import polars as pl
 
 import likely
 from likely.data.expressions import MAX_LENGTH
-from likely.server.models import Served
-from likely.server.settings import MAX_BODY_BYTES, MAX_IDS, MAX_N, MAX_ROWS
+from likely.recommend.ledger import Ledger
+from likely.server.models import Served, Slot
+from likely.server.settings import MAX_BODY_BYTES, MAX_IDS, MAX_N, MAX_ROWS, Settings
 
 Schema = dict[str, Any]
 
@@ -27,7 +28,32 @@ _SHELF = {
     "exclude": _IDS | {"description": "Never these items."},
     "among": _IDS | {"description": "Only these items."},
 }
-_REPEAT = {"repeat": {"type": "boolean", "description": "Allow items that the user has."}}
+_OPTIONS = _SHELF | {
+    "repeat": {
+        "enum": [False, True, "only"],
+        "description": "Allow items that the user has; `only` gives just those, to buy again.",
+    },
+    "cart": _IDS | {"description": "The items that the user holds now."},
+    "new_share": {
+        "type": "number",
+        "minimum": 0,
+        "maximum": 1,
+        "description": "The share of slots for items that have had no chance yet.",
+    },
+}
+_AT_MOST = {"type": "object", "additionalProperties": {"type": "integer", "minimum": 1}}
+_AT_MOST_IN_QUERY = {
+    "type": "array",
+    "items": {"type": "string", "pattern": "^.+=[0-9]+$"},
+    "description": "As `category=2`: so many items at most of each value of a column.",
+}
+_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "schema": {"type": "string"},
+    "description": "Any text of your own. A request that is sent again with it counts once.",
+}
+_TEXT = {"type": ["string", "null"]}
 _READING = {
     "separator": {"type": "string", "description": "What stands between the cells of CSV."},
     "decimal": {"enum": [".", ","], "description": "The decimal mark, for 1,234."},
@@ -35,11 +61,12 @@ _READING = {
 }
 
 
-def describe(served: Served) -> dict[str, Any]:
+def describe(slot: Slot) -> dict[str, Any]:
+    served = slot.served
     return {
         "name": served.name,
         "kind": served.kind,
-        "saved_at": datetime.fromtimestamp(served.saved_at, UTC).isoformat(),
+        "saved_at": datetime.fromtimestamp(slot.saved_at, UTC).isoformat(),
         "columns": list(served.example),
         "summary": served.model.summary(),
     }
@@ -65,26 +92,42 @@ def _row(frame: pl.DataFrame, ids: Sequence[str] = ()) -> Schema:
     return _object({cells.name: kind(cells) for cells in frame})
 
 
+_ERROR = _json(_object({"detail": {"type": "string"}}, "detail"))
+_INCIDENT = _object(
+    dict.fromkeys(("event", "incident", "time", "kind", "column", "reason"), _TEXT) | {"group": {}}
+)
+
+
 def _operation(
-    summary: str, reply: Schema, query: Schema | None = None, body: Schema | None = None
+    summary: str, reply: Schema | None, query: Schema | None = None, body: Schema | None = None
 ) -> Schema:
-    """The first parameter of a GET is its subject, and is required."""
-    notes = {"type": "array", "items": {"type": "string"}}
-    rows = _object({"rows": {"type": "array", "items": reply}, "notes": notes}, "rows")
-    error = _json(_object({"detail": {"type": "string"}}, "detail"))
+    """`reply` describes one of the reply's rows."""
+    content: Schema = {"notes": {"type": "array", "items": {"type": "string"}}}
+    rows = {} if reply is None else {"rows": {"type": "array", "items": reply}}
     parameters = [
-        {"name": name, "in": "query", "required": not (index or body), "schema": schema}
-        for index, (name, schema) in enumerate((query or {}).items())
+        {"name": name, "in": "query", "required": name == "item", "schema": schema}
+        | ({"example": schema["examples"][0]} if "examples" in schema else {})
+        for name, schema in (query or {}).items()
     ]
     return {
         "summary": summary,
         "parameters": parameters,
         **({"requestBody": {"required": True, "content": body}} if body else {}),
         "responses": {
-            "200": {"description": "The rows that the Python call gives.", "content": _json(rows)},
-            "4XX": {"description": "Bad input, with its cause.", "content": error},
+            "200": {"description": "Done.", "content": _json(_object(rows | content, *rows))},
+            "4XX": {"description": "Bad input, with its cause.", "content": _ERROR},
         },
     }
+
+
+def _write(summary: str, body: Schema | None, reply: Schema | None = None) -> Schema:
+    operation = _operation(summary, reply, _READING if body else None, body)
+    operation["parameters"].insert(0, _KEY)
+    responses = operation["responses"]
+    done = responses["200"]["content"]["application/json"]["schema"]
+    done["properties"]["accepted"] = {"type": "integer"}
+    responses["503"] = {"description": "The disk is full. Send it again.", "content": _ERROR}
+    return operation
 
 
 def _rows_body(example: dict[str, Any], row: Schema) -> Schema:
@@ -109,13 +152,15 @@ def _recommender_routes(served: Served) -> dict[str, Schema]:
     alike = _row(model.similar_items(item, 1), ("item",))
     predicted = _object({"predicted": {"type": ["number", "null"]}, "source": {"type": "string"}})
     ratings = {"type": "object", "additionalProperties": {"type": "number"}}
-    posted = _object({"rated": {"anyOf": [ratings, _IDS]}, "users": _IDS} | _SHELF | _REPEAT)
-    for_user = {"user": {"type": "string", "minLength": 1, "examples": [user]}} | _SHELF | _REPEAT
+    subjects = {"rated": {"anyOf": [ratings, _IDS]}, "user": _ID, "users": _IDS}
+    posted = _object(subjects | _OPTIONS | {"at_most": _AT_MOST})
+    for_user = {"user": {"type": "string", "minLength": 1, "examples": [user]}} | _OPTIONS
+    for_user["at_most"] = _AT_MOST_IN_QUERY
     for_item = {"item": {"type": "string", "minLength": 1, "examples": [item]}} | _SHELF
     pairs = _rows_body(served.example, _object({"user": _ID, "item": _ID}, "user", "item"))
     return {
         "recommend": {
-            "get": _operation("A list for a user.", listed, for_user),
+            "get": _operation("A list for a user, for a cart, or for both.", listed, for_user),
             "post": _operation(
                 "A list for a visitor who has `rated` items, or for each of several `users`.",
                 listed,
@@ -127,14 +172,49 @@ def _recommender_routes(served: Served) -> dict[str, Schema]:
     }
 
 
-def open_api(models: Sequence[Served], needs_token: bool) -> Schema:
+def _detector_writes(served: Served) -> dict[str, Schema]:
+    if not served.model.get_params()["time"]:
+        return {}
+    body = _rows_body(served.example, _row(pl.DataFrame([served.example])))
+    summary = "Judge rows and learn from them. Gives the incidents that they open and end."
+    return {
+        "watch": {"post": _write(summary, body, _INCIDENT)},
+        "incidents": {"get": _operation("The incidents that are open.", _INCIDENT)},
+    }
+
+
+def _recommender_writes(served: Served) -> dict[str, Schema]:
+    """The examples do no harm: an invented user's event, and an item as it is."""
+    ledger, user, item = Ledger(served.model), served.example["user"], served.example["item"]
+    names, event = ledger.columns, ledger.example(user, item)
+    cells = {name: {"type": "number"} if r == "rating" else _ID for r, name in names.items()}
+    events = _rows_body(event, _object(cells, names["item"]))
+    key, attributes = ledger.item_keys[0], ledger.attributes(pl.Series([item]))
+    change = {key: item} | (attributes.row(0, named=True) if attributes.width else {})
+    items = _rows_body(change, _object(_row(attributes)["properties"] | {key: _ID}, key))
+    forget = _write("Erase a user from the model and the journal.", None)
+    place = {"name": "user", "in": "path", "required": True, "example": user}
+    forget["parameters"].insert(0, place | {"schema": {"type": "string", "minLength": 1}})
+    return {
+        "events": {"post": _write("Add events. The next list counts them.", events)},
+        "items": {"post": _write("Add items, or change the cells that are given.", items)},
+        "users/{user}": {"delete": forget},
+    }
+
+
+def _routes(served: Served, writable: bool) -> dict[str, Schema]:
+    if served.kind == "anomaly":
+        return _detector_routes(served) | (_detector_writes(served) if writable else {})
+    return _recommender_routes(served) | (_recommender_writes(served) if writable else {})
+
+
+def open_api(models: Sequence[Served], settings: Settings) -> Schema:
     paths: dict[str, Schema] = {}
     for served in models:
-        routes = _detector_routes if served.kind == "anomaly" else _recommender_routes
-        for route, methods in routes(served).items():
+        for route, methods in _routes(served, settings.writable).items():
+            name = f"{served.name}_{route.partition('/')[0]}"
             paths[f"/models/{quote(served.name)}/{route}"] = {
-                method: operation
-                | {"tags": [served.name], "operationId": f"{served.name}_{route}_{method}"}
+                method: operation | {"tags": [served.name], "operationId": f"{name}_{method}"}
                 for method, operation in methods.items()
             }
     for path, summary in [
@@ -150,5 +230,5 @@ def open_api(models: Sequence[Served], needs_token: bool) -> Schema:
         "info": {"title": "likely", "version": likely.__version__, "description": limits},
         "paths": paths,
         "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
-        "security": [{"token": []}] * needs_token,
+        "security": [{"token": []}] if settings.token or settings.write_token else [],
     }

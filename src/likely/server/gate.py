@@ -3,7 +3,6 @@
 import hmac
 import json
 import time
-import traceback
 from functools import lru_cache
 
 from starlette.requests import ClientDisconnect
@@ -11,9 +10,19 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from likely.errors import LikelyError
+from likely.server import page
 from likely.server.metrics import Metrics
-from likely.server.models import log
-from likely.server.settings import RefusalError, Settings, is_loopback
+from likely.server.models import log_failure
+from likely.server.settings import WRITE_TOKEN_VARIABLE, RefusalError, Settings, is_loopback
+
+Headers = dict[bytes, bytes]
+
+_OPEN_PATHS = page.PATHS | {"/health"}
+_ERROR_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    503: {"Retry-After": "5"},
+}
 
 
 @lru_cache(maxsize=64)
@@ -25,30 +34,53 @@ def _host_name(header: bytes) -> tuple[str, bool]:
 
 
 def _error(status: int, message: str) -> Response:
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-    return Response(json.dumps({"detail": message}), status, headers, "application/json")
+    body = json.dumps({"detail": message})
+    return Response(body, status, _ERROR_HEADERS.get(status), "application/json")
+
+
+def _bears(headers: Headers, token: str) -> bool:
+    scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+    matches = hmac.compare_digest(given.strip(), token.encode())
+    return matches and bool(token) and scheme.lower() == b"bearer"
+
+
+def _is_from_another_site(headers: Headers) -> bool:
+    """A browser says so in headers that a page cannot set. Other clients send neither."""
+    if (site := headers.get(b"sec-fetch-site")) is not None:
+        return site not in (b"same-origin", b"none")
+    origin = headers.get(b"origin")
+    return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
+
+
+def admit_writer(settings: Settings, headers: Headers) -> None:
+    if not settings.write_token:
+        if _is_from_another_site(headers):
+            raise RefusalError(403, "A page of another site may not write. Call from a server.")
+    elif not _bears(headers, settings.write_token):
+        message = f"Writes need the token in {WRITE_TOKEN_VARIABLE}. Send that as the Bearer."
+        raise RefusalError(403 if _bears(headers, settings.token) else 401, message)
 
 
 class Gate:
     """Plain ASGI: Starlette's middleware class takes longer than scoring a row."""
 
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
-        self._app, self._metrics, self._token = app, metrics, settings.token.encode()
+        self._app, self._metrics, self._settings = app, metrics, settings
         self._checks_host = is_loopback(settings.host)
         self._hosts = {_host_name(host.encode())[0] for host in settings.allowed_hosts}
 
     def _admit(self, scope: Scope) -> None:
-        headers = dict(scope["headers"])
+        headers, settings = dict(scope["headers"]), self._settings
         if self._checks_host:  # else any web page could reach it by pointing its own name here
             name, is_own = _host_name(headers.get(b"host", b""))
             if not is_own and name not in self._hosts:
                 message = "This Host is not allowed. Use localhost, or serve with --allow-host."
                 raise RefusalError(400, message)
-        if self._token and scope["path"] != "/health":
-            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-            if not hmac.compare_digest(given.strip(), self._token) or scheme.lower() != b"bearer":
-                message = "The token is missing or wrong. Send Authorization: Bearer TOKEN."
-                raise RefusalError(401, message)
+        if not settings.token or scope["path"] in _OPEN_PATHS:
+            return
+        if not _bears(headers, settings.token) and not _bears(headers, settings.write_token):
+            message = "The token is missing or wrong. Send Authorization: Bearer TOKEN."
+            raise RefusalError(401, message)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -69,9 +101,7 @@ class Gate:
             refusal = _error(getattr(error, "status", 422), str(error))
             await refusal(scope, receive, send_noting_status)
         except Exception as error:
-            # The message may quote users' data, so only its type and place are logged.
-            place = "".join(traceback.format_tb(error.__traceback__))
-            log.error("%s while answering a request:\n%s", type(error).__name__, place)
+            log_failure("A request failed.", error)
             await _error(500, "The server failed. See its log.")(scope, receive, send_noting_status)
         route = getattr(scope.get("endpoint"), "__name__", "other")
         model = scope.get("path_params", {}).get("name", "")

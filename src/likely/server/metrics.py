@@ -1,7 +1,5 @@
 """What /metrics reports. Labels hold only the names of routes and models, never users' data."""
 
-import os
-import time
 from collections.abc import Iterator, Mapping
 from functools import cache
 
@@ -16,7 +14,9 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from likely.server.models import Served
+from likely.server.models import Slot
+from likely.server.settings import RefusalError
+from likely.server.workers import shared_folder
 
 _COUNTS = {
     "rows_scored": "Rows scored.",
@@ -25,15 +25,27 @@ _COUNTS = {
     "fallback_lists": "Lists of popular items, for want of a history.",
     "model_reloads": "Replaced model files that were loaded.",
     "model_reload_failures": "Replaced model files that were refused.",
+    "events_written": "Events taken into the journal.",
+    "items_written": "Changes of items taken into the journal.",
+    "rows_watched": "Rows of metrics taken into the journal.",
+    "users_forgotten": "Requests to forget a user that were carried out.",
+    "fold_failures": "Times that the journal could not be folded into the model's file.",
+    "delivery_failures": "Times that alerts could not be delivered.",
+}
+_GAUGES = {
+    "model_age_seconds": "Time since the served model was saved.",
+    "unfolded_writes": "Writes that are in the journal, and not yet in the model's file.",
+    "open_incidents": "Incidents that have opened and not ended.",
+    "undelivered_alerts": "Openings and ends of incidents that a receiver has not yet taken.",
 }
 _SHARES = {"flagged": ("rows_flagged", "rows_scored"), "fallback": ("fallback_lists", "lists")}
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
 
 
 class Metrics(Collector):
-    def __init__(self, served: Mapping[str, Served]) -> None:
+    def __init__(self, served: Mapping[str, Slot]) -> None:
         self._served, self._registry = served, CollectorRegistry()
-        shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ  # workers then count in files
+        shared = shared_folder()
         own = None if shared else self._registry
         if shared:
             multiprocess.MultiProcessCollector(self._registry)
@@ -51,6 +63,7 @@ class Metrics(Collector):
         # Looking a label up takes several times as long as counting.
         self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
         self._counters = {(n, m): counters[n].labels(m) for n in counters for m in served}
+        self._files = list(shared.glob("counter_*")) if shared else []
 
     def answered(self, route: str, model: str, status: int, seconds: float) -> None:
         model = model if model in self._served else ""
@@ -62,8 +75,8 @@ class Metrics(Collector):
             if count:
                 self._counters[name, model].inc(count)
 
-    def reloaded(self, model: str, succeeded: bool) -> None:
-        self.count(model, {"model_reloads" if succeeded else "model_reload_failures": 1})
+    def add(self, model: str, name: str) -> None:
+        self.count(model, {name: 1})
 
     def collect(self) -> Iterator[Metric]:
         families = list(self._registry.collect())
@@ -76,11 +89,16 @@ class Metrics(Collector):
                 if whole:
                     share.add_metric([model], part / whole)
             yield share
-        about = "Time since the served model was saved."
-        age = GaugeMetricFamily("likely_model_age_seconds", about, labels=["model"])
-        for served in self._served.values():
-            age.add_metric([served.name], time.time() - served.saved_at)
-        yield age
+        gauges = {
+            name: GaugeMetricFamily(f"likely_{name}", about, labels=["model"])
+            for name, about in _GAUGES.items()
+        }
+        for model, slot in self._served.items():
+            for name, value in slot.gauges().items():
+                gauges[name].add_metric([model], value)
+        yield from gauges.values()
 
     def text(self) -> bytes:
+        if not all(file.exists() for file in self._files):
+            raise RefusalError(503, "The files of the counts were removed. Restart the server.")
         return generate_latest(self)

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +16,15 @@ from likely.server.settings import RefusalError
 
 log = logging.getLogger("likely.server")
 
-_POLL_SECONDS = 0.25  # a replaced file is served before a script can ask for it twice
+Count = Callable[[str], None]  # adds one to a counter of /metrics
+
+EXAMPLE_USER = "example-user"  # the description of the routes names no real person
+POLL_SECONDS = 0.25  # a replaced file is served before a script can ask for it twice
 _QUICK_SECONDS = 0.003  # the longest that a request may hold the event loop
 _TIMINGS = 5  # the best of so many passes over a noisy moment
 _FAR = 50  # times a typical value: a row that is flagged, and so needs a reason
 _BATCH = 200  # repeats: enough rows to reach the kernels for batches
+_ROUTES = {"anomaly": "score or watch", "recommend": "recommend, similar, predict or events"}
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,17 @@ class Served:
     name: str
     kind: str  # "anomaly" or "recommend"
     model: Any
-    saved_at: float
     example: dict[str, Any]  # a row to score, or a user and an item
     quick: bool  # a small request takes less time than is worth handing to a thread
+
+
+def log_failure(consequence: str, error: BaseException) -> None:
+    """Python's own messages may quote users' data, so of those only type and place are logged."""
+    if isinstance(error, LikelyError | OSError) or hasattr(error, "sqlite_errorcode"):
+        log.error("%s %s", consequence, error)
+    else:
+        place = "".join(traceback.format_tb(error.__traceback__))
+        log.error("%s %s:\n%s", consequence, type(error).__name__, place)
 
 
 def _warm_detector(model: Any) -> tuple[dict[str, Any], Callable[[], object]]:
@@ -45,14 +58,14 @@ def _warm_detector(model: Any) -> tuple[dict[str, Any], Callable[[], object]]:
 
 def _warm_recommender(model: Any) -> tuple[dict[str, Any], Callable[[], object]]:
     model.set_output("polars")
-    user, item = str(model.user_ids_[0]), str(model.item_ids_[0])
-    model.recommend([*model.user_ids_.head(_BATCH).cast(str), "\0"])
+    users, item = [*model.user_ids_.head(_BATCH).cast(str), EXAMPLE_USER], str(model.item_ids_[0])
+    model.recommend(users)
     with suppress(LikelyError):  # the items may have no attributes
-        model.recommend(user, where="true")
+        model.recommend(users[0], where="true")
     model.recommend_for([item])
     model.similar_items(item)
-    model.annotate([{"user": user, "item": item}])
-    return {"user": user, "item": item}, lambda: model.recommend(user)
+    model.annotate([{"user": users[0], "item": item}])
+    return {"user": EXAMPLE_USER, "item": item}, lambda: model.recommend(users[0])
 
 
 def _seconds(call: Callable[[], object]) -> float:
@@ -61,17 +74,19 @@ def _seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def load_warm(path: Path) -> Served:
+def warmed(model: Any, path: Path, expected_kind: str | None = None) -> Served:
     """With every kernel that a request may need compiled, and every index built."""
-    model = likely.load(path).set_params(n_jobs=1)  # other cores are for other requests
-    recommends = hasattr(type(model), "recommend")
-    example, call = (_warm_recommender if recommends else _warm_detector)(model)
+    kind = "recommend" if hasattr(type(model), "recommend") else "anomaly"
+    if expected_kind not in (None, kind):
+        raise LikelyError(f"{path} is now another kind of model. Restart to serve it.")
+    model.set_params(n_jobs=1)  # other cores are for other requests
+    example, call = (_warm_recommender if kind == "recommend" else _warm_detector)(model)
     quick = min(_seconds(call) for _ in range(_TIMINGS)) < _QUICK_SECONDS
-    kind = "recommend" if recommends else "anomaly"
-    return Served(path.stem, kind, model, path.stat().st_mtime, example, quick)
+    return Served(path.stem, kind, model, example, quick)
 
 
-def _version(path: Path) -> tuple[int, ...] | None:
+def version_of(path: Path) -> tuple[int, ...] | None:
+    """Its file number, size, time of writing, and time of any change."""
     try:
         status = path.stat()
     except OSError:
@@ -79,40 +94,54 @@ def _version(path: Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-class Models:
-    """A request takes one `Served` and keeps it, so a replacement never mixes two models."""
+class Slot:
+    """The model of one file. A request takes `served` once, so it never mixes two models."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        self._versions = {Path(path): _version(Path(path)) for path in paths}
-        self.served = {path.stem: load_warm(path) for path in self._versions}
+    def __init__(self, path: Path) -> None:
+        self.path, self._version = path, version_of(path)
+        self.served = warmed(likely.load(path), path)
+        self.saved_at = path.stat().st_mtime
 
-    def get(self, name: str, kind: str) -> Served:
-        if (served := self.served.get(name)) is None:
-            raise RefusalError(
-                404, f"There is no such model. Choose {listed(self.served, 20, 'or')}."
-            )
-        if served.kind != kind:
-            routes = "score" if served.kind == "anomaly" else "recommend, similar or predict"
-            raise RefusalError(404, f"The model {name} has no such route. Use {routes}.")
-        return served
-
-    def watch(self, stop: threading.Event, reloaded: Callable[[str, bool], None]) -> None:
-        """Until `stop`. `reloaded(name, succeeded)` is told of each replacement."""
-        while not stop.wait(_POLL_SECONDS):
-            for path, known in self._versions.items():
-                if (version := _version(path)) != known:
-                    self._versions[path] = version
-                    reloaded(path.stem, self._reload(path))
-
-    def _reload(self, path: Path) -> bool:
+    def poll(self, count: Count) -> None:
+        if (version := version_of(self.path)) == self._version:
+            return
+        self._version = version
         try:
-            served = load_warm(path)
-            if served.kind != self.served[path.stem].kind:
-                raise LikelyError(f"{path} is now another kind of model. Restart to serve it.")
+            served = warmed(likely.load(self.path), self.path, self.served.kind)
+            self.served, self.saved_at = served, self.path.stat().st_mtime
         except Exception as error:  # whatever is wrong with the new one, the old one still answers
-            cause = error if isinstance(error, LikelyError) else type(error).__name__
-            log.error("Kept the old model %s. %s", path.stem, cause)
-            return False
-        self.served[path.stem] = served
-        log.info("Loaded the new model %s.", path.stem)
-        return True
+            log_failure(f"Kept the old model {self.path.stem}.", error)
+            count("model_reload_failures")
+        else:
+            log.info("Loaded the new model %s.", self.path.stem)
+            count("model_reloads")
+
+    def chores(self, count: Count) -> list[Callable[[], None]]:
+        """Each is done again and again, on a thread of its own."""
+        return [lambda: self.poll(count)]
+
+    def close(self) -> None:
+        """Once the last request has been answered."""
+
+    def gauges(self) -> dict[str, float]:
+        return {"model_age_seconds": time.time() - self.saved_at}
+
+
+def repeat_until(stop: threading.Event, chore: Callable[[], None]) -> None:
+    failing = False
+    while not stop.wait(POLL_SECONDS):
+        try:
+            chore()
+            failing = False
+        except Exception as error:
+            if not failing:
+                log_failure("Work in the background failed, and will be tried again.", error)
+            failing = True
+
+
+def find(slots: Mapping[str, Slot], name: str, kind: str) -> Slot:
+    if (slot := slots.get(name)) is None:
+        raise RefusalError(404, f"There is no such model. Choose {listed(slots, 20, 'or')}.")
+    if (own := slot.served.kind) != kind:
+        raise RefusalError(404, f"The model {name} has no such route. Use {_ROUTES[own]}.")
+    return slot

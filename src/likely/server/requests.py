@@ -4,7 +4,9 @@ Nothing that leaves here is a bare string where Python takes a table, for that w
 """
 
 import json
+import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
@@ -18,7 +20,9 @@ from likely.server.settings import MAX_CELLS, MAX_IDS, MAX_N, MAX_ROWS, RefusalE
 _BODY = "the request"
 _SHOWN_LENGTH = 60  # of a value that a message quotes
 _LONG_JSON = 2**16  # bytes that take about a millisecond to parse
-_LISTS = ("exclude", "among", "users")
+_ID_LISTS = ("exclude", "among", "cart")
+_REPEATABLE = (*_ID_LISTS, "at_most")
+_MOST_DIGITS = 18  # of a whole number that fits in 64 bits
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 READING_FIELDS = ("separator", "decimal", "day_first")
 
@@ -27,6 +31,17 @@ class Asked(NamedTuple):
     query: bytes
     body: bytes
     content_type: str
+
+    def packed(self) -> bytes:
+        """For the journal, from which each worker reads the request again."""
+        head = json.dumps([self.query.decode("latin-1"), self.content_type]).encode()
+        return zlib.compress(head + b"\n" + self.body, level=1)
+
+    @classmethod
+    def unpacked(cls, data: bytes) -> "Asked":
+        head, _, body = zlib.decompress(data).partition(b"\n")
+        query, content_type = json.loads(head)
+        return cls(query.encode("latin-1"), body, content_type)
 
 
 def _shown(value: object) -> str:
@@ -51,14 +66,31 @@ def query_fields(asked: Asked, allowed: tuple[str, ...]) -> dict[str, Any]:
     _check_fields(given, allowed)
     fields: dict[str, Any] = {}
     for name, values in given.items():
-        if name not in _LISTS and len(values) > 1:
+        if name not in _REPEATABLE and len(values) > 1:
             raise LikelyError(f"The query has {name} more than once. Give one.")
-        fields[name] = value = values if name in _LISTS else values[0]
-        if name == "n" and values[0].isdecimal() and len(value) < 20:
-            fields[name] = int(values[0])
-        elif name in ("repeat", "day_first"):
-            fields[name] = _TRUTHS.get(values[0].lower(), value)
+        fields[name] = _typed(name, values)
     return fields
+
+
+def _whole(text: str) -> int | str:
+    return int(text) if text.isdecimal() and len(text) <= _MOST_DIGITS else text
+
+
+def _typed(name: str, texts: list[str]) -> Any:
+    """As JSON would give it. Text that is not of the right type is refused later."""
+    if name in _ID_LISTS:
+        return texts
+    if name == "at_most":
+        pairs = (text.rpartition("=") for text in texts)
+        return {column: _whole(count) for column, _, count in pairs}
+    if name == "n":
+        return _whole(texts[0])
+    if name in ("repeat", "day_first"):
+        return _TRUTHS.get(texts[0].lower(), texts[0])
+    if name == "new_share":
+        with suppress(ValueError):
+            return float(texts[0])
+    return texts[0]
 
 
 def _json(body: bytes) -> Any:
@@ -107,16 +139,36 @@ def rated_of(rated: object) -> list[str] | dict[str, Any]:
     return rated
 
 
+def _limits(at_most: object) -> dict[str, int]:
+    if isinstance(at_most, dict) and all(
+        column and type(count) is int and 0 < count <= MAX_N for column, count in at_most.items()
+    ):
+        return at_most
+    raise LikelyError(
+        f"at_most takes a column and a count from 1 to {MAX_N:,}. Write at_most=category=2 in a "
+        'query, or {"category": 2} in JSON.'
+    )
+
+
 def list_options(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """`n`, `where`, `exclude`, `among` and `repeat`, as far as they are given."""
-    options = {name: ids_of(name, fields[name]) for name in ("exclude", "among") if name in fields}
+    """The options of a list under Python's names, as far as they are given."""
+    options: dict[str, Any] = {n: ids_of(n, fields[n]) for n in _ID_LISTS if n in fields}
     n, where = fields.get("n", 10), fields.get("where")
     if type(n) is not int or not 0 <= n <= MAX_N:
         raise LikelyError(f"n is {_shown(n)}. Give a whole number from 0 to {MAX_N:,}.")
     if where is not None and not isinstance(where, str):
         raise LikelyError(f"where is {_shown(where)}. Give text, such as 'price < 50'.")
-    repeat = {"repeat": _flag("repeat", fields["repeat"])} if "repeat" in fields else {}
-    return {"n": n, "where": where or None, **options, **repeat}
+    if "repeat" in fields:
+        options["repeat"] = repeat = fields["repeat"]
+        if not isinstance(repeat, bool) and repeat != "only":
+            raise LikelyError(f'repeat is {_shown(repeat)}. Give true, false or "only".')
+    if "new_share" in fields:
+        options["new_share"] = share = fields["new_share"]
+        if type(share) not in (int, float) or not 0 <= share <= 1:
+            raise LikelyError(f"new_share is {_shown(share)}. Give a number from 0 to 1.")
+    if "at_most" in fields:
+        options["at_most"] = _limits(fields["at_most"])
+    return {"n": n, "where": where or None, **options}
 
 
 def check_size(rows: int, columns: int = 1) -> None:
@@ -140,21 +192,55 @@ def _csv_table(asked: Asked, reading: Reading, width: int) -> Table:
     return Table.of_sheet(sheet, _BODY, reading, None)
 
 
-def table_of(asked: Asked, width: int) -> Table:
-    """`{"rows": [...]}` or CSV, for a model that reads `width` columns."""
+def reading_of(asked: Asked) -> dict[str, Any]:
+    """The options of `read_table` that the query gives."""
     options = query_fields(asked, READING_FIELDS)
     if "day_first" in options:
         _flag("day_first", options["day_first"])
-    # curl calls both a form unless it is told otherwise, so the content decides too.
+    return options
+
+
+def is_json(asked: Asked) -> bool:
+    """curl calls both JSON and CSV a form unless it is told otherwise, so the content decides."""
     looks_like_json = asked.body[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
-    if "csv" in asked.content_type or not (looks_like_json or "json" in asked.content_type):
-        return _csv_table(asked, Reading(**options), width)
-    fields = _json(asked.body)
+    return "csv" not in asked.content_type and (looks_like_json or "json" in asked.content_type)
+
+
+def json_rows(body: bytes) -> list[dict[str, Any]]:
+    fields = _json(body)
     rows = fields.get("rows") if isinstance(fields, dict) else None
     if not isinstance(rows, list) or not all(type(row) is dict for row in rows):
         raise LikelyError('The body has no list of rows. Write it as {"rows": [{"name": 1}]}.')
     _check_fields(fields, ("rows",))
-    check_size(len(rows), width)
+    return rows
+
+
+def check_flat(rows: list[dict[str, Any]], nested: tuple[type, ...] = (dict, list)) -> None:
+    if {type(cell) for row in rows for cell in row.values()}.isdisjoint(nested):
+        return
+    for number, row in enumerate(rows):
+        for name, cell in row.items():
+            if isinstance(cell, nested):
+                raise LikelyError(f"row {number}: {name} is {_shown(cell)}. Give one plain value.")
+
+
+def table_of(asked: Asked, width: int, *, flat: bool = False) -> Table:
+    """`{"rows": [...]}` or CSV, for a model that reads `width` columns.
+
+    With `flat`, a list or an object in a cell is refused.
+    """
+    options = reading_of(asked)
+    if not is_json(asked):
+        return _csv_table(asked, Reading(**options), width)
+    check_size(len(rows := json_rows(asked.body)), width)
+    if flat:
+        check_flat(rows)
     table = as_table(rows, **options)
     check_size(len(rows), len(table.columns))
     return table
+
+
+def listed_user(asked: Asked) -> str | None:
+    """The user of a list's query, unless it names items too, which another's write may add."""
+    fields = parse_qs(asked.query.decode(errors="replace"))
+    return None if fields.keys() & {"cart", "among"} else fields.get("user", [None])[0]

@@ -4,18 +4,22 @@ import dataclasses
 import gc
 import json
 import logging
+import multiprocessing
 import os
 import socket
 import sys
 import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import uvicorn
 
 from likely.errors import LikelyError, listed, option, spell_options_as_flags
-from likely.server.answers import keep_warnings_for_replies
-from likely.server.models import Models, log
+from likely.server import workers
+from likely.server.connection import Connection
+from likely.server.models import log
+from likely.server.opening import open_models
 from likely.server.settings import Settings
 
 _SETTINGS_VARIABLE = "LIKELY_SERVER_SETTINGS"  # how a worker learns them
@@ -37,9 +41,17 @@ def _free_port(host: str, port: int) -> int:
         ) from error
 
 
+class _WarningsAndDeaths(logging.Filter):
+    """Uvicorn logs the death of a worker as mere information."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.WARNING or record.funcName == "keep_subprocess_alive"
+
+
 def _log_to_standard_error() -> None:
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
+    logging.getLogger("uvicorn.error").addFilter(_WarningsAndDeaths())
 
 
 def worker_app() -> Any:
@@ -47,38 +59,47 @@ def worker_app() -> Any:
 
     _log_to_standard_error()
     spell_options_as_flags(False)
-    app = create_app(Settings(**json.loads(os.environ[_SETTINGS_VARIABLE])))
+    settings = Settings(**json.loads(os.environ[_SETTINGS_VARIABLE]))
+    if (folder := workers.shared_folder()) is None or multiprocessing.parent_process() is None:
+        slots = open_models(settings)
+    else:
+        workers.end_with_parent()
+        paths = [Path(path) for path in settings.paths]
+        slots = workers.load_patiently(lambda: open_models(settings), paths, folder)
+    app = create_app(settings, slots)
     gc.freeze()  # else each full collection walks all of Numba, and requests wait for it
     sys.setswitchinterval(_SWITCH_SECONDS)
     return app
 
 
-def run(settings: Settings, port: int, workers: int) -> None:
+def uvicorn_options(settings: Settings) -> dict[str, Any]:
+    return {
+        "http": Connection,
+        "access_log": False,  # an address holds a user's id
+        "log_config": None,
+        "log_level": "info",
+        "proxy_headers": False,
+        "server_header": False,
+        "ws": "none",
+        "timeout_keep_alive": settings.keep_alive,
+        "timeout_graceful_shutdown": _FINISH_SECONDS,
+    }
+
+
+def run(settings: Settings, port: int, processes: int) -> None:
     """Until SIGTERM or Ctrl-C, which let running requests finish."""
     _log_to_standard_error()
     port = _free_port(settings.host, port)
     os.environ[_SETTINGS_VARIABLE] = json.dumps(dataclasses.asdict(settings))
     with ExitStack() as stack:
         app: Any = f"{__name__}:{worker_app.__name__}"
-        if workers == 1:
+        if processes == 1:
             app = worker_app()
         else:
-            keep_warnings_for_replies()
-            Models(settings.paths)  # a bad file is reported once, and kernels compile once
+            open_models(settings)  # a bad file is reported once, and kernels compile once
             counts = stack.enter_context(tempfile.TemporaryDirectory(prefix="likely-metrics-"))
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts
+            os.environ[workers.FOLDER_VARIABLE] = counts
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         log.info("Serving %s at http://%s:%d", listed(settings.names), host, port)
-        uvicorn.run(
-            app,
-            factory=workers > 1,
-            host=settings.host,
-            port=port,
-            workers=workers,
-            access_log=False,  # an address holds a user's id
-            log_level="warning",
-            proxy_headers=False,
-            server_header=False,
-            ws="none",
-            timeout_graceful_shutdown=_FINISH_SECONDS,
-        )
+        options = {"host": settings.host, "port": port, "workers": processes}
+        uvicorn.run(app, factory=processes > 1, **options, **uvicorn_options(settings))

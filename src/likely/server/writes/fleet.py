@@ -1,0 +1,170 @@
+"""A detector that watches the rows in the journal, and the clock between them."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from likely.alerting.delivery import Event, Receiver, as_events
+from likely.errors import LikelyError
+from likely.server.answers import notes_into
+from likely.server.models import Count
+from likely.server.requests import Asked, table_of
+from likely.server.writes.alerts import Alerts, Courier
+from likely.server.writes.journal import Entry, Journal, Key, Receipt, Write
+from likely.server.writes.replica import Replica
+
+ROWS_SECONDS = 24 * 3600  # rows are kept so long, for a fit whose data was taken before they came
+_LONGEST_TICK = 30.0  # seconds between looks at the clock; a shorter step makes it shorter
+_ARRIVALS = 10  # the latest requests, which show how often the client sends
+_REPLAYED_AT_ONCE = 20  # requests, which may be large
+
+
+def _watch(model: Any, kind: str, body: bytes) -> pl.DataFrame:
+    if kind == "clock":
+        return model.watch(now=datetime.fromisoformat(body.decode()))
+    return model.watch(table_of(Asked.unpacked(body), model.n_features_in_))
+
+
+class Fleet(Replica):
+    """`watch` changes a model in place, so whoever uses the watch's state holds `_changing`."""
+
+    kind = "anomaly"
+
+    def __init__(self, path: Path, receivers: Sequence[Receiver]) -> None:
+        journal = Journal(path, self.kind)
+        self.alerts, self._receivers = Alerts(journal, receivers), receivers
+        self._started = self._ticked = time.time()
+        self._is_spoiled = False  # the model has seen rows that the journal could not take
+        self._matched: object = None  # the model whose open incidents the alerts agree with
+        super().__init__(path, journal)
+
+    @property
+    def can_watch(self) -> bool:
+        return bool(self.served.model.get_params()["time"])
+
+    def _apply(self, model: Any, entries: Sequence[Entry]) -> Any:
+        with notes_into([]):
+            for entry in entries:
+                try:
+                    _watch(model, entry.kind, entry.body)
+                except Exception as error:
+                    self._skip(entry, error)
+        return model
+
+    def _carry_over(self, new: Any, held: int | None, old: Any, position: int) -> Any:
+        """A watch skips the rows that it has seen, so after a fit it is given all that are kept."""
+        first = self.journal.run("SELECT coalesce(min(position), 1) FROM writes")[0][0]
+        for after in range(max(held or 0, first - 1), position, _REPLAYED_AT_ONCE):
+            self._apply(new, self.journal.entries(after, min(after + _REPLAYED_AT_ONCE, position)))
+        return new
+
+    def _retire(self, folded: int, position: int) -> int:
+        self.alerts.trim()
+        query = "SELECT position FROM writes WHERE at > ? ORDER BY position LIMIT 1"
+        recent = self.journal.run(query, time.time() - ROWS_SECONDS)
+        return min(folded, recent[0][0]) if recent else folded
+
+    @contextmanager
+    def _still(self) -> Iterator[tuple[Any, int]]:
+        with self._changing:
+            self.catch_up()
+            yield self.served.model, self.position
+
+    def catch_up(self) -> None:
+        with self._changing:
+            if self._is_spoiled:
+                self._reload()
+                self._is_spoiled = False
+            super().catch_up()
+
+    def _record(self, write: Write) -> Receipt:
+        [receipt] = self.journal.append([write])
+        self._is_spoiled = True  # until the commit
+        try:
+            events = as_events(_watch(self.served.model, write.kind, write.body))
+        except LikelyError:
+            self._is_spoiled = False  # it refuses rows before it changes anything
+            raise
+        self.alerts.add(events, receipt.position)
+        return receipt
+
+    def _commit(self, make: Callable[[], Write | None], key: Key | None = None) -> Receipt:
+        """`make` is asked once it is this worker's turn, and may find nothing left to write."""
+        with self._changing:
+            self._reload_if_folded()  # only the latest model may raise alerts
+            with self._turn_to_write():
+                if (model := self.served.model) is not self._matched:
+                    still_open = as_events(model.open_incidents())
+                    self.alerts.match(still_open, model.watched_until_.isoformat())
+                receipt = self.journal.receipt(key)
+                if write := None if receipt else make():
+                    receipt = self._record(write)
+            self._matched, self._is_spoiled = model, False
+            if write and receipt:
+                self.position = receipt.position
+                self._unfolded_bytes += len(write.body)
+            return receipt or Receipt(0)
+
+    def watch(self, asked: Asked, key: Key | None) -> tuple[Receipt, int, list[Event]]:
+        """The receipt, the number of rows, and the incidents that they opened and ended."""
+        if not self.can_watch:
+            raise LikelyError("Only a detector fitted with --time can watch. Use score, or refit.")
+        if not (rows := table_of(asked, self.served.model.n_features_in_).height):
+            return Receipt(0), 0, []
+        write = Write("rows", asked.packed(), key=key)
+        receipt = self._commit(lambda: write, key)
+        return receipt, rows, self.alerts.caused_by(receipt.position)
+
+    def _tick(self) -> Write | None:
+        """The rows' own clock, run on from the last request. So old rows can be replayed."""
+        model, now = self.served.model, time.time()
+        last = self.journal.run("SELECT at FROM writes ORDER BY position DESC LIMIT 1")
+        if last and now - last[0][0] < min(model.step_, _LONGEST_TICK):
+            return None
+        query = "SELECT at FROM writes WHERE kind = 'rows' ORDER BY position DESC LIMIT ?"
+        arrivals = [at for (at,) in self.journal.run(query, _ARRIVALS)]
+        gaps = [later - earlier for later, earlier in pairwise(arrivals)]
+        batched = max(0, statistics.median_low(gaps) - model.step_) if gaps else 0
+        if (waited := now - max([self._started, *arrivals]) - batched) <= 0:
+            return None
+        clock = model.watched_until_ + timedelta(seconds=waited)
+        return Write("clock", clock.isoformat().encode())
+
+    def _keep_time(self) -> None:
+        """Unless the detector is served for its scores alone."""
+        if not self.can_watch or not (self._receivers or self.journal.head()):
+            return
+        model = self.served.model
+        if time.time() - self._ticked > min(model.step_, _LONGEST_TICK):
+            self._ticked = time.time()
+            self._commit(self._tick)
+        elif model is not self._matched and not self._is_spoiled:
+            self._commit(lambda: None)
+
+    def open_incidents(self) -> list[Event]:
+        if self.can_watch and not self.journal.head():  # the file's own, from `anomaly watch`
+            with self._changing:
+                return as_events(self.served.model.open_incidents())
+        return self.alerts.still_open()
+
+    def chores(self, count: Count) -> list[Callable[[], None]]:
+        couriers = [
+            Courier(self.alerts, receiver, self.path.stem, lambda: self.served.model.step_)
+            for receiver in (self._receivers if self.can_watch else ())
+        ]
+        deliveries = [partial(courier.poll, count) for courier in couriers]
+        return [*super().chores(count), self._keep_time, *deliveries]
+
+    def gauges(self) -> dict[str, float]:
+        return super().gauges() | {
+            "open_incidents": len(self.open_incidents()),
+            "undelivered_alerts": self.alerts.undelivered(),
+        }

@@ -1,0 +1,213 @@
+"""A recommender that takes events and changes of items, and forgets users."""
+
+import asyncio
+import copy
+import dataclasses
+import json
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from likely.data.cells.categories import as_text
+from likely.data.ids import ids_in
+from likely.recommend.ledger import Ledger
+from likely.server import answers
+from likely.server.answers import notes_into
+from likely.server.models import Count
+from likely.server.requests import Asked, listed_user
+from likely.server.writes import refit
+from likely.server.writes.archive import Archive
+from likely.server.writes.backlog import Backlog
+from likely.server.writes.commits import Commits
+from likely.server.writes.events import events_of, placed_events_of, write_of
+from likely.server.writes.items import item_tables
+from likely.server.writes.journal import Entry, Journal, Key, Receipt, Write, listing
+from likely.server.writes.replica import Replica, history_folder
+
+
+def all_events(journal: Journal, archive: Archive, through: int) -> pl.DataFrame:
+    """With `position` and `at`. For the holder of the fold's lock."""
+    folded = journal.fact("folded")
+    latest = placed_events_of(journal.entries(folded, through))
+    return pl.concat([*archive.parts(folded), latest.lazy()], how="diagonal").collect()
+
+
+def _with_events(model: Any, events: pl.DataFrame) -> Any:
+    return copy.copy(model).update(Ledger(model).table(events)) if events.height else model
+
+
+def _with_items(model: Any, asked: Asked) -> tuple[Any, list[tuple[str, str]], int]:
+    """The changed model, each item and column that was written, and the number of items."""
+    model, cells, count = copy.copy(model), list[tuple[str, str]](), 0
+    for table, key in item_tables(asked, Ledger(model).item_keys):
+        model.update(items=table)
+        items, names = as_text(ids_in(table, key)), [n for n in table.columns if n != key]
+        cells += [(item, name) for item in items.to_list() for name in names]
+        count += table.height
+    return model, cells, count
+
+
+class Shop(Replica):
+    """A change makes a new model, so requests that are running keep the one they took."""
+
+    kind = "recommend"
+
+    def __init__(self, path: Path) -> None:
+        journal = Journal(path, self.kind)
+        self.commits, self.backlog = Commits(journal), Backlog(journal)
+        self._archive = Archive(history_folder(path))
+        self._ledger: tuple[object, Ledger] | None = None
+        self._next_catch_up: asyncio.Future[None] | None = None
+        self._settled: list[tuple[str, str, int]] = []  # cells that the last fit agreed with
+        super().__init__(path, journal)
+
+    @property
+    def ledger(self) -> Ledger:
+        model, kept = self.served.model, self._ledger
+        if kept is None or kept[0] is not model:
+            kept = self._ledger = model, Ledger(model)
+        return kept[1]
+
+    def is_behind(self, connection: object, route: answers.Route, asked: Asked) -> bool:
+        is_list = self.backlog.is_hurried and route is answers.recommend
+        user = listed_user(asked) if is_list else None
+        return self.backlog.holds_up(self.position, connection, user)
+
+    async def caught_up(self) -> None:
+        """Requests that wait at one time share an update."""
+        head = self.journal.head()
+        while self.position < head:
+            if self._next_catch_up is None or self._next_catch_up.done():
+                self._next_catch_up = asyncio.wrap_future(self.writer.submit(self.catch_up))
+            await asyncio.shield(self._next_catch_up)
+
+    def _apply(self, model: Any, entries: Sequence[Entry]) -> Any:
+        with notes_into([]):
+            for kind, run in groupby(entries, lambda entry: entry.kind):
+                same = list(run)
+                for together in [same] if kind == "events" else [[entry] for entry in same]:
+                    model = self._applied(model, together)
+            model.recommend(model.user_ids_.head(1), 1)  # or the next request builds its indexes
+        return model
+
+    def _applied(self, model: Any, entries: Sequence[Entry]) -> Any:
+        first = entries[0]
+        try:
+            if first.kind == "events":
+                return _with_events(model, events_of(entries))
+            if first.kind == "items":
+                return _with_items(model, Asked.unpacked(first.body))[0]
+            return self._without(model, {first.body})[0]
+        except MemoryError:
+            raise
+        except Exception as error:
+            if first.kind == "forget":
+                raise
+            if len(entries) == 1:
+                self._skip(first, error)
+                return model
+        half = len(entries) // 2
+        return self._applied(self._applied(model, entries[:half]), entries[half:])
+
+    def _digests(self, users: pl.Series) -> dict[bytes, str]:
+        return {self.journal.digest(user.encode()): user for user in users.drop_nulls().to_list()}
+
+    def _without(self, model: Any, digests: set[bytes]) -> tuple[Any, list[str]]:
+        """The model without these users, and those of them that it had."""
+        known = self._digests(as_text(model.user_ids_)) if digests else {}
+        if users := [known[digest] for digest in digests & known.keys()]:
+            model = copy.copy(model)
+            model.forget(users=users)
+        return model, users
+
+    def change_items(self, asked: Asked, key: Key | None) -> tuple[Receipt, int]:
+        """The receipt, and the number of items."""
+        with self._changing:
+            with self._turn_to_write():
+                model, cells, count = _with_items(self.served.model, asked)
+                [receipt] = self.journal.append([write := Write("items", asked.packed(), key=key)])
+                if receipt.repeated:
+                    return receipt, count
+                placed = [(*cell, receipt.position) for cell in cells]
+                self.journal.run_each("INSERT OR REPLACE INTO cells VALUES (?, ?, ?)", placed)
+            self.served = dataclasses.replace(self.served, model=model)
+            self.position = receipt.position
+            self._unfolded_bytes += len(write.body)
+        return receipt, count
+
+    def forget(self, user: str, key: Key | None) -> Receipt:
+        """Only a salted digest stays, by which the user is known in a later fit's model."""
+        journal, digest = self.journal, self.journal.digest(user.encode())
+        with journal.transaction():
+            [receipt] = journal.append([Write("forget", digest, key=key)])
+            if not receipt.repeated:
+                journal.run("REPLACE INTO forgotten VALUES (?, ?)", digest, receipt.position)
+                self._erase_from_journal(user)
+        self.fold()
+        return receipt
+
+    def _erase_from_journal(self, user: str) -> None:
+        query = "SELECT position, kind, at, body, users FROM writes WHERE instr(users, ?)"
+        for *fields, users in self.journal.run(query, listing([user])):
+            if user in json.loads(f"[{users}]"):
+                others = events_of([entry := Entry(*fields)]).filter(
+                    pl.col("user").ne_missing(user)
+                )
+                write = write_of(others, None)
+                change = "UPDATE writes SET body = ?, users = ? WHERE position = ?"
+                self.journal.run(change, write.body, write.users, entry.position)
+
+    def _forgotten(self, after: int = 0) -> dict[bytes, int]:
+        query = "SELECT digest, position FROM forgotten WHERE position > ?"
+        return dict(self.journal.run(query, after))
+
+    def _is_erased(self, events: pl.DataFrame, forgotten: dict[bytes, int]) -> pl.Series:
+        """Whether each event came before its user was forgotten."""
+        known = self._digests(events["user"].unique()) if forgotten else {}
+        since = {known[digest]: forgotten[digest] for digest in forgotten.keys() & known.keys()}
+        ends = events["user"].replace_strict(since, default=0, return_dtype=pl.Int64)
+        return events["position"] < ends.fill_null(0)
+
+    def _retire(self, folded: int, position: int) -> int:
+        self._archive.append(placed_events_of(self.journal.entries(folded, position)), folded)
+        if forgotten := self._forgotten(after=folded):
+            self._archive.erase(lambda events: self._is_erased(events, forgotten))
+            self.journal.scrub()
+        with self.journal.transaction():
+            settle = "DELETE FROM cells WHERE item = ? AND name = ? AND position <= ?"
+            self.journal.run_each(settle, self._settled)
+        self._settled = []
+        return folded  # another worker may be a little behind
+
+    def _carry_over(self, new: Any, held: int | None, old: Any, position: int) -> Any:
+        with notes_into([]):
+            new, forgotten = self._without(new, set(self._forgotten()))
+            new = self._carry_items(new, held, old, position)
+            if held is not None and not forgotten and held >= self.journal.fact("folded"):
+                return _with_events(new, placed_events_of(self.journal.entries(held, position)))
+            events = all_events(self.journal, self._archive, position)
+            events = events.filter(
+                ~self._is_erased(events, self._forgotten(self.journal.fact("folded")))
+            )
+            if held is None:
+                lacking = refit.lacking_events(events, Ledger(old), Ledger(new), new.implicit_)
+            else:  # one who was forgotten, and has come back since, has just lost those events too
+                lacking = events.filter(
+                    (pl.col("position") > held) | pl.col("user").is_in(forgotten)
+                )
+            return _with_events(new, lacking)
+
+    def _carry_items(self, new: Any, held: int | None, old: Any, position: int) -> Any:
+        written = self.journal.run("SELECT item, name FROM cells WHERE position > ?", held or 0)
+        cells = pl.DataFrame(written, {"item": pl.String, "name": pl.String}, orient="row")
+        changes, agreeing = refit.lacking_cells(cells, Ledger(old), Ledger(new))
+        self._settled = [(*cell, position) for cell in agreeing] if held is None else []
+        for change in changes:
+            new.update(items=change)
+        return new
+
+    def chores(self, count: Count) -> list[Callable[[], None]]:
+        return [*super().chores(count), self.backlog.poll]
