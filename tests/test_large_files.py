@@ -100,6 +100,19 @@ def test_incidents_that_cross_batches_are_found_whole(rows, tmp_path, time_colum
     assert 1000 <= found["rows"].max() < 1100
 
 
+@pytest.mark.usefixtures("small_batches")
+def test_a_fit_parses_each_row_once_for_the_sample_and_once_to_learn(rows, forms, monkeypatch):
+    parsed, read_csv = [], pl.read_csv
+
+    def counting(*arguments, **options):
+        parsed.append(frame := read_csv(*arguments, **options))
+        return frame
+
+    monkeypatch.setattr(pl, "read_csv", counting)
+    AnomalyDetector("independent").fit(forms / "all.csv")
+    assert sum(map(len, parsed)) == 2 * rows.height
+
+
 def test_scan_of_a_glob_writes_every_row_in_order(rows, forms, likely_command, tmp_path):
     done = likely_command("anomaly", "scan", forms / "part-*.csv", "-o", "out.parquet")
     assert done.returncode == 0, done.stderr

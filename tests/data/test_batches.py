@@ -60,7 +60,7 @@ def test_a_late_date_settles_the_order_of_day_and_month_for_the_first_batch(save
 
 def test_every_batch_is_read_as_the_whole_file_shows(saved):
     path = saved("kind;size\n" + "Big;1,5\n" * 200 + "BIG;1,234\n" * 500)
-    last = [(b.labels("kind")[-1], b.numbers(["size"])[-1, 0]) for b in batches(path, size=1000)]
+    last = [(b.labels("kind")[-1], b.numbers(["size"])[0, 0]) for b in batches(path, size=1000)]
     assert (last[0], last[-1]) == (("BIG", 1.5), ("BIG", 1.234))
 
 
@@ -111,6 +111,24 @@ def test_each_line_is_answered_before_the_next_is_sent(start, line, pipe):
         assert next(answers)["size"].to_list() == [size]
     pipe.close()
     assert list(answers) == []
+
+
+def test_a_quoted_cell_may_pause_in_the_middle(pipe):
+    pipe.write(b'name,size\n"two\n')
+    threading.Timer(0.4, send_all, [pipe, b'lines",1\nb,2\n']).start()
+    assert pl.concat(live_answers(sizes))["size"].to_list() == [1, 2]
+
+
+def test_a_quote_that_never_closes_holds_back_no_row(pipe):
+    pipe.write(b'name,size\n"Heroes,1\nb,2\n')
+    assert next(live_answers(sizes))["size"].to_list() == [1, 2]
+
+
+def test_a_bad_line_does_not_cut_a_cell_beside_it(pipe):
+    send_all(pipe, b'name,size\na,x\n"1\n2\n3\n4",5\n')
+    with pytest.warns(likely.LikelyWarning) as said:
+        assert pl.concat(live_answers(sizes))["size"].to_list() == [5]
+    assert len(said) == 1
 
 
 def test_lines_without_a_header_take_the_names_seen_at_fit(pipe):

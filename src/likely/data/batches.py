@@ -1,21 +1,20 @@
 """A file, a folder or a glob of any size, as tables that each fit in memory."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 from likely._progress import progress
 from likely.data.cells.formats import TableFormat
-from likely.data.formats.content import PIECE_BYTES
 from likely.data.formats.files import name_of, sheets_of
 from likely.data.formats.sheet import FILE_STEP, Sheet
 from likely.data.options import default_reading
 from likely.data.sample import spread_sample
 from likely.data.table import Table, as_table
 
-BATCH_BYTES = PIECE_BYTES
+BATCH_BYTES = 2**24  # enough to keep every core busy; scoring takes several times as much
 
 
 def can_be_read_again(path: str | os.PathLike[str]) -> bool:
@@ -30,8 +29,39 @@ def _sheets(path: str, formats: TableFormat | None, size: int | None) -> Iterato
         yield from sheets_of(path, reading, size or BATCH_BYTES, dtypes, advance)
 
 
-def _sample(sheets: Callable[[], Iterator[Sheet]], name: str) -> Table:
-    sheet, share = spread_sample(sheets(), name)
+class Pass:
+    """One pass over files, as tables or to draw a sample."""
+
+    def __init__(self, path: str, formats: TableFormat | None, size: int | None = None) -> None:
+        self._name, self._formats = name_of(path), formats
+        self._rest, self._ahead = _sheets(path, formats, size), list[Sheet]()
+
+    def looked_ahead(self) -> list[Sheet]:
+        """The first two sheets, which show whether there are several. They are not read again."""
+        self._ahead = self._ahead or list(islice(self._rest, 2))
+        return self._ahead
+
+    def _sheets(self) -> Iterator[Sheet]:
+        while self._ahead:
+            yield self._ahead.pop(0)
+        yield from self._rest
+
+    def sample(self) -> Table:
+        return _sample(self._sheets(), self._name)
+
+    def tables(self, sample: Callable[[], Table] | None = None) -> Iterator[Table]:
+        settled: dict[Any, str] = {}
+        files: set[int] = set()
+        for sheet in self._sheets():
+            ends = {*sheet.lines[:1] // FILE_STEP, *sheet.lines[-1:] // FILE_STEP}
+            settled, files = settled if ends == files else {}, ends
+            table = Table.of_sheet(sheet, self._name, default_reading(), self._formats)
+            table.as_batch(settled, sample)
+            yield table
+
+
+def _sample(sheets: Iterable[Sheet], name: str) -> Table:
+    sheet, share = spread_sample(sheets, name)
     table = Table.of_sheet(sheet, name, default_reading(), None)
     table.is_sample, table.share = True, share
     return table
@@ -49,21 +79,10 @@ def batches(
         yield as_table(source, formats=formats)
         return
     path, sample = os.fspath(source), None
-    name, sheets = name_of(path), _sheets(path, formats, size)
-    if formats is None:
-        ahead = list(islice(sheets, 2))
-        if len(ahead) > 1:
-            again = partial(_sheets, path, None, size)
-            sample = cache(
-                partial(_sample, again if can_be_read_again(path) else partial(iter, ahead), name)
-            )
-        sheets = chain(iter(ahead), sheets)
-        del ahead
-    settled: dict[Any, str] = {}
-    files: set[int] = set()
-    for sheet in sheets:
-        earlier, files = files, {*sheet.lines[:1] // FILE_STEP, *sheet.lines[-1:] // FILE_STEP}
-        settled = settled if files == earlier else {}
-        table = Table.of_sheet(sheet, name, default_reading(), formats)
-        table.as_batch(settled, sample)
-        yield table
+    reading = Pass(path, formats, size)
+    if formats is None and len(reading.looked_ahead()) > 1:
+        if can_be_read_again(path):
+            sample = cache(Pass(path, None, size).sample)
+        else:
+            sample = cache(partial(_sample, list(reading.looked_ahead()), name_of(path)))
+    yield from reading.tables(sample)

@@ -12,7 +12,8 @@ import polars as pl
 from likely.data.batches import batches
 from likely.data.cells.formats import TableFormat
 from likely.data.formats.files import STANDARD_INPUT
-from likely.data.formats.pipe import Arrival, arrivals, comes_by_line
+from likely.data.formats.pipe import arrivals, comes_by_line
+from likely.data.formats.text.lines import Lines
 from likely.data.options import BadLine, default_reading
 from likely.data.table import Table
 from likely.errors import LikelyError, warn
@@ -42,7 +43,7 @@ def live_answers(
             return
     answered = skipped = arrived = 0
 
-    def answers(lines: Arrival) -> Iterator[pl.DataFrame]:
+    def answers(lines: Lines) -> Iterator[pl.DataFrame]:
         nonlocal answered, skipped
         try:
             table = Table.of_sheet(lines.sheet(), name, reading, formats)

@@ -4,10 +4,9 @@ import copy
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
-from itertools import islice
 from typing import Any, Protocol, Self, TypeVar
 
-from likely.data.batches import batches, can_be_read_again
+from likely.data.batches import Pass, can_be_read_again
 from likely.data.cells.formats import TableFormat
 from likely.data.table import Table, as_table
 
@@ -33,18 +32,27 @@ class LocalParts:
 
     def __init__(self, source: Any, formats: TableFormat | None = None, whole: bool = False):
         self._source, self._formats, self._only = source, formats, None
+        self._begun: Pass | None = None  # whatever comes first goes on with it
         if whole or not isinstance(source, str | os.PathLike) or not can_be_read_again(source):
             self._only = as_table(source, formats=formats)
-        elif len(first := list(islice(batches(source, formats=formats), 2))) == 1:
-            self._only = first[0]
+        elif len((first := self._pass()).looked_ahead()) == 1:
+            self._only = next(first.tables())
+        else:
+            self._begun = first
+
+    def _pass(self) -> Pass:
+        begun, self._begun = self._begun, None
+        return begun or Pass(os.fspath(self._source), self._formats)
 
     @cached_property
     def sample(self) -> Table:
+        if self._only is None and self._formats is None:
+            return self._pass().sample()
         return next(self.tables()).sample
 
     def read_as(self, formats: TableFormat) -> Self:
         parts = copy.copy(self)
-        parts._formats = formats
+        parts._formats, parts._begun = formats, None
         parts._only = None if self._only is None else self._only.read_as(formats)
         vars(parts).pop("sample", None)
         return parts
@@ -52,7 +60,7 @@ class LocalParts:
     def tables(self) -> Iterator[Table]:
         if self._only is not None:
             return iter([self._only])
-        return batches(self._source, formats=self._formats)
+        return self._pass().tables(None if self._formats else lambda: self.sample)
 
     def fold(
         self, work: Callable[[Table, int], Result], merge: Callable[[Result, Result], Result]

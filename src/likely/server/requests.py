@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
-from likely.data.formats.csv import DelimitedReader
-from likely.data.formats.encoding import count_byte, plain_text
+from likely.data.formats.text.csv import DelimitedReader
+from likely.data.formats.text.encoding import count_byte, plain_text
 from likely.data.options import Reading
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError, listed

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import likely
-from likely.data.formats.encoding import plain_text
-from likely.data.formats.lines import line_reader
+from likely.data.formats.text.encoding import plain_text
+from likely.data.formats.text.lines import line_reader
 from likely.data.options import Reading
 from likely.data.table import as_table
 

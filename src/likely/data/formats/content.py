@@ -15,21 +15,21 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
 
-from likely.data.formats.csv import Dtypes
-from likely.data.formats.encoding import (
+from likely.data.formats.parquet import ARROW, ARROW_STREAM, PARQUET, columnar_sheets
+from likely.data.formats.sheet import Sheet
+from likely.data.formats.text.csv import Dtypes
+from likely.data.formats.text.encoding import (
     decoding,
     plain_text,
     wide_encoding,
 )
-from likely.data.formats.json import (
+from likely.data.formats.text.json import (
     has_object_lines,
     is_json,
     read_document,
     without_long_texts,
 )
-from likely.data.formats.lines import Lines, pieces_of
-from likely.data.formats.parquet import ARROW, ARROW_STREAM, PARQUET, columnar_sheets
-from likely.data.formats.sheet import Sheet
+from likely.data.formats.text.lines import Lines, pieces_of
 from likely.data.formats.workbook.cells import WORKBOOKS, read_workbook
 from likely.data.options import MAX_LINE_BYTES, MAX_UNPACKED_BYTES, Reading, too_much_unpacked
 from likely.errors import LikelyError

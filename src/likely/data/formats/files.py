@@ -8,11 +8,11 @@ import polars as pl
 
 from likely._forks import require_polars_threads
 from likely.data.formats.content import opened, sheets_in
-from likely.data.formats.csv import Dtypes
 from likely.data.formats.folders import STANDARD_INPUT, File, Listing, listing_of, name_of
 from likely.data.formats.parquet import PARQUET, parquet_schema
 from likely.data.formats.runs import sheets_of_files
 from likely.data.formats.sheet import FILE_STEP, Sheet, stacked
+from likely.data.formats.text.csv import Dtypes
 from likely.data.formats.union import Union
 from likely.data.options import Reading, check_blank_cells, check_width
 from likely.errors import LikelyError, counted, listed
@@ -79,6 +79,9 @@ def _gathered(sheets: Iterator[Sheet], name: str, size: int | None) -> Iterator[
     held, columns = list[Sheet](), set[str]()
     taken = rows = filled = 0
     for sheet in sheets:
+        if size and held and sheet.point_is_usual != held[0].point_is_usual:
+            yield stacked(held, name)  # each way to write numbers is settled by itself
+            held, taken, rows, filled = [], 0, 0, 0
         held.append(sheet)
         if sheet.records:  # each may bring keys of its own
             columns.update(sheet.frame.columns)

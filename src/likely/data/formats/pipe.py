@@ -8,14 +8,12 @@ import threading
 from collections.abc import Iterator
 
 from likely.data.formats.content import is_plain_text
-from likely.data.formats.csv import Dtypes
-from likely.data.formats.encoding import count_byte, plain_text, without_preamble
-from likely.data.formats.json import has_object_lines, is_json
-from likely.data.formats.lines import Lines, end_of_lines, line_reader
+from likely.data.formats.text.csv import Dtypes
+from likely.data.formats.text.encoding import count_byte, plain_text, without_preamble
+from likely.data.formats.text.json import has_object_lines, is_json
+from likely.data.formats.text.lines import Lines, end_of_lines, line_reader
 from likely.data.options import MAX_LINE_BYTES, Reading
 from likely.errors import LikelyError, warn
-
-Arrival = Lines
 
 _QUOTE_PATIENCE = 0.2  # seconds to wait for the rest of a quoted cell, where a row seems whole
 _BLOCK_BYTES = 2**16  # what a pipe holds

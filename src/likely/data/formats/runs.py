@@ -6,13 +6,13 @@ from typing import Protocol
 import numpy as np
 
 from likely.data.formats.content import PIECE_BYTES, is_plain_text, opened, sheets_in
-from likely.data.formats.csv import Dtypes
-from likely.data.formats.encoding import plain_text
 from likely.data.formats.folders import File
-from likely.data.formats.json import has_object_lines, is_json
-from likely.data.formats.lines import line_reader
 from likely.data.formats.parquet import PARQUET, parquet_schema, read_together
 from likely.data.formats.sheet import FILE_STEP, Sheet
+from likely.data.formats.text.csv import Dtypes
+from likely.data.formats.text.encoding import plain_text
+from likely.data.formats.text.json import has_object_lines, is_json
+from likely.data.formats.text.lines import line_reader
 from likely.data.options import Reading
 from likely.errors import LikelyError
 

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import polars as pl
 
-from likely.data.formats.csv import DelimitedReader, Dtypes
-from likely.data.formats.quotes import Piece, mended
 from likely.data.formats.sheet import Sheet, stacked
+from likely.data.formats.text.csv import DelimitedReader, Dtypes
+from likely.data.formats.text.quotes import Piece, mended
 from likely.data.frames.sources import Rows
 from likely.data.options import Reading
 from likely.errors import LikelyError, listed

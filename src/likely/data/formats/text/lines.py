@@ -6,12 +6,12 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from likely.data.formats.csv import DelimitedReader, Dtypes
-from likely.data.formats.encoding import count_byte, line_too_long, plain_text
-from likely.data.formats.influx import InfluxReader, is_influx
-from likely.data.formats.json import JsonLinesReader, is_json
-from likely.data.formats.quotes import Piece
 from likely.data.formats.sheet import Sheet
+from likely.data.formats.text.csv import DelimitedReader, Dtypes
+from likely.data.formats.text.encoding import count_byte, line_too_long, plain_text
+from likely.data.formats.text.influx import InfluxReader, is_influx
+from likely.data.formats.text.json import JsonLinesReader, is_json
+from likely.data.formats.text.quotes import Piece
 from likely.data.options import MAX_LINE_BYTES, Reading
 
 LineReader = DelimitedReader | JsonLinesReader | InfluxReader

@@ -8,10 +8,10 @@ from itertools import chain, islice
 import numpy as np
 import polars as pl
 
-from likely.data.formats.encoding import check_line_lengths, count_byte
 from likely.data.formats.header import BLANKS, SAMPLE_ROWS, Row, find_layout, is_value
-from likely.data.formats.quotes import Piece, cell_counts, mended, records
 from likely.data.formats.sheet import SHORT_ROW, Sheet
+from likely.data.formats.text.encoding import check_line_lengths, count_byte
+from likely.data.formats.text.quotes import Piece, cell_counts, mended, records
 from likely.data.formats.tidying import UnnamedColumns, tidy
 from likely.data.frames.sources import Rows
 from likely.data.options import BadLine, Reading, check_blank_cells, reading_option

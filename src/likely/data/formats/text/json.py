@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from likely.data.formats.encoding import check_line_lengths, line_too_long
-from likely.data.formats.quotes import Piece
 from likely.data.formats.sheet import Sheet
+from likely.data.formats.text.encoding import check_line_lengths, line_too_long
+from likely.data.formats.text.quotes import Piece
 from likely.data.frames.sources import Rows, numbered_columns, series_of
 from likely.data.options import MAX_LINE_BYTES, BadLine, check_blank_cells, check_width
 from likely.errors import LikelyError
