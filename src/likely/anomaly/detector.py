@@ -141,7 +141,7 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         leaks = giveaway_notes(model.schema, observations.take(~labels), observations.take(labels))
         info = dataclasses.replace(model.info, notes=list(dict.fromkeys(notes + leaks)))
         model = dataclasses.replace(model, info=info, meaning=meaning)
-        self._state = tuned_on(model, observations, labels, costs, self.n_jobs)
+        self._state = tuned_on(model, observations, labels, self._settings(), costs)
         _say(table.notes + leaks)
         return self
 

@@ -32,6 +32,7 @@ class Kind:
     least_rows: ClassVar[int] = 5  # one for each fold of the cross-fit
     is_textbook: ClassVar[bool] = False  # an exact Gaussian: no categories and no guards
     is_scan: ClassVar[bool] = False  # it judges the very rows that it learns from
+    is_supervised: ClassVar[bool] = False  # where there are labels, it goes by them alone
 
     def fit_density(
         self, z: Floats, filled: Floats, rows: Flags, learnable: Flags, usual: Flags,
@@ -84,7 +85,7 @@ class Auto(Kind):
 
 @record("anomaly.kind.supervised")
 class Supervised(Kind):
-    name = "supervised"
+    name, is_supervised = "supervised", True
 
     def normal_scores(self, density: Density, z: Floats) -> Floats:
         return density.members[FINE_NORMAL].scaler(z)

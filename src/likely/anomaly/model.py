@@ -10,6 +10,7 @@ import numpy as np
 from likely._arrays import Flags, Floats
 from likely._model.records import record, require, require_array
 from likely.anomaly.baseline.baseline import Baseline, Residuals
+from likely.anomaly.classifier.classifier import Classifier, Verdicts
 from likely.anomaly.columns.observations import Observations, Sample
 from likely.anomaly.columns.schema import Schema
 from likely.anomaly.columns.targets import LabelMapping
@@ -88,6 +89,12 @@ class Scored:
     scores: Floats  # -log p(x); NaN for a row with no cell
     flags: Flags
     lifted: Flags | None  # flagged whatever their density: beyond a fence, or of an unseen level
+    verdicts: Verdicts | None = None  # where the model has a classifier
+
+    @property
+    def unlike_labels(self) -> Flags | None:
+        """The flagged rows that the classifier would have passed."""
+        return None if self.verdicts is None else self.flags & ~self.verdicts.by_trees
 
 
 @record("anomaly.model")
@@ -106,6 +113,7 @@ class AnomalyModel:
     moments: Moments | None  # of a textbook model
     info: FitInfo
     meaning: LabelMapping | None = None
+    classifier: Classifier | None = None
 
     @cached_property
     def threshold_rarity(self) -> float:
@@ -126,13 +134,20 @@ class AnomalyModel:
     def score(self, observations: Observations, n_jobs: int | None = 1) -> Scored:
         residuals = self.baseline.residuals(observations)
         scores = self.density.scores(residuals.z, residuals.surprise, n_jobs)
+        verdicts = None
+        if classifier := self.classifier:
+            # Back on the density's scale, so that one calibration and one threshold serve.
+            rarity = self.calibration.rarity(scores)
+            cells = classifier.encoder.cells(observations, residuals, rarity)
+            rarity, verdicts = classifier.judge(self.density, cells, n_jobs)
+            scores = self.calibration.scores_at(rarity)
         lifted = self.lifted(residuals)
         if lifted is not None and lifted.any():
             lifted &= scores <= self.threshold
             # Just over the threshold, and still in their order.
             scores[lifted] = self.threshold + 0.1 / (1 + self.threshold - scores[lifted])
         scores[observations.empty_rows()] = np.nan
-        return Scored(observations, residuals, scores, scores > self.threshold, lifted)
+        return Scored(observations, residuals, scores, scores > self.threshold, lifted, verdicts)
 
     def check(self) -> None:
         require(isinstance(self.kind, Kind), "the kind of model")
@@ -141,3 +156,5 @@ class AnomalyModel:
         require(self.memory.observations.numbers.shape[1] == width, "the sample's width")
         require(len(self.baseline.categories) == len(self.schema.categories), "the categories")
         require(self.held_out.members.shape[1] == len(self.density.members), "the members")
+        if self.classifier:
+            self.classifier.encoder.check_against(self.density, width, len(self.schema.categories))

@@ -33,19 +33,21 @@ def arguments(option):
 
 
 @pytest.mark.parametrize(
-    ("relation", "expression"),
+    ("model", "relation", "expression"),
     [
-        (lambda x: x, r'load / "traffic \[Mb\]"|"traffic \[Mb\]" / load'),
-        (lambda x: x**2, r'power\("traffic \[Mb\]", 2\) / load'),
+        ("independent", lambda x: x, r'load / "traffic \[Mb\]"|"traffic \[Mb\]" / load'),
+        ("auto", lambda x: x**2, r'power\("traffic \[Mb\]", 2\) / load'),
     ],
 )
-def test_the_proposed_feature_is_the_broken_relation_and_helps_on_new_rows(relation, expression):
+def test_the_proposed_feature_is_the_broken_relation_and_helps_on_new_rows(
+    model, relation, expression
+):
     table, fresh = broken_relation(relation), broken_relation(relation, seed=1)
-    plain = AnomalyDetector().fit(table, "y")
+    plain = AnomalyDetector(model).fit(table, "y")
     given = arguments(pieces(plain, table)["features"][1])
     assert re.fullmatch(expression, next(iter(given["features"].values())))
-    better = AnomalyDetector(**given).fit(table, "y")
-    assert better.score(fresh, "y") > plain.score(fresh, "y") + 0.1
+    better = AnomalyDetector(model, **given).fit(table, "y")
+    assert 1 - better.score(fresh, "y") < (1 - plain.score(fresh, "y")) / 2
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -54,7 +56,7 @@ def test_shuffled_labels_get_no_feature_and_no_other_model(seed):
     table = table.with_columns(pl.col("y").shuffle(seed))
     found = pieces(AnomalyDetector().fit(table, "y"), table)
     assert not {"features", "giveaway"} & found.keys()
-    assert found["supervised"][1] == "model='auto'"
+    assert found["supervised"][1] is None
 
 
 def test_options_keep_what_the_detector_has_already():
@@ -66,12 +68,19 @@ def test_options_keep_what_the_detector_has_already():
     assert arguments(found["redundant"][1])["ignore"][0] == "x5"
 
 
-def test_supervised_learning_is_advised_where_only_one_side_is_a_fault():
-    table = normal_table(3000, 8).with_columns(y=pl.col("x1") + pl.col("x2") > 2.2)
-    text, option = pieces(AnomalyDetector().fit(table, "y"), table)["supervised"]
-    better, worse = map(float, re.search(r"(\d\.\d\d) against (\d\.\d\d)", text).groups())
-    assert option == "model='supervised'"
-    assert better > worse
+@pytest.mark.parametrize(("model", "advised"), [("auto", None), ("supervised", "model='auto'")])
+def test_the_default_is_advised_where_it_learns_the_labels_as_well(model, advised):
+    table = normal_table(1500).with_columns(y=pl.col("x1") + pl.col("x2") > 2.2)
+    text, option = pieces(AnomalyDetector(model).fit(table, "y"), table)["supervised"]
+    assert option == advised
+    assert min(map(float, re.search(r"(\d\.\d\d) against (\d\.\d\d)", text).groups())) > 0.85
+
+
+def test_the_textbook_model_in_use_is_not_advised():
+    assert (
+        pieces(AnomalyDetector("independent").fit(normal_table()), normal_table())["model"][1]
+        is None
+    )
 
 
 def test_misses_are_counted_and_described_and_the_option_catches_more():

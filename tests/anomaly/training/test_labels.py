@@ -120,14 +120,14 @@ def test_costly_misses_lower_the_threshold():
     assert eager.evaluation_["precision"] < wary.evaluation_["precision"]
 
 
-def test_supervised_learns_a_fault_that_is_no_outlier():
+@pytest.mark.parametrize("model", ["auto", "supervised"])
+def test_labels_teach_a_fault_that_is_no_outlier(model):
     rows = np.random.default_rng(6).normal(size=(6000, 6))
     odd = rows[:, 0] + rows[:, 1] > 2.4
-    plain, supervised = (
-        AnomalyDetector(m).fit(rows[:4000], odd[:4000]) for m in ("auto", "supervised")
-    )
-    assert supervised.score(rows[4000:], odd[4000:]) > 0.9 > plain.score(rows[4000:], odd[4000:])
-    assert set(supervised.annotate(rows[odd])["reason_column"].drop_nulls()) >= {"x1", "x2"}
+    plain = AnomalyDetector().fit(rows[:4000][~odd[:4000]])
+    taught = AnomalyDetector(model).fit(rows[:4000], odd[:4000])
+    assert taught.score(rows[4000:], odd[4000:]) > 0.9 > plain.score(rows[4000:], odd[4000:])
+    assert set(taught.annotate(rows[odd])["reason_column"].drop_nulls()) >= {"x1", "x2"}
 
 
 def test_rows_without_a_label_are_left_out_of_an_evaluation(tuned):

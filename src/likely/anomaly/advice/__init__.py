@@ -13,7 +13,7 @@ from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
 from likely.anomaly.survey import Survey, survey_of
 from likely.anomaly.training.leakage import giveaway_advice, giveaways
-from likely.errors import option, options_are_flags
+from likely.errors import options_are_flags
 
 _ROWS_FOR_THE_SUMMARY = 2000
 
@@ -55,9 +55,7 @@ def quick_advice(model: AnomalyModel) -> list[str]:
         pieces = transform_advice(model, observations.numbers, worst_only=True)
         if isinstance(model.kind, Independent):
             pieces += covariance_advice(model, model.baseline.residuals(observations).standard)
-        lines += [
-            str(piece) for piece in pieces if piece.option != option("model", model.kind.name)
-        ]
+        lines += [str(piece) for piece in pieces if piece.option]
     found = model.info.evaluation
     if found and found["average_precision"] < 0.9:
         anomalies = found["true_positives"] + found["false_negatives"]

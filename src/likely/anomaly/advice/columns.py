@@ -123,4 +123,5 @@ def covariance_advice(model: AnomalyModel, standard: Floats) -> list[Piece]:
         )
     else:
         ending = f"The {kind} model suits this data better."
-    return [Piece("model", f"{cause}. {ending}", option("model", kind))]
+    change = None if kind == model.kind.name else option("model", kind)
+    return [Piece("model", f"{cause}. {ending}", change)]

@@ -1,5 +1,6 @@
 """Search ratios, products and differences of columns for those that expose missed anomalies."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Iterator
 from itertools import combinations, permutations
@@ -84,11 +85,11 @@ class _Screen:
         self.labels: Flags = trials.labels[rows]
         self._weight = trials.weight * steps[0] / steps[1]
         self._groups = None if observations.groups is None else Ids.factorize(observations.groups)
-        scores = np.nan_to_num(
-            trials.base.model.score(as_modelled(trials.schema, observations)).scores
-        )
+        # The density's alone: trees have learned these very anomalies, and would miss none.
+        model = dataclasses.replace(trials.base.model, classifier=None)
+        scores = np.nan_to_num(model.score(as_modelled(trials.schema, observations)).scores)
         # The model has learned from the normal rows, so their held-out scores give the scale.
-        known = trials.base.model.calibration.rarity(scores)
+        known = model.calibration.rarity(scores)
         own = calibrate(scores[~self.labels]).rarity(scores)
         self.rarities: Floats = np.minimum(np.where(self.labels, known, own), 9)
 

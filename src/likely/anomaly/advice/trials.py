@@ -13,7 +13,7 @@ from likely._arrays import Flags, Floats
 from likely.anomaly.columns.observations import Observations, Sample, joined, random_keys
 from likely.anomaly.columns.schema import Schema
 from likely.anomaly.explain.suggestions import Piece
-from likely.anomaly.kinds import KINDS, TEXTBOOK, Auto, Kind
+from likely.anomaly.kinds import KINDS, Auto, Kind, Supervised
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Budget, Settings
 from likely.anomaly.stats.metrics import average_precision
@@ -32,14 +32,22 @@ _STANDARD_ERRORS = 3  # by which a model must beat random scores
 _WIDEST = 300  # columns; wider trials would take longer than the fit itself
 
 
-def fit_observations(
-    observations: Observations, schema: Schema, settings: Settings
-) -> AnomalyModel:
-    """A model of a few normal rows that have been read already."""
+def _as_sample(observations: Observations) -> Sample:
     observations = without_infinities(observations)[0]
     observations = observations.take(~observations.empty_rows())
-    sample = Sample(observations, random_keys(0, len(observations), 0), 1.0, len(observations))
-    return learn(screen(observations, schema, settings), sample, schema, settings)[0]
+    return Sample(observations, random_keys(0, len(observations), 0), 1.0, len(observations))
+
+
+def fit_observations(
+    normal: Observations, schema: Schema, settings: Settings, anomalies: Observations | None = None
+) -> AnomalyModel:
+    """A model of a few rows that have been read already."""
+    sample = _as_sample(normal)
+    history = screen(sample.observations, schema, settings)
+    model, trials = learn(history, sample, schema, settings)
+    if anomalies is None or settings.kind.is_textbook:
+        return model
+    return cross_tuned(model, history, trials, _as_sample(anomalies), settings, None)
 
 
 def trial_settings(settings: Settings, kind: Kind, share: float) -> Settings:
@@ -109,11 +117,8 @@ class Trials:
         schema = dataclasses.replace(self.schema, columns=names, features=[])
         numbers = np.column_stack([self.observations.numbers, *features])
         rows = as_modelled(schema, dataclasses.replace(self.observations, numbers=numbers))
-        model = fit_observations(rows.take(self.searched & ~self.labels), schema, settings)
-        if not settings.kind.is_textbook:
-            model = cross_tuned(
-                model, rows.take(self.searched & self.labels), None, settings.n_jobs
-            )
+        normal, odd = (rows.take(self.searched & kind) for kind in (~self.labels, self.labels))
+        model = fit_observations(normal, schema, settings, odd)
         scores = model.score(rows.take(~self.searched), settings.n_jobs).scores
         scores = np.nan_to_num(scores, nan=-np.inf)
         return Outcome(model, scores, average_precision(scores, self._checked, self.weight))
@@ -156,23 +161,25 @@ def _against_the_default(trials: Trials, default: Outcome) -> list[Piece]:
 
 
 def rival_advice(trials: Trials) -> list[Piece]:
-    """Supervised learning beside a density, both measured."""
-    kind = trials.settings.kind.name
-    default = trials.base if kind == "auto" else trials.run("auto")
-    supervised = trials.base if kind == "supervised" else trials.run("supervised")
-    pieces = _against_the_default(trials, default) if kind in TEXTBOOK else []
+    """Another kind of model, where a trial favours it. The one in use is never advised."""
+    kind = trials.settings.kind
+    if kind.is_textbook:
+        return _against_the_default(trials, trials.run(Auto.name))
+    rival = trials.run(Auto.name if kind.is_supervised else Supervised.name)
+    supervised, default = (trials.base, rival) if kind.is_supervised else (rival, trials.base)
     figures = (
         f"average precision {supervised.precision:.2f} against {default.precision:.2f} for the "
         f"default model, {trials.where_measured()}"
     )
     if trials.holds(supervised, default):
+        best = Supervised.name
         text = (
-            f"There are enough labelled anomalies for supervised learning to do better: {figures}. "
-            "It learns the kinds of fault in the labels, and is weaker on new kinds."
+            f"Going by the labels alone does better: {figures}. It is weaker on new kinds of fault."
         )
-        return [*pieces, Piece("supervised", text, option("model", "supervised"))]
-    text = (
-        f"Supervised learning is not clearly better here: {figures}. The default model also "
-        "finds kinds of fault that have no label yet."
-    )
-    return [*pieces, Piece("supervised", text, option("model", "auto"))]
+    else:
+        best = Auto.name
+        text = (
+            f"Going by the labels alone is not clearly better: {figures}. The default model also "
+            "finds kinds of fault that have no label yet."
+        )
+    return [Piece("supervised", text, None if best == kind.name else option("model", best))]

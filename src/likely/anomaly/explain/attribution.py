@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from likely._arrays import Floats, Ints
+from likely._arrays import Flags, Floats, Ints
 from likely._kernels.threads import over_ranges
 from likely.anomaly.baseline.categories import blank_cells
 from likely.anomaly.baseline.scales import usual_counts
 from likely.anomaly.density.ensemble import CORE, FINE, FINE_NORMAL, GAUSSIAN, THREE_MIXTURES
 from likely.anomaly.density.mixture import Mixture
+from likely.anomaly.explain.learned import Usual, blamed_by_classifier
 from likely.anomaly.model import AnomalyModel, Scored
 
 MOST_FAULTS = 3
@@ -19,6 +20,8 @@ _LEAST_RELIEF = 2.0  # what blanking a further column must take off the score
 _FENCED, _UNSEEN = 1e290, 1e300
 ROWS_FOR_REASONS = 300  # gives each column's share of the flags to within a few points
 _ROWS_AT_ONCE = 512
+_AN_OUTLIER = 3  # a rarity: from the default budget on, the density has a range to show
+_USUAL_RANGE = np.array([-2.576, 0, 2.576])  # normal scores: the middle 99%, as in other ranges
 
 
 @dataclass
@@ -29,6 +32,7 @@ class Attributions:
     rank: Ints
     column: Ints  # among the measurements, and then the categories
     bounds: Floats  # low, expected and high, as the readings hold them; NaN for a category
+    is_learned: Flags  # the classifier blames it, and the bounds are those of any normal row
 
 
 def dense_columns(model: AnomalyModel) -> Ints:
@@ -157,20 +161,61 @@ def _faults_in(model: AnomalyModel, scored: Scored, rows: Ints) -> Attributions:
         )
     values = scored.observations.numbers[row, np.minimum(column, width - 1)] if width else np.nan
     told = (rank == 0) | ~((bounds[:, 0] <= values) & (values <= bounds[:, 2]))
-    return Attributions(row[told], rank[told], column[told], bounds[told])
+    return Attributions(
+        row[told], rank[told], column[told], bounds[told], np.zeros(told.sum(), bool)
+    )
+
+
+def _usual_ranges(model: AnomalyModel, scored: Scored, rows: Ints, column: int) -> Floats:
+    """Rows x (low, usual, high, and the usual residual), whatever the other cells hold."""
+    dense, counted = dense_columns(model).tolist(), model.baseline.counted.tolist()
+    ranges = np.full((len(rows), 4), np.nan)
+    if column in dense:
+        scaler = model.density.members[FINE_NORMAL].scaler
+        standard = scaler.inverse(_USUAL_RANGE[None], np.array([dense.index(column)]))
+        ranges[:, :3] = in_reading_units(model, scored, rows, np.full(len(rows), column), standard)
+        ranges[:, 3] = standard[0, 1]
+    elif column in counted and (counts := scored.residuals.counts):
+        ranges[:, :3] = usual_counts(*(part[rows, counted.index(column)] for part in counts))
+        ranges[:, 3] = 0
+    return ranges
+
+
+def _faults_by_either(model: AnomalyModel, scored: Scored, rows: Ints) -> Attributions:
+    """The classifier explains the rows that it flags for a cell, unless they are outliers too."""
+    if not (model.classifier and (verdicts := scored.verdicts)):
+        return _faults_in(model, scored, rows)
+    places = np.flatnonzero(verdicts.by_trees[rows] & (verdicts.cells.rarity[rows] < _AN_OUTLIER))
+    if not len(places):
+        return _faults_in(model, scored, rows)
+    own, telling = rows[places], model.classifier.telling
+    ranges = np.stack([_usual_ranges(model, scored, own, column) for column in telling], axis=1)
+    usual, cells = Usual(ranges[..., 1], ranges[..., 3]), verdicts.cells.take(own)
+    blamed, is_learned = blamed_by_classifier(
+        model, cells, usual, dense_columns(model), MOST_FAULTS
+    )
+    index, rank = np.nonzero((blamed >= 0) & is_learned[:, None])
+    blamed = blamed[index, rank]
+    bounds = ranges[index, blamed, :3]
+    parts = [Attributions(own[index], rank, telling[blamed], bounds, np.ones(len(rank), bool))]
+    if len(others := np.delete(rows, places[is_learned])):
+        parts.append(_faults_in(model, scored, others))
+    found, by_row = _joined(parts), np.argsort(rows)
+    order = np.argsort(by_row[rows[by_row].searchsorted(found.row)], kind="stable")
+    return Attributions(*(field[order] for field in vars(found).values()))
+
+
+def _joined(parts: list[Attributions]) -> Attributions:
+    return Attributions(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
 
 def attribute(model: AnomalyModel, scored: Scored, rows: Ints, n_jobs: int | None) -> Attributions:
-    parts = over_ranges(
-        lambda start, stop: _faults_in(model, scored, rows[start:stop]),
-        len(rows),
-        _ROWS_AT_ONCE,
-        n_jobs,
-    )
-    fields = ("row", "rank", "column", "bounds")
-    return Attributions(
-        *(np.concatenate([getattr(part, name) for part in parts]) for name in fields)
-    )
+    """`rows` are distinct."""
+
+    def of_some(start: int, stop: int) -> Attributions:
+        return _faults_by_either(model, scored, rows[start:stop])
+
+    return _joined(over_ranges(of_some, len(rows), _ROWS_AT_ONCE, n_jobs))
 
 
 def reason_counts(model: AnomalyModel, scored: Scored, n_jobs: int | None = 1) -> Counter[str]:

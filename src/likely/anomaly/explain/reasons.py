@@ -18,6 +18,8 @@ Texts = NDArray[Any]
 TEXT = np.dtypes.StringDType()
 _LEAST_PARTIAL_CORRELATION = 0.3
 _NAMES_IN_A_NOTE = 3
+_AS_LABELLED = ", as in labelled anomalies"
+_UNLIKE_LABELS = "unlike the labelled anomalies: perhaps a new kind of fault"
 
 
 def texts(words: Any) -> Texts:
@@ -68,14 +70,20 @@ def _keep_to_whole_numbers(model: AnomalyModel, columns: Ints, bounds: Floats) -
         bounds[own, 1] = np.clip(bounds[own, 1], low[own], high[own])
 
 
-def _contexts(model: AnomalyModel, scored: Scored, faults: Attributions) -> Texts:
-    """What the range depends on, as in ` for this host at this hour and this net_mbps`."""
-    schema, baseline, dense = model.schema, model.baseline, dense_columns(model)
+def _setting(model: AnomalyModel) -> str:
+    """What every range depends on, as in ` for this host at this hour`."""
+    schema, baseline = model.schema, model.baseline
     owners = schema.by + [schema.categories[index] for index in baseline.effects]
     whose = f" for this {listed(owners, 3)}" if owners else ""
     cycle = baseline.by and baseline.by.cycle
-    when = "" if not cycle else " at this hour" if cycle.daily else " on this weekday"
-    contexts = np.full(len(faults.row), whose + when, TEXT)
+    return whose + ("" if not cycle else " at this hour" if cycle.daily else " on this weekday")
+
+
+def _contexts(model: AnomalyModel, scored: Scored, faults: Attributions) -> Texts:
+    """With the column that each range depends on most, as in ` at this hour and this net_mbps`."""
+    schema, dense, setting = model.schema, dense_columns(model), _setting(model)
+    has_cycle = model.baseline.by and model.baseline.by.cycle
+    contexts = np.full(len(faults.row), setting, TEXT)
     precision = model.density.gaussian.precision
     if precision is None or len(dense) < 2:
         return contexts
@@ -92,7 +100,7 @@ def _contexts(model: AnomalyModel, scored: Scored, faults: Attributions) -> Text
     partner = texts(schema.measurements)[dense[links.argmax(axis=1)]]
     linked = links.max(axis=1) > _LEAST_PARTIAL_CORRELATION
     contexts[own[linked]] = join(
-        whose + when + (" and this " if when else " at this "), partner[linked]
+        setting + (" and this " if has_cycle else " at this "), partner[linked]
     )
     return contexts
 
@@ -111,6 +119,23 @@ def _of_numbers(names: Texts, values: Floats, bounds: Floats, contexts: Texts) -
         inside, texts(" is rare with these other values, though within "), texts(", expected ")
     )
     return join(names, " ", written(values, np.maximum(decimals, 0) + 1), verdict, usual, contexts)
+
+
+def _of_learned_numbers(names: Texts, values: Floats, bounds: Floats, setting: str) -> Texts:
+    low, usual, high = bounds.T
+    with np.errstate(invalid="ignore"):
+        decimals = decimals_for(
+            np.fmin(np.abs(values - usual), np.where(high > low, high - low, np.nan))
+        )
+    side = np.where(values > usual, texts(" is high"), texts(" is low"))
+    told = join(names, " ", written(values, np.maximum(decimals, 0) + 1), side, _AS_LABELLED)
+    told = join(told, " (usually ", written(usual, np.maximum(decimals, 0)), f"{setting})")
+    return np.where(np.isnan(values), join(names, " is blank", _AS_LABELLED), told)
+
+
+def _of_learned_levels(names: Texts, cells: list[Any]) -> Texts:
+    levels = ["blank" if cell is None else f'"{cell}"' for cell in cells]
+    return join(names, " is ", levels, _AS_LABELLED)
 
 
 def _of_category(model: AnomalyModel, scored: Scored, index: int, rows: Ints) -> Texts:
@@ -168,9 +193,14 @@ def explanation(
     _keep_to_whole_numbers(model, faults.column, bounds)
     contexts = _contexts(model, scored, faults)[numeric]
     sentences[numeric] = _of_numbers(names[numeric], seen[numeric], bounds[numeric], contexts)
+    if (own := numeric & faults.is_learned).any():
+        sentences[own] = _of_learned_numbers(names[own], seen[own], bounds[own], _setting(model))
     for column in np.unique(faults.column[~numeric]):
         own = faults.column == column
         sentences[own] = _of_category(model, scored, column - width, faults.row[own])
+        if (own := own & faults.is_learned).any():
+            cells = scored.observations.categories[column - width].gather(faults.row[own])
+            sentences[own] = _of_learned_levels(names[own], cells.to_list())
     return Explanation(faults, names, seen, bounds, sentences)
 
 
@@ -179,15 +209,16 @@ def group_names(keys: Any) -> Texts:
 
 
 def row_notes(model: AnomalyModel, scored: Scored) -> tuple[Ints, Texts]:
-    """The rows that lack a cell, are not scored, or are scored by a fallback; and their notes."""
+    """The rows that lack a cell, have a fallback or are unlike the labels; and their notes."""
     schema, observations, new = model.schema, scored.observations, scored.residuals.new_group
     blank = [np.isnan(observations.numbers)]
     blank += [blank_cells(cells)[:, None] for cells in observations.categories]
     blank += [] if observations.times is None else [np.isnan(observations.times[:, :1])]
-    if not any(part.any() for part in blank) and (new is None or not new.any()):
+    marks = [mark for mark in (new, scored.unlike_labels) if mark is not None]
+    if not any(part.any() for part in blank + marks):
         return np.zeros(0, np.int64), texts([])
     lacking = np.hstack(blank)
-    rows = np.flatnonzero(lacking.any(axis=1) if new is None else lacking.any(axis=1) | new)
+    rows = np.flatnonzero(np.any([lacking.any(axis=1), *marks], axis=0))
     lacking, notes = lacking[rows], np.full(len(rows), "", TEXT)
     names = texts(schema.measurements + schema.categories + [schema.clock and schema.clock.column])
     counts = lacking.sum(axis=1)
@@ -207,5 +238,8 @@ def row_notes(model: AnomalyModel, scored: Scored) -> tuple[Ints, Texts]:
         who = np.where(who == "", texts("is blank"), join(who, " is new"))
         fallback = join(" / ".join(schema.by) + " ", who, ": scored by a fallback")
         notes[own] = np.where(counts[own] > 0, join(fallback, "; ", notes[own]), fallback)
+    if scored.unlike_labels is not None:
+        own = np.flatnonzero(scored.unlike_labels[rows])
+        notes[own] = join(_UNLIKE_LABELS, np.where(notes[own] == "", "", "; "), notes[own])
     notes[np.isnan(scored.scores[rows])] = "not scored: every modelled cell is blank"
     return rows, notes

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from likely.anomaly.classifier.classifier import Classifier
 from likely.anomaly.columns.schema import role_in_words
 from likely.anomaly.explain.reasons import decimals_for, written
-from likely.anomaly.kinds import Supervised
 from likely.anomaly.model import AnomalyModel, Regime
 from likely.anomaly.settings import DAY, PERIODS
 from likely.errors import counted, listed, option, options_are_flags
@@ -18,6 +18,7 @@ _LABEL_NAME = re.compile(
     r"(?i)y|label|result|outcome|verdict|passed|"
     r"(.*[ _])?(anomaly|outlier|fraud|failure|failed|defect)"
 )
+_COLUMNS_OF_THE_TREES = 3
 _SOURCES = {"budget": "from the budget of false alarms", "epsilon": "as given"}
 
 
@@ -91,6 +92,19 @@ def _epsilon(log_epsilon: float) -> str:
     return f"{10**digits:.3g}e{power:.0f}"
 
 
+def _parts(model: AnomalyModel, classifier: Classifier) -> str:
+    names = model.schema.measurements + model.schema.categories
+    telling = listed(names[column] for column in classifier.telling[:_COLUMNS_OF_THE_TREES])
+    text = f"The trees flag rows like the labelled anomalies, mostly by {telling}."
+    if model.kind.is_supervised:
+        return f"{text} They may miss other kinds of fault, which the default model also looks for."
+    caught, false_alarms = classifier.guard_record
+    return (
+        f"{text} The density flags other kinds of fault; on held-out rows it added "
+        f"{counted(caught, 'anomaly', 'anomalies')} and {counted(false_alarms, 'false alarm')}."
+    )
+
+
 def _threshold(model: AnomalyModel) -> Iterator[str]:
     info = model.info
     aim = "chosen for the lowest cost" if info.costs else "chosen for the best F1"
@@ -100,11 +114,20 @@ def _threshold(model: AnomalyModel) -> Iterator[str]:
         rule = f"p(x) < {_epsilon(-model.threshold)} (log epsilon {-model.threshold:.4g})"
         if info.validation_f1 is not None:
             source += f" (F1 {info.validation_f1:.3f} on the validation rows)"
-    yield f"Model: {model.kind.describe(model.density)}. It flags {rule}, {source}."
+    name = model.kind.describe(model.density)
+    if model.classifier:
+        name = (
+            "boosted trees on the labels"
+            if model.kind.is_supervised
+            else f"boosted trees on the labels, and {name}"
+        )
+    yield f"Model: {name}. It flags {rule}, {source}."
+    if model.classifier:
+        yield _parts(model, model.classifier)
     if not model.kind.is_scan:
         flagged = f"Of the history itself, {_number(100 * model.flagged_share)}% is flagged."
         yield f"Expect {false_alarm_rate(model)}. {flagged}"
-    if isinstance(model.kind, Supervised) and not model.density.stack:
+    if model.kind.is_supervised and not (model.classifier or model.density.stack):
         yield "It has no labels yet, so it scores as the default model does until it is tuned."
 
 

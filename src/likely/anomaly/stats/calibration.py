@@ -39,9 +39,12 @@ class Calibration:
         beyond = np.maximum(scores - self.scores[-1], 0) / (self.tail * _LN10)
         return np.interp(scores, self.scores, self.rarities) + beyond
 
+    def scores_at(self, rarities: Floats) -> Floats:
+        beyond = np.maximum(rarities - self.rarities[-1], 0) * self.tail * _LN10
+        return np.interp(rarities, self.rarities, self.scores) + beyond
+
     def score_at(self, rarity: float) -> float:
-        beyond = max(rarity - self.rarities[-1], 0) * self.tail * _LN10
-        return float(np.interp(rarity, self.rarities, self.scores) + beyond)
+        return float(self.scores_at(np.array(rarity)))
 
     def check(self) -> None:
         require_array(self.rarities, np.float64, len(self.scores))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from likely._arrays import Floats
+from likely._arrays import Floats, Ints
 from likely._kernels.threads import in_parallel
 from likely._progress import progress
 from likely.anomaly.density.ensemble import Density, Weights, weights_for
@@ -20,10 +20,10 @@ from likely.anomaly.training.screening import ROWS_FOR_A_PILOT, ScreenedSample
 
 @dataclass
 class Trial:
-    """A density that has not seen some stretches of a history whose rows follow each other."""
+    """A density that has not seen some of the history. The trials' rows are the held-out ones."""
 
     density: Density
-    unseen: Floats  # the sequence of the rows in those stretches
+    rows: Ints
 
 
 def _best_weights(history: ScreenedSample, density: Density, held_out: HeldOut) -> Weights:
@@ -63,9 +63,7 @@ def cross_fit(
     held_out = HeldOut(
         members, kind.normal_scores(density, z[rows]), usual if usual.any() else ~usual
     )
-    trials, sequence = [], history.observations.sequence
-    if history.arrangement != "apart" and sequence is not None:
-        trials = [Trial(fit[0], sequence[fold[1]]) for fit, fold in zip(fits, folds, strict=True)]
+    trials = [Trial(fit[0], np.flatnonzero(fold[1])) for fit, fold in zip(fits, folds, strict=True)]
     return (
         kind.weighted(density, lambda: _best_weights(history, density, held_out)),
         held_out,

@@ -199,4 +199,4 @@ def fit_model(
             return model
         if kind.is_textbook:
             return textbook_tuned(model, history, anomalies.observations, costs)
-        return cross_tuned(model, anomalies.observations, costs, settings.n_jobs, trials)
+        return cross_tuned(model, history, trials, anomalies, settings, costs)

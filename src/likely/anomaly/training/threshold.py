@@ -2,31 +2,34 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from likely._arrays import Flags, Floats
 from likely._kernels.threads import in_parallel, single_threaded_blas
-from likely.anomaly.baseline.baseline import Residuals
-from likely.anomaly.columns.observations import Observations
-from likely.anomaly.density.ensemble import THREE_MIXTURES, Density
+from likely.anomaly.classifier.bagging import Bag, fit_bag, mixed
+from likely.anomaly.classifier.classifier import Classifier
+from likely.anomaly.classifier.folds import folds_of
+from likely.anomaly.classifier.inputs import Encoder, rank_levels
+from likely.anomaly.columns.observations import Observations, Sample, joined
+from likely.anomaly.density.ensemble import Density
 from likely.anomaly.density.gaussian import fit_gaussian
-from likely.anomaly.density.supervised import fit_stack
+from likely.anomaly.explain.attribution import dense_columns
 from likely.anomaly.kinds import Textbook
 from likely.anomaly.model import AnomalyModel, HeldOut
+from likely.anomaly.settings import Settings
 from likely.anomaly.stats.calibration import Calibration, calibrate
-from likely.anomaly.stats.cuts import smoothed_cut
 from likely.anomaly.stats.metrics import Costs, average_precision, best_cut, evaluation
+from likely.anomaly.training.choice import LEAST_GAIN, Choice, Chooser, combined
 from likely.anomaly.training.cross_fit import Trial
+from likely.anomaly.training.labelled import Labelled, history_rows, validation_rows
 from likely.anomaly.training.screening import ScreenedSample
 from likely.errors import LikelyError, option
 
-_FOLDS = 5
+FEWEST_INCIDENTS = 3  # for trees: each fold's must have two to learn from
+_GUARD_SHARE = 0.1  # the guard's false alarms may cost this share of missing every anomaly
 _TRAIN, _VALIDATION = 0.6, 0.2  # the textbook's split of the normal rows; the rest is for the test
-_SCRAMBLE = 997  # moves a score's leading digits, which tell its label, before the point
 
 
 def costs_from(miss_cost: Any, alarm_cost: Any) -> Costs | None:
@@ -38,167 +41,142 @@ def costs_from(miss_cost: Any, alarm_cost: Any) -> Costs | None:
     return float(costs[0]), float(costs[1])
 
 
-@dataclass
-class Labelled:
-    members: Floats
-    normal_scores: Floats | None
-    labels: Flags
-    lifted: Flags
-    weight: float = 1.0  # how many rows each normal one stands for
-
-    def take(self, rows: Flags) -> "Labelled":
-        normal_scores = None if self.normal_scores is None else self.normal_scores[rows]
-        return Labelled(
-            self.members[rows], normal_scores, self.labels[rows], self.lifted[rows], self.weight
-        )
-
-
-def combined(density: Density, members: Floats, normal_scores: Floats | None) -> Floats:
-    if density.stack and normal_scores is not None:
-        return density.stack.log_odds(members, normal_scores)
-    return members @ density.weight_vector()
-
-
 def calibration_under(density: Density, held: HeldOut) -> Calibration:
     return calibrate(combined(density, held.members, held.normal_scores)[held.usual])
 
 
-def _choose(model: AnomalyModel, rows: Labelled, costs: Costs | None) -> tuple[Density, float]:
-    density = model.density
-    if not rows.labels.any() or rows.labels.all():
-        return density, model.threshold
-    if len(density.members) == 1:
-        return density, best_cut(rows.members[:, 0], rows.labels, costs, rows.weight)
-    # Average precision, which is steadier than the F1 at one cut; the first wins a tie.
-    singles, mixtures = np.eye(len(density.members)), density.weight_vector(THREE_MIXTURES)
-    choices = [density.weight_vector(), mixtures, *((singles + mixtures) / 2), *singles]
-    weights = max(
-        choices, key=lambda w: average_precision(rows.members @ w, rows.labels, rows.weight)
-    )
-    stack = (
-        None
-        if rows.normal_scores is None
-        else fit_stack(rows.members, rows.normal_scores, rows.labels, weights)
-    )
-    named = {name: float(w) for name, w in zip(density.members, weights, strict=True) if w}
-    density = Density(density.members, named, stack)
-    scores = combined(density, rows.members, rows.normal_scores)
-    return density, smoothed_cut(scores, rows.labels, costs, rows.weight)
+def _guard(model: AnomalyModel, rows: Labelled, settings: Settings, costs: Costs | None) -> float:
+    """The rarity from which the density flags beside the trees.
+
+    It is the budget's, unless anomalies are so rare that its false alarms would drown them.
+    """
+    if model.kind.is_supervised:
+        return math.inf
+    miss, alarm = costs or (1, 1)
+    odds = rows.labels.sum() / (rows.weight * (~rows.labels).sum())
+    budget = settings.budget.share(model.info.rows_per_second)
+    return -math.log10(min(budget, _GUARD_SHARE * odds * miss / alarm))
 
 
-def _measured_apart(
-    model: AnomalyModel, rows: Labelled, costs: Costs | None, n_jobs: int | None
-) -> dict[str, Any]:
-    """Each fifth of the rows is judged by the choice that the other four fifths made."""
-    fold = np.empty(len(rows.labels), int)
-    for kind in (rows.labels, ~rows.labels):
-        fold[kind] = np.argsort(np.argsort(_fingerprints(rows.members[kind]))) % _FOLDS
-    rarities, flags = np.empty(len(fold)), rows.lifted.copy()
+def _bag(model: AnomalyModel, rows: Labelled, rarity: Floats, settings: Settings) -> Bag | None:
+    """None where trees cannot be tried, or could not win."""
+    labels, fold = rows.labels, rows.folds.fold
+    if model.kind.is_textbook or model.kind.is_scan or rows.folds.incidents < FEWEST_INCIDENTS:
+        return None
+    if len(np.unique(fold[~labels])) < 2:
+        return None
+    is_settled = average_precision(rarity, labels, rows.weight) > 1 - LEAST_GAIN
+    if is_settled and not model.kind.is_supervised:
+        return None
+    levels = [rank_levels(cells, labels, fold) for cells in rows.observations.categories]
+    has_residuals = model.baseline.scales is not None
+    encoder = Encoder.of(
+        len(model.schema.measurements), has_residuals, dense_columns(model), levels
+    )
+    cells = encoder.cells(rows.observations, rows.residuals, rarity)
+    return fit_bag(encoder, model.density, cells, labels, fold, settings.seed, settings.n_jobs)
+
+
+def _measured_apart(chooser: Chooser, n_jobs: int | None) -> tuple[dict[str, Any], Flags]:
+    """Each fold is judged by the choice that the others made. And the rows that are flagged."""
+    rows = chooser.rows
+    rarities, flags = np.empty(len(rows.labels)), rows.lifted.copy()
 
     def judge(held: Flags) -> None:
-        density, cut = _choose(model, rows.take(~held), costs)
-        scores = combined(density, rows.members, rows.normal_scores)
-        rarities[held] = calibrate(scores[~rows.labels]).rarity(scores[held])
-        flags[held] |= scores[held] > cut
+        choice = chooser.choose(~held)
+        rarities[held] = calibrate(choice.scores[~rows.labels]).rarity(choice.scores[held])
+        flags[held] |= choice.scores[held] > choice.threshold
 
-    in_parallel(judge, [fold == k for k in range(_FOLDS)], n_jobs)
-    return evaluation(rarities, flags, rows.labels, rows.weight)
-
-
-def _fingerprints(members: Floats) -> Floats:
-    """Numbers as good as random that do not depend on the order of the rows."""
-    return members[:, 0] * _SCRAMBLE % 1
+    in_parallel(judge, [rows.folds.fold == k for k in np.unique(rows.folds.fold)], n_jobs)
+    return evaluation(rarities, flags, rows.labels, rows.weight), flags
 
 
-def _labelled(
-    model: AnomalyModel, residuals: Residuals, labels: Flags, n_jobs: int | None
-) -> Labelled:
-    members, surprise = model.density.member_scores(residuals.z, n_jobs), residuals.surprise
-    members += 0 if surprise is None else surprise[:, None]
-    normal_scores = model.kind.normal_scores(model.density, residuals.z)
-    lifted = model.lifted(residuals)
-    return Labelled(members, normal_scores, labels, labels & False if lifted is None else lifted)
-
-
-def _with_choice(model: AnomalyModel, density: Density, cut: float, **info: Any) -> AnomalyModel:
+def _with_choice(
+    model: AnomalyModel, density: Density, cut: float, classifier: Classifier | None = None,
+    **info: Any,
+) -> AnomalyModel:  # fmt: skip
+    """With a classifier, `cut` is on its margins."""
     calibration = calibration_under(density, model.held_out)
-    share = 10 ** -float(calibration.rarity(np.array(cut)))
-    chosen = dataclasses.replace(model.info, share=share, threshold_from="labels", **info)
+    rarity = float((classifier.calibration if classifier else calibration).rarity(np.array(cut)))
+    chosen = dataclasses.replace(model.info, share=10**-rarity, threshold_from="labels", **info)
     return dataclasses.replace(
-        model, density=density, calibration=calibration, threshold=cut, info=chosen
+        model,
+        density=density,
+        classifier=classifier,
+        calibration=calibration,
+        threshold=calibration.score_at(rarity) if classifier else cut,
+        info=chosen,
+    )
+
+
+def _classifier(chooser: Chooser, choice: Choice, flags: Flags) -> Classifier | None:
+    bag, rows = chooser.bag, chooser.rows
+    if bag is None or choice.tree_share is None:
+        return None
+    by_guard = flags & (mixed(bag.held_out, choice.tree_share) <= choice.cut)
+    by_guard &= rows.lifted | (chooser.rarity > chooser.guard)
+    own = evaluation(choice.scores, by_guard, rows.labels, rows.weight)
+    return Classifier(
+        bag.encoder,
+        *bag.averaged(choice.tree_share),
+        choice.cut,
+        chooser.guard,
+        calibrate(choice.scores[~rows.labels]),
+        bag.telling(),
+        (own["true_positives"], own["false_positives"]),
+    )
+
+
+def _untaught(model: AnomalyModel) -> AnomalyModel:
+    """Without what earlier labels taught, but for the members' weights."""
+    if not (model.classifier or model.density.stack):
+        return model
+    density = Density(model.density.members, model.density.weights)
+    calibration = calibration_under(density, model.held_out)
+    threshold = calibration.score_at(model.threshold_rarity)
+    return dataclasses.replace(
+        model, density=density, classifier=None, calibration=calibration, threshold=threshold
     )
 
 
 def _tuned(
-    model: AnomalyModel, rows: Labelled, costs: Costs | None, n_jobs: int | None
+    model: AnomalyModel, rows: Labelled, settings: Settings, costs: Costs | None
 ) -> AnomalyModel:
     with single_threaded_blas():
-        density, cut = _choose(model, rows, costs)
-        measured = _measured_apart(model, rows, costs, n_jobs)
-    scores = combined(density, rows.members, rows.normal_scores)
-    own = evaluation(scores, scores > cut, rows.labels, rows.weight)
+        rarity = model.calibration.rarity(combined(model.density, rows.members, None))
+        guard, bag = _guard(model, rows, settings, costs), _bag(model, rows, rarity, settings)
+        chooser = Chooser(model, rows, costs, rarity, guard, bag)
+        choice = chooser.choose(np.ones(len(rarity), bool))
+        measured, flags = _measured_apart(chooser, settings.n_jobs)
+    own = evaluation(choice.scores, choice.scores > choice.threshold, rows.labels, rows.weight)
     return _with_choice(
-        model, density, cut, evaluation=measured, validation_f1=own["f1"], costs=costs
-    )
+        model, choice.density, choice.threshold, _classifier(chooser, choice, flags),
+        evaluation=measured, validation_f1=own["f1"], costs=costs,
+    )  # fmt: skip
 
 
 def tuned_on(
-    model: AnomalyModel,
-    observations: Observations,
-    labels: Flags,
+    model: AnomalyModel, observations: Observations, labels: Flags, settings: Settings,
     costs: Costs | None,
-    n_jobs: int | None,
-) -> AnomalyModel:
+) -> AnomalyModel:  # fmt: skip
     """With the caller's own validation rows. Fences go if they catch more normal rows than not."""
-    residuals = model.baseline.residuals(observations)
-    crossed = model.fences.crossed(residuals.z) if model.fences else labels & False
-    if (crossed & ~labels).sum() > (crossed & labels).sum():
-        model = dataclasses.replace(model, fences=None)
-    return _tuned(model, _labelled(model, residuals, labels, n_jobs), costs, n_jobs)
-
-
-def _scored_like_neighbours(
-    residuals: Residuals, sequence: Floats, trials: Sequence[Trial]
-) -> Floats:
-    """By the trial that has not seen the rows around each one, as normal rows were scored."""
-    known = np.concatenate([trial.unseen for trial in trials])
-    owners = np.repeat(np.arange(len(trials)), [len(trial.unseen) for trial in trials])
-    order = np.argsort(known)
-    owner = owners[order[np.minimum(known[order].searchsorted(sequence), len(known) - 1)]]
-    members = np.empty((len(sequence), len(trials[0].density.members)))
-    for k, trial in enumerate(trials):
-        members[owner == k] = trial.density.member_scores(residuals.z[owner == k])
-    surprise = residuals.surprise
-    return members if surprise is None else members + surprise[:, None]
+    model = _untaught(model)
+    if model.fences:
+        crossed = model.fences.crossed(model.baseline.residuals(observations).z)
+        if (crossed & ~labels).sum() > (crossed & labels).sum():
+            model = dataclasses.replace(model, fences=None)
+    rows = validation_rows(model, observations, labels, settings.n_jobs)
+    return _tuned(model, rows, settings, costs)
 
 
 def cross_tuned(
-    model: AnomalyModel,
-    anomalies: Observations,
-    costs: Costs | None,
-    n_jobs: int | None,
-    trials: Sequence[Trial] = (),
-) -> AnomalyModel:
-    """With the held-out rows of a history that is labelled normal, and every anomaly."""
-    model, held = dataclasses.replace(model, fences=None), model.held_out
-    residuals = model.baseline.residuals(anomalies)
-    odd = _labelled(model, residuals, np.ones(len(anomalies), bool), n_jobs)
-    if trials and anomalies.sequence is not None:
-        odd.members = _scored_like_neighbours(residuals, anomalies.sequence, trials)
-    normal = np.zeros(len(held.usual), bool)
-    normal_scores = (
-        None
-        if held.normal_scores is None or odd.normal_scores is None
-        else np.vstack([held.normal_scores, odd.normal_scores])
-    )
-    rows = Labelled(
-        np.vstack([held.members, odd.members]),
-        normal_scores,
-        np.append(normal, odd.labels),
-        np.append(normal, odd.lifted),
-        model.info.rows / len(normal),
-    )
-    return _tuned(model, rows, costs, n_jobs)
+    model: AnomalyModel, history: ScreenedSample, trials: list[Trial], anomalies: Sample,
+    settings: Settings, costs: Costs | None,
+) -> AnomalyModel:  # fmt: skip
+    """With the held-out rows of a history that is labelled normal, and its anomalies."""
+    model = dataclasses.replace(model, fences=None)
+    rows = history_rows(model, history, trials, anomalies, settings.n_jobs)
+    return _tuned(model, rows, settings, costs)
 
 
 def textbook_tuned(
@@ -213,19 +191,21 @@ def textbook_tuned(
     assert isinstance(model.kind, Textbook)
     gaussian = fit_gaussian(model.kind.moments(train))
     faults = gaussian.scores(odd)
-    keys = _fingerprints(faults[:, None]) if anomalies.times is None else anomalies.times[:, 0]
-    halves = np.array_split(faults[np.argsort(keys, kind="stable")], 2)
+    both = joined([history.observations, anomalies])
+    is_odd, keys = np.arange(len(both)) >= len(z), np.append(np.zeros(len(z)), faults)
+    half = folds_of(both, is_odd, keys, history.arrangement == "runs", most=2).fold[is_odd]
+    halves = faults[half == 0], faults[half == 1]
     weight = model.info.rows / len(z)
 
-    def joined(normal: Floats, half: Floats) -> tuple[Floats, Flags]:
+    def with_faults(normal: Floats, half: Floats) -> tuple[Floats, Flags]:
         scores = np.append(gaussian.scores(normal), half)
         return scores, np.arange(len(scores)) >= len(normal)
 
-    scores, labels = joined(validation, halves[0])
+    scores, labels = with_faults(validation, halves[0])
     is_given = model.info.threshold_from == "epsilon"
     cut = model.threshold if is_given else best_cut(scores, labels, costs, weight)
     own = evaluation(scores, scores > cut, labels, weight)
-    scores, labels = joined(test, halves[1])
+    scores, labels = with_faults(test, halves[1])
     measured = evaluation(scores, scores > cut, labels, weight)
     if is_given:
         return dataclasses.replace(model, info=dataclasses.replace(model.info, evaluation=measured))

@@ -65,6 +65,8 @@ def _not_normal(model: AnomalyModel, scored: Scored, follows_drift: bool) -> Fla
         skipped = flags.copy()
     else:
         skipped = model.calibration.rarity(scored.scores) > model.threshold_rarity + _FAR_BEYOND
+    if scored.verdicts:
+        skipped |= scored.verdicts.by_trees
     if model.schema.clock:
         runs = find_runs(model, scored)
         rows = runs.rows[np.bincount(runs.incident)[runs.incident] > 1]
@@ -132,7 +134,7 @@ def _weight_of_the_past(
 
 
 def _as_tuned(fresh: AnomalyModel, old: AnomalyModel) -> AnomalyModel:
-    """What labels chose stays: the members' weights, and the share of normal rows flagged."""
+    """What labels chose stays: the classifier, the members' weights and the share flagged."""
     density = Density(fresh.density.members, old.density.weights, old.density.stack)
     calibration = calibration_under(density, fresh.held_out)
     threshold = calibration.score_at(old.threshold_rarity)
@@ -140,6 +142,7 @@ def _as_tuned(fresh: AnomalyModel, old: AnomalyModel) -> AnomalyModel:
     return dataclasses.replace(
         fresh,
         density=density,
+        classifier=old.classifier,
         calibration=calibration,
         threshold=threshold,
         fences=old.fences and fresh.fences,

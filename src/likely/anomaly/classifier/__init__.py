@@ -1,0 +1,1 @@
+"""What labels teach: boosted trees and a logistic regression, beside the density."""
