@@ -33,21 +33,21 @@ def arguments(option):
 
 
 @pytest.mark.parametrize(
-    ("model", "relation", "expression"),
+    ("model", "relation", "expression", "gain"),
     [
-        ("independent", lambda x: x, r'load / "traffic \[Mb\]"|"traffic \[Mb\]" / load'),
-        ("auto", lambda x: x**2, r'power\("traffic \[Mb\]", 2\) / load'),
+        ("independent", lambda x: x, r'load / "traffic \[Mb\]"|"traffic \[Mb\]" / load', 0.1),
+        ("auto", lambda x: x**2, r'power\("traffic \[Mb\]", 2\) / load', 0.05),
     ],
 )
 def test_the_proposed_feature_is_the_broken_relation_and_helps_on_new_rows(
-    model, relation, expression
+    model, relation, expression, gain
 ):
     table, fresh = broken_relation(relation), broken_relation(relation, seed=1)
     plain = AnomalyDetector(model).fit(table, "y")
     given = arguments(pieces(plain, table)["features"][1])
     assert re.fullmatch(expression, next(iter(given["features"].values())))
     better = AnomalyDetector(model, **given).fit(table, "y")
-    assert 1 - better.score(fresh, "y") < (1 - plain.score(fresh, "y")) / 2
+    assert better.score(fresh, "y") > plain.score(fresh, "y") + gain
 
 
 @pytest.mark.parametrize("seed", range(6))
