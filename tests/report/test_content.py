@@ -110,6 +110,34 @@ def test_a_recommender_is_tested_only_on_what_it_has_not_learned(text_of, demo):
     assert "A trial model" in text
 
 
+def test_a_shops_report_shows_the_future_and_carts_and_names_no_customer(text_of, demo):
+    orders = pl.read_csv(demo / "orders.csv", infer_schema=False)
+    orders = orders.with_columns(pl.col("user") + "@example.org")
+    text = text_of(Recommender().fit(orders, evaluate=True), None)
+    for words in ("Customer A", "on the future", "Own most bought", "Buy again", "Sample carts"):
+        assert words in text
+    assert "@example.org" not in text
+    assert "Postage" not in text
+
+
+def test_a_report_names_what_is_rising_and_the_real_cut_for_a_like(text_of):
+    rng = np.random.default_rng(0)
+    day, item = rng.integers(100, size=4000), rng.integers(30, size=4000)
+    item[(day > 85) & (item < 8)] = 0
+    rows = pl.DataFrame(
+        {
+            "user": rng.integers(2000, size=4000),
+            "item": [f"film-{number}" for number in item],
+            "rating": [4.0] * 9 + [3.5] * 3991,  # the mean is just over 3.5
+            "date": pl.Series(day + 19_000).cast(pl.Date),
+        }
+    ).unique(["user", "item"], maintain_order=True)
+    text = text_of(Recommender("popular").fit(rows), None)
+    assert "4 or more counts as a like" in text
+    rising = text[text.index("What is rising") : text.index("Sample customers")]
+    assert rising.count("film-") == rising.count("film-0") == 1
+
+
 def test_a_failed_report_leaves_the_files_as_they_were(tmp_path):
     detector, table, page = AnomalyDetector().fit(parts(0)), tmp_path / "t.csv", tmp_path / "p.html"
     parts(1).write_csv(table)

@@ -104,7 +104,7 @@ def test_titles_of_items_stay_text(opened, tmp_path):
     recommender = likely.Recommender().fit(
         table, pl.DataFrame({"item": range(10), "title": titles})
     )
-    likely.report(recommender, table, tmp_path / "report.html")
+    likely.report(recommender, table, tmp_path / "report.html", ids=True)
     page = opened(tmp_path / "report.html")
     assert set(titles[:4]) <= set(page.locator("bdi").all_inner_texts())
     assert "Customer <u>" in page.locator(".customer h3").first.inner_text()

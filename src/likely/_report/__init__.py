@@ -18,7 +18,12 @@ def _refuse_own_table(table: Any, path: str | os.PathLike[str]) -> None:
 
 
 def report(
-    model: AnomalyDetector | Recommender, table: Any, path: str | os.PathLike[str], *, y: Any = None
+    model: AnomalyDetector | Recommender,
+    table: Any,
+    path: str | os.PathLike[str],
+    *,
+    y: Any = None,
+    ids: bool = False,
 ) -> None:
     """Write one HTML file, with the verdict first, that needs nothing else to be read.
 
@@ -26,7 +31,8 @@ def report(
     is their labels: by default the column that the detector was fitted with, if it is there.
 
     For a recommender, `table` holds held-out interactions to test on, or those that it has
-    learned from. It may be None after `fit(..., evaluate=True)`.
+    learned from. It may be None after `fit(..., evaluate=True)`. Its sample customers are called
+    A, B and C, unless you ask for their `ids`.
     """
     if not isinstance(model, AnomalyDetector | Recommender):
         raise LikelyError(
@@ -35,6 +41,8 @@ def report(
         )
     if not isinstance(path, str | os.PathLike):
         raise LikelyError("The report needs a file's name. Call report(model, table, path).")
+    if ids and not isinstance(model, Recommender):
+        raise LikelyError("Only a recommender's report has sample customers. Leave ids out.")
     if y is not None and isinstance(model, Recommender):
         raise LikelyError("A recommender has no labels. Leave y out.")
     _refuse_own_table(table, path)
@@ -48,5 +56,5 @@ def report(
         else:
             from likely._report.recommendations import recommender_page
 
-            page = recommender_page(model, table)
+            page = recommender_page(model, table, ids)
         draft.write_text(page, encoding="utf-8", errors="replace")

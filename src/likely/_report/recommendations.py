@@ -12,9 +12,15 @@ from likely.errors import counted
 from likely.plot import cost, popularity, ratings
 from likely.plot.neighbourhood import draw_item_map, map_of
 from likely.plot.recommending import draw_quality
-from likely.recommend.inspection import Inspection, Recommender, compared
+from likely.recommend.inspection import Inspection, Recommender, verdict
 
-_HISTORY, _LIST, _SIMILAR = 8, 5, 5  # lines that fit beside each other on a phone's screen
+_HISTORY, _LIST, _AGAIN, _SIMILAR, _RISING = (
+    8,
+    5,
+    3,
+    5,
+    8,
+)  # lines that fit beside each other on a phone's screen
 _USERS_FOR_COVERAGE, _ITEMS_ON_THE_MAP = 500, 300
 _HISTORY_QUANTILES = (0.15, 0.5, 0.85)  # a short, a usual and a long history
 _POPULARITY_QUANTILES, _WELL_KNOWN_ITEMS = (0, 0.02, 0.15), 2000  # items that a reader knows
@@ -22,10 +28,18 @@ _POPULARITY_BANDS = (0.01, 0.1, 0.5, 1)
 
 
 class Customer(NamedTuple):
-    id: Any
+    name: Any
     entries: int
     history: list[tuple[str, float]]  # the best liked first
     offers: list[tuple[str, str]]  # each with its reason
+    again: list[tuple[str, str]]
+
+
+class Comparison(NamedTuple):
+    title: str
+    found: dict[str, Any]
+    contenders: dict[str, str]  # by the prefix of their figures
+    caption: str
 
 
 def _tested(
@@ -33,39 +47,81 @@ def _tested(
 ) -> tuple[dict[str, Any] | None, str]:
     """The figures, and how they came about."""
     if source is not None and not seen.has_learned_from(source):
-        return recommender.evaluate(source), "The model has not learned from these interactions."
-    found = seen.evaluation or (None if source is None else seen.trial(source))
-    which = "the latest" if recommender.columns_["time"] else "a random"
-    return found, f"A trial model was fitted without {which} fifth of each user's items."
+        found: dict[str, Any] | None = seen.test_on(source)
+        whose = "The model has not learned from these interactions."
+    else:
+        found = seen.evaluation or (None if source is None else seen.trial(source))
+        whose = "A trial model stood in for this one, which has learned from everything."
+    return found, f"{verdict.method(found)} {whose}" if found else ""
 
 
-def _verdict(recommender: Recommender, found: dict[str, Any] | None) -> list[str]:
+def _comparisons(found: dict[str, Any] | None) -> Iterator[Comparison]:
+    again = (found or {}).get("with_repeats")
+    for title, part in (("New items" if again else "Lists", found), ("With repeats", again)):
+        if part and part["users"]:
+            prefix, rival = verdict.rivals(part)[0]
+            low, high = (100 * end for end in verdict.gain_interval(part, prefix))
+            contenders = {"": "This model", "popular_": "Best\N{SOFT HYPHEN}sellers"}
+            contenders |= {"own_": "Own most bought"} if part is again else {}
+            caption = (
+                f"Of {counted(part['users'], 'list')}. The gain in hits over {rival} is {low:.1f} "
+                f"to {high:.1f} points, with 95% confidence."
+            )
+            yield Comparison(title, part, contenders, caption)
+
+
+def _standing(found: dict[str, Any]) -> tuple[str, str]:
+    """Against the stronger baseline: in words, and in figures."""
+    prefix, rival = verdict.rivals(found)[0]
+    compared = verdict.compared(verdict.gain_interval(found, prefix), found["users"])
+    return f"{compared} {rival}", f"against {found[f'{prefix}hit_rate']:.1%}"
+
+
+def _headline(recommender: Recommender, found: dict[str, Any] | None) -> list[str]:
     if not found or not found["users"]:
         return [
             f"The model knows {counted(len(recommender.user_ids_), 'user')} and "
             f"{counted(len(recommender.item_ids_), 'item')}.",
-            "Its lists have not been tested on likes that it had not seen.",
+            "Its lists have not been tested on new items that it had not seen taken.",
         ]
-    standing = compared(found["hit_rate_gain_interval"], found["users"])
-    return [
-        f"The lists are {standing} the bestsellers.",
-        f"In a test, {found['hit_rate']:.1%} of {counted(found['users'], 'user')} had something "
-        f"that they really liked in their top {found['n']}, against "
-        f"{found['popular_hit_rate']:.1%} with bestsellers.",
-    ]
+    standing, against = _standing(found)
+    detail = (
+        f"In a test, {found['hit_rate']:.1%} of {counted(found['users'], 'list')} had a new item "
+        f"in the top {found['n']} that the customer went on to "
+        f"{'take' if recommender.implicit_ else 'like'}, {against}."
+    )
+    if again := found.get("with_repeats"):
+        with_repeats, against = _standing(again)
+        detail += f" With repeats they are {with_repeats}: {again['hit_rate']:.1%} {against}."
+    return [f"The lists are {standing}.", detail]
 
 
-def _customers(recommender: Recommender, seen: Inspection) -> Iterator[Customer]:
+def _offers(seen: Inspection, lists: pl.DataFrame) -> list[tuple[str, str]]:
+    return [*zip(seen.names(lists["item"]), lists["because"].fill_null(""), strict=True)]
+
+
+def _customers(
+    recommender: Recommender, seen: Inspection, with_ids: bool, buy_again: bool
+) -> Iterator[Customer]:
     """Chosen by the length of their history alone, so that they are not the best cases."""
     users = seen.users
-    for user in dict.fromkeys(users[int(share * len(users))] for share in _HISTORY_QUANTILES):
-        history, offers = seen.history(user), recommender.recommend(user, _LIST)
-        reasons = [
-            f"because of {because}" if because else "popular" if source == "popular" else ""
-            for because, source in offers.select("because", "source").rows()
-        ]
-        named = [*zip(seen.names(offers["item"]), reasons, strict=True)]
-        yield Customer(user, history.height, history.head(_HISTORY).rows(), named)
+    chosen = dict.fromkeys(users[int(share * len(users))] for share in _HISTORY_QUANTILES)
+    for user, letter in zip(chosen, "ABC", strict=False):
+        history, again = seen.history(user), []
+        if buy_again:
+            again = _offers(seen, recommender.recommend(user, _AGAIN, repeat=True))
+        offers = _offers(seen, recommender.recommend(user, _LIST))
+        name = user if with_ids else letter
+        yield Customer(name, history.height, history.head(_HISTORY).rows(), offers, again)
+
+
+def _carts(recommender: Recommender, seen: Inspection) -> Iterator[tuple[str, list[str]]]:
+    """Made of what sells now, so that none is a real customer's."""
+    selling = recommender.recommend_for([], _WELL_KNOWN_ITEMS)["item"]
+    for rank in dict.fromkeys(int(share * len(selling)) for share in _POPULARITY_QUANTILES):
+        if len(cart := selling.slice(rank, 1)):
+            offers = recommender.recommend_for(cart, _LIST)["item"]
+            yield seen.names(cart)[0], seen.names(offers).to_list()
 
 
 def _similar(recommender: Recommender, seen: Inspection) -> Iterator[dict[str, Any]]:
@@ -104,7 +160,7 @@ def _coverage(recommender: Recommender, seen: Inspection) -> dict[str, Any] | No
 def _data_pictures(recommender: Recommender, seen: Inspection) -> Iterator[Picture]:
     implicit, counts = recommender.implicit_, seen.items["users"].to_numpy()
     if seen.values_differ:
-        like = "" if implicit else f"{seen.like_threshold:.2f} or more counts as a like."
+        like = "" if implicit else f"{seen.lowest_like:.4g} or more counts as a like."
         picture = svg(lambda ax: ratings(recommender, ax=ax), 2.4)
         yield Picture("Counts" if implicit else "Ratings", picture, like)
     top = counts[: max(1, len(counts) // 10)]
@@ -120,23 +176,28 @@ def _data_pictures(recommender: Recommender, seen: Inspection) -> Iterator[Pictu
         yield Picture("Learning", svg(lambda ax: cost(recommender, ax=ax), 2.4), caption)
 
 
-def recommender_page(recommender: Recommender, table: Any) -> str:
+def recommender_page(recommender: Recommender, table: Any, with_ids: bool) -> str:
     recommender = copy.copy(recommender).set_output("polars")
     seen = Inspection(recommender)
     table, name = seen.opened(table)
     found, how = _tested(recommender, seen, table)
     tested, item_map = found and found["users"], map_of(seen, _ITEMS_ON_THE_MAP)
+    has_carts = recommender.model == "auto" and bool(recommender.columns_["order"])
+    buy_again = bool(found and "with_repeats" in found)
     return rendered(
         "recommendations.html",
         source=name,
-        verdict=_verdict(recommender, found),
+        verdict=_headline(recommender, found),
         notes=[],
         found=found,
         how=how,
+        tests=list(_comparisons(found)),
+        rising=seen.rising(_RISING),
+        carts=list(_carts(recommender, seen)) if has_carts else [],
         quality=found and tested and svg(lambda ax: draw_quality(ax, found), 2.7, 4.2),
         implicit=recommender.implicit_,
         shows_values=seen.values_differ,
-        customers=list(_customers(recommender, seen)),
+        customers=list(_customers(recommender, seen, with_ids, buy_again)),
         similar=list(_similar(recommender, seen)),
         maps=item_map
         and [

@@ -13,8 +13,10 @@ from likely._arrays import Floats, Ints
 from likely.data.batches import batches
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError
-from likely.recommend.evaluation.evaluate import has_learned_from
-from likely.recommend.evaluation.verdict import compared
+from likely.recommend.evaluation import verdict
+from likely.recommend.evaluation.baselines import RECENT_DAYS, buyers_of, end_of, purchases_of
+from likely.recommend.evaluation.evaluate import evaluate_both, has_learned_from
+from likely.recommend.inputs.events import DAY, are_dates
 from likely.recommend.inputs.reading import is_matrix
 from likely.recommend.query.predict import POPULAR
 from likely.recommend.query.requests import later_events
@@ -23,10 +25,12 @@ from likely.recommend.recommender import Recommender
 from likely.recommend.settings import checked_settings
 from likely.recommend.summary import description
 
-__all__ = ["Inspection", "Neighbours", "Recommender", "compared"]
+__all__ = ["Inspection", "Neighbours", "Recommender", "Rising", "verdict"]
 
 _ROWS_FOR_A_GLANCE = 2000  # enough to tell "most of them" from "few of them"
 _BYTES_FOR_A_GLANCE = 2**20
+_STRETCHES_BEFORE = 4  # what is usual comes from so many fortnights
+_CLEAR_RISE = 4  # standard deviations; among thousands of items, a few pass 3 by chance
 
 
 class Neighbours(NamedTuple):
@@ -35,6 +39,12 @@ class Neighbours(NamedTuple):
     sources: Ints
     targets: Ints
     ranks: Ints  # from 0 for the most similar
+
+
+class Rising(NamedTuple):
+    days: int
+    days_before: int
+    items: pl.DataFrame  # name, buyers, and the usual number of them
 
 
 class Inspection:
@@ -70,8 +80,9 @@ class Inspection:
         return self._state.scale.lowest < self._state.scale.highest
 
     @property
-    def like_threshold(self) -> float:
-        return self._state.scale.mean
+    def lowest_like(self) -> float:
+        """The lowest rating that was given and counts as a like."""
+        return float(self.values[self._state.scale.likes(self.values)].min())
 
     @cached_property
     def items(self) -> pl.DataFrame:
@@ -119,6 +130,25 @@ class Inspection:
             np.concatenate([np.arange(length) for length in lengths]),
         )
 
+    def rising(self, n: int) -> Rising | None:
+        """The items whose share of the buyers has most clearly grown; None if none has."""
+        bought, count = purchases_of(self._state), len(self._state.items)
+        if bought.times is None or not are_dates(bought.times):
+            return None
+        stretch = (end_of(bought.times) - bought.times.clip(0)) // (RECENT_DAYS * DAY)
+        buyers = np.zeros((1 + _STRETCHES_BEFORE, count))
+        for back, row in enumerate(buyers):
+            row += buyers_of(bought, stretch == back, count)
+        recent, before = buyers[0], buyers[1:].sum(axis=0)
+        usual = before * recent.sum() / max(before.sum(), 1)
+        rise = 2 * (np.sqrt(recent) - np.sqrt(usual + 1))  # the root of a count has a spread of 1/2
+        if not before.any() or not len(best := np.flatnonzero(rise >= _CLEAR_RISE)):
+            return None
+        best = best[np.argsort(-rise[best], kind="stable")[:n]]
+        columns = {"name": self._names.gather(best), "buyers": recent[best].astype(int)}
+        frame = pl.DataFrame(columns | {"usual": usual[best]})
+        return Rising(RECENT_DAYS, _STRETCHES_BEFORE * RECENT_DAYS, frame)
+
     def opened(self, source: Any) -> tuple[Any, str | None]:
         """Interactions that can be read more than once, and the name of their file, if any."""
         if isinstance(source, str | os.PathLike) and os.fspath(source) == "-":
@@ -134,6 +164,11 @@ class Inspection:
             source = table.take(slice(None, None, table.height // _ROWS_FOR_A_GLANCE + 1))
         return has_learned_from(state, later_events(state, source))
 
+    def test_on(self, source: Any) -> dict[str, Any]:
+        """The figures of `evaluate`, with those for repeats as a fit's verdict has them."""
+        events = later_events(self._state, source)
+        return evaluate_both(self._ranker, events, self._params["n_jobs"])
+
     def trial(self, source: Any) -> dict[str, Any] | None:
         """What `fit(source, evaluate=True)` would find, with this model's attributes."""
         from likely.recommend.fit import trial
@@ -141,6 +176,6 @@ class Inspection:
         state = self._state
         events = later_events(state, source)
         origin = dataclasses.replace(state.origin, vocabulary=events.vocabulary)
-        items = state.item_attributes and state.item_attributes.listing(state.items.values)
-        users = state.user_attributes and state.user_attributes.listing(state.users.values)
+        sides = ((state.item_attributes, state.items), (state.user_attributes, state.users))
+        items, users = (table.listing(ids.values) if table else None for table, ids in sides)
         return trial(events, origin, items, users, checked_settings(self._params))

@@ -15,24 +15,22 @@ import polars as pl
 from likely._arrays import Flags, Ints
 from likely._progress import progress
 from likely.recommend.evaluation.baselines import RECENT_DAYS, end_of
-from likely.recommend.evaluation.evaluate import Exam, Judged, figures, wanted_pairs
+from likely.recommend.evaluation.evaluate import LIST_LENGTH, Exam, both_figures, wanted_pairs
 from likely.recommend.evaluation.splitting import (
     HELD_OUT_SHARE,
     held_out_events,
     order_times,
     steps_of,
 )
-from likely.recommend.inputs.events import DAY, UNDATED, Events, in_use
+from likely.recommend.inputs.events import DAY, SECOND, UNDATED, Events, in_use
 from likely.recommend.inputs.kinds import GOAL
 from likely.recommend.query.ranking import Ranker
 
-LIST_LENGTH = 10
 _WINDOWS = 3  # enough to show whether a lead lasts; each costs a fit
 _MANY_EVENTS = 2_000_000  # from here on, two windows have users enough
 _MOST_TESTED = 0.3  # of the events are in windows, so that the first model is much like the last
 _ENOUGH_USERS = 200  # in a window: its hit rate is then right to about 7 points
 _FEWEST_RETURNING = 30  # in a window; under this, the history is one of single visits
-_FEWEST_REPEATS = 0.02  # of the wanted items; under this, nobody needs a buy-again list
 
 
 class Fold(NamedTuple):
@@ -112,22 +110,14 @@ def _folds(events: Events, implicit: bool, seed: int) -> tuple[list[Fold], str]:
     return [fold], "random" if events.times is None and events.orders is None else "latest"
 
 
-def _moment(time: int, dated: bool) -> str:
-    if not dated:
-        return f"{time / 1e6:,.0f}"
-    return (datetime(1970, 1, 1) + timedelta(microseconds=time)).isoformat(" ", "minutes")
-
-
-def _pooled(
-    tests: list[Judged], spans: list[tuple[int, int] | None], dated: bool
-) -> dict[str, Any]:
-    windows = []
-    for test, span in zip(tests, spans, strict=True):
-        if span is not None and test.lists.height:
-            means = test.lists.select(pl.col("^.*(hit_rate|ndcg)$").mean()).row(0, named=True)
-            start, end = (_moment(time, dated) for time in span)
-            windows.append({"start": start, "end": end, "users": test.lists.height, **means})
-    return figures(tests, LIST_LENGTH) | {"windows": windows}
+def _in_words(span: tuple[int, int], dated: bool) -> tuple[str, str]:
+    start, end = (
+        (datetime(1970, 1, 1) + timedelta(microseconds=time)).isoformat(" ", "minutes")
+        if dated
+        else f"{time // SECOND:,}"  # the number of a step
+        for time in span
+    )
+    return start, end
 
 
 def backtest(
@@ -135,25 +125,20 @@ def backtest(
 ) -> dict[str, Any] | None:
     """The figures for new items, and "with_repeats"; None where nothing can be tested."""
     folds, method = _folds(events, implicit, seed)
-    new, again, spans, is_repeat = [], [], [], []
+    outcomes = []
     with progress("Testing", len(folds)) as advance:
         for fold in folds:
             returning = np.append(_returning(events, fold), False)  # and guests
             held = wanted_pairs(events.where(fold.tested & returning[events.users]), implicit)
             past = events.where(fold.learned).compacted()
             if len(held.rows.data) and len(wanted_pairs(past, implicit).rows.data):
-                exam = Exam(learn(past), held, LIST_LENGTH, n_jobs)
-                new.append(exam.judged(repeat=False))
-                again += [exam.judged(repeat=True)] if implicit else []
-                spans.append(fold.span)
-                is_repeat.append(exam.is_repeat)
-                del exam
+                outcome = Exam(learn(past), held, LIST_LENGTH, n_jobs).both()
+                span = fold.span and _in_words(fold.span, events.dated)
+                outcomes.append(outcome._replace(span=span))
             advance(1)
-    if not new:
+    if not outcomes:
         return None
-    found = _pooled(new, spans, events.dated) | {"method": method}
-    if fold.span is not None and events.dated:
-        found["window_days"] = (fold.span[1] + 1 - fold.span[0]) / DAY
-    if again and (share := float(np.concatenate(is_repeat).mean())) >= _FEWEST_REPEATS:
-        found["with_repeats"] = _pooled(again, spans, events.dated) | {"repeat_share": share}
+    found = both_figures(outcomes) | {"method": method}
+    if (first := folds[0].span) is not None and events.dated:
+        found["window_days"] = (first[1] + 1 - first[0]) / DAY
     return found

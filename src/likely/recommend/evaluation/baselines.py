@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from likely._arrays import Ints
+from likely._arrays import Flags, Floats, Ints
 from likely.recommend.csr import Csr, pair_keys
 from likely.recommend.inputs.events import DAY, are_dates
 from likely.recommend.state import RecommenderState
@@ -20,7 +20,7 @@ class Purchases(NamedTuple):
 
     users: Ints
     items: Ints
-    values: Ints
+    values: Floats
     times: Ints | None
 
 
@@ -29,6 +29,12 @@ def purchases_of(state: RecommenderState, users: Ints | None = None) -> Purchase
     users = np.arange(len(state.users), dtype=np.int32) if users is None else users
     pairs = state.history.take(users)
     return Purchases(pairs.rated.owners(), pairs.items, pairs.values, pairs.times)
+
+
+def buyers_of(bought: Purchases, chosen: Flags, items: int) -> Ints:
+    """Each item's users among the chosen events. All guests count as one."""
+    keys = np.unique(pair_keys(bought.items[chosen], bought.users[chosen] + 1))
+    return np.bincount(keys >> 32, minlength=items)
 
 
 def end_of(times: Ints) -> int:
@@ -55,8 +61,7 @@ class Bestsellers(NamedTuple):
         days = max(RECENT_DAYS, (end - enough) // DAY + 1)
         if (recent := bought.times > end - days * DAY).all() or not place:
             return cls(order, None)
-        keys = np.unique(pair_keys(bought.items[recent], bought.users[recent] + 1))
-        buyers = np.bincount(keys >> 32, minlength=len(order))
+        buyers = buyers_of(bought, recent, len(order))
         return cls(order[np.argsort(-buyers[order], kind="stable")], days)
 
     def lists(self, hidden: Csr, n: int) -> Ints:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from likely._arrays import Floats, Ints
+from likely._arrays import Flags, Floats, Ints
 from likely.data.cells.categories import as_text
 from likely.errors import LikelyError, warn
 from likely.recommend.csr import Csr, among, no_entries, pair_keys
@@ -19,6 +19,8 @@ from likely.recommend.query.predict import predict
 from likely.recommend.query.ranking import Ranker, Request
 from likely.recommend.state import RecommenderState
 
+LIST_LENGTH = 10  # in a verdict
+_FEWEST_REPEATS = 0.02  # of the wanted items; under this, nobody needs a buy-again list
 MOST_USERS = 20_000  # their mean is right to half a point
 _EVENTS_FOR_A_GLANCE = 2000  # enough to tell "most of them" from "few of them"
 _HISTORY_BANDS = np.array([0, 1, 3, 6, 11, 21, 51, 101, 301])  # each about twice the last
@@ -34,6 +36,15 @@ class Judged(NamedTuple):
     coverage: dict[str, float]  # by prefix
     ratings: pl.DataFrame  # a row for each rating: its user, and the errors
     recent_days: int | None = None
+
+
+class Outcome(NamedTuple):
+    """Of one window."""
+
+    new: Judged
+    again: Judged | None  # with repeats
+    is_repeat: Flags  # of the wanted items
+    span: tuple[str, str] | None = None
 
 
 def _gain_interval(users: pl.Series, gains: Floats) -> tuple[float, float]:
@@ -92,6 +103,25 @@ def figures(tests: Sequence[Judged], n: int) -> dict[str, Any]:
     return found | {"by_history": _by_history(lists)}
 
 
+def _with_windows(tests: list[Judged], outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    windows = []
+    for test, (*_, span) in zip(tests, outcomes, strict=True):
+        if span is not None and test.lists.height:
+            means = test.lists.select(pl.col("^.*(hit_rate|ndcg)$").mean()).row(0, named=True)
+            windows.append({"start": span[0], "end": span[1], "users": test.lists.height, **means})
+    return figures(tests, LIST_LENGTH) | {"windows": windows}
+
+
+def both_figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """Those for new items; and under "with_repeats", where users buy again, those for all."""
+    found = _with_windows([outcome.new for outcome in outcomes], outcomes)
+    again = [outcome.again for outcome in outcomes if outcome.again is not None]
+    is_repeat = np.concatenate([outcome.is_repeat for outcome in outcomes])
+    if again and (share := float(is_repeat.mean())) >= _FEWEST_REPEATS:
+        found["with_repeats"] = _with_windows(again, outcomes) | {"repeat_share": share}
+    return found
+
+
 def wanted_pairs(events: Events, implicit: bool) -> Interactions:
     """What was rated; or what was bought, and not sent back."""
     if implicit and (signs := events.roles == INTEREST).any():
@@ -116,7 +146,7 @@ class Exam:
         self._judges = np.sort(np.random.default_rng(0).permutation(judges)[:MOST_USERS])
         self._likes = likes.take(self._judges)
         history = state.history.take(self._users[self._judges]).rated
-        self.is_repeat = among(self._likes.keys(), np.sort(history.keys()))
+        self._is_repeat = among(self._likes.keys(), np.sort(history.keys()))
 
     def _ratings(self) -> pl.DataFrame:
         state, held = self._ranker.state, self._rows
@@ -143,7 +173,7 @@ class Exam:
     def judged(self, repeat: bool) -> Judged:
         """Without `repeat`, what a user has already is neither listed nor wanted."""
         state = self._ranker.state
-        wanted = self._likes if repeat else self._likes.where(~self.is_repeat)
+        wanted = self._likes if repeat else self._likes.where(~self._is_repeat)
         asked = np.flatnonzero(wanted.lengths())
         wanted, judges = wanted.take(asked), self._judges[asked]
         columns, coverage = dict[str, Any](), {}
@@ -156,6 +186,10 @@ class Exam:
                 coverage[prefix] = len(np.unique(lists[lists >= 0])) / len(state.items)
         held_out, days = len(self._rows.data), self._bestsellers.days
         return Judged(held_out, pl.DataFrame(columns), coverage, self._ratings(), days)
+
+    def both(self) -> Outcome:
+        again = self.judged(repeat=True) if self._ranker.state.scale.implicit else None
+        return Outcome(self.judged(repeat=False), again, self._is_repeat)
 
 
 def has_learned_from(state: RecommenderState, events: Events) -> bool:
@@ -174,9 +208,7 @@ def has_learned_from(state: RecommenderState, events: Events) -> bool:
     return bool(2 * held.sum() > len(real))
 
 
-def evaluate(
-    ranker: Ranker, events: Events, n: int, n_jobs: int | None, repeat: bool = False
-) -> dict[str, Any]:
+def _exam(ranker: Ranker, events: Events, n: int, n_jobs: int | None) -> Exam:
     for note in events.notes:
         warn(note)
     held = wanted_pairs(events, ranker.state.scale.implicit)
@@ -187,4 +219,14 @@ def evaluate(
             "The model has learned from most of the events that it is tested on. Fit it on other "
             "rows, as likely.split gives them."
         )
-    return figures([Exam(ranker, held, n, n_jobs).judged(repeat)], n)
+    return Exam(ranker, held, n, n_jobs)
+
+
+def evaluate(
+    ranker: Ranker, events: Events, n: int, n_jobs: int | None, repeat: bool = False
+) -> dict[str, Any]:
+    return figures([_exam(ranker, events, n, n_jobs).judged(repeat)], n)
+
+
+def evaluate_both(ranker: Ranker, events: Events, n_jobs: int | None) -> dict[str, Any]:
+    return both_figures([_exam(ranker, events, LIST_LENGTH, n_jobs).both()])

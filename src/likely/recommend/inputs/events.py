@@ -11,7 +11,8 @@ from likely.recommend.inputs.kinds import Kinds
 UNDATED = np.iinfo(np.int64).min
 GUEST = NO_ORDER = -1
 LARGEST_VALUE = 1e15
-DAY = 86_400 * 10**6  # times are in microseconds
+SECOND = 10**6  # times are in microseconds
+DAY = 86_400 * SECOND
 _FIRST_REAL_DATE = 3 * 365 * DAY  # the numbers of steps read as the first seconds of 1970
 
 

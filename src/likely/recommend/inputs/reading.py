@@ -16,14 +16,13 @@ from likely.data.ids import IdColumn, ids_in
 from likely.data.table import Table, frame_kind
 from likely.errors import LikelyError, option
 from likely.recommend.inputs.columns import Columns, is_flag
-from likely.recommend.inputs.events import LARGEST_VALUE, UNDATED
+from likely.recommend.inputs.events import LARGEST_VALUE, SECOND, UNDATED
 from likely.recommend.inputs.kinds import PURCHASE, speaks_against
 from likely.recommend.inputs.words import words_of
 
 MATRIX = "the matrix"
 CODED_ROLES = ("user", "item", "order", "event", "title")
 _UNMARKED = ["0", "0.0", "false", "no", "n", "f"]
-_MICROSECONDS = 1e6
 
 
 class Coded(NamedTuple):
@@ -99,7 +98,7 @@ def times_in(table: Table, column: str) -> Ints:
     except LikelyError:
         if table.kinds([column])[column] != "number":
             raise
-        steps = table.numbers([column])[:, 0] * _MICROSECONDS
+        steps = table.numbers([column])[:, 0] * SECOND
         instants = pl.Series(steps).cast(pl.Int64, strict=False)
     return (instants.fill_null(UNDATED) if instants.has_nulls() else instants).to_numpy()
 
@@ -121,7 +120,8 @@ def _cells(table: Table, columns: Columns) -> dict[str, pl.Series]:
     cells = {}
     for role in CODED_ROLES:
         if column := getattr(columns, role):
-            cells[role] = _kinds(table, column) if role == "event" else ids_in(table, column)
+            read = {"event": _kinds, "title": Table.texts}.get(role, ids_in)
+            cells[role] = read(table, column)
     return cells
 
 
