@@ -21,7 +21,7 @@ def fitted():
     codes = np.repeat(np.arange(GROUPS), rng.integers(1, 9, GROUPS))
     values = rng.normal(truth[codes], WITHIN**0.5)[:, None]
     moments = moments_of([f"g{code:04}" for code in codes], values)
-    prior = fit_prior(moments, np.zeros(GROUPS, int), 1)
+    prior = fit_prior(moments, np.zeros(GROUPS, int), 1, np.zeros(1))
     return truth, Levels(moments, find_families(moments.names.values), prior)
 
 

@@ -7,10 +7,16 @@ It is k-means on the groups' scatter matrices S_g, with the Gaussian negative lo
 as the distance to a cluster's pooled covariance C_k. A further cluster must pay for its parameters.
 """
 
+from functools import cached_property
+
 import numpy as np
+import polars as pl
 
 from likely._arrays import Floats, Ints
+from likely._model.records import record, require
+from likely.anomaly.stats.group_moments import padded
 from likely.anomaly.stats.moments import moments_by_group
+from likely.data.ids import Ids
 
 _MOST_KINDS = 6  # each is a column of the density
 _LEAST_SHARE = 0.05  # the core mixture would take a smaller kind for outliers
@@ -20,6 +26,26 @@ _LEAST_ROWS = 30  # in the largest group, to show any covariance
 _WINSOR = 4  # deviations: a past fault must not make a cluster
 _RIDGE = 0.02  # keeps the determinant of a small group above 0
 _ROUNDS = 4  # groups are few, and settle at once
+
+
+@record("anomaly.covariance_cluster")
+class CovarianceClusters:
+    column: int  # among the groups, if there are any, and then the categories
+    names: Ids
+    kinds: Ints
+
+    @cached_property
+    def _marks(self) -> Floats:
+        marks = 1.0 * (self.kinds[:, None] == np.arange(self.kinds.max() + 1))
+        return padded(np.where(self.kinds[:, None] < 0, np.nan, marks), np.nan)
+
+    def marks(self, cells: pl.Series) -> Floats:
+        """A 0/1 column for each cluster, so that a mixture can tell them apart."""
+        return self._marks[self.names.find(cells)]
+
+    def check(self) -> None:
+        is_few = 0 <= self.kinds.max() < _MOST_KINDS
+        require(len(self.kinds) == len(self.names) and is_few, "a cluster")
 
 
 def cluster_covariances(z: Floats, codes: Ints, groups: int) -> Ints | None:

@@ -1,15 +1,16 @@
 """What each row is expected to hold, from its group and its time, and how far it may stray.
 
     centre    = level_g + seasonal_mean(g, t)
-    deviation = spread_g * (1 + seasonal_scale(g, t) / E|z|)
+    deviation = spread_g * seasonal_scale(g, t)
 
 Levels and seasonality are backfitted: each is fitted in turn to what the other leaves, and cells
-far from the last fit are winsorised or left out. The seasonal scale is a second cycle, of |z|.
+far from the last fit are winsorised or left out. The seasonal scale is a cycle of |z| over its
+mean. It stops at a quarter, so where some hours are calmer still, a second one is fitted on top.
 """
 
 import dataclasses
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,11 @@ from likely.anomaly.baseline.shrinkage import (
 )
 from likely.anomaly.settings import DAY
 from likely.anomaly.stats.group_moments import GroupMoments, moments_by_group, padded, sums_by
-from likely.anomaly.stats.quantiles import column_quantiles
+from likely.anomaly.stats.quantiles import column_quantiles, column_resolutions
 from likely.data.ids import Ids
 
 _FLAT: Floats = np.zeros((1, 1))
+_EVEN: Floats = np.ones((1, 1))
 _FAR = 5.0  # a cell this many deviations out says nothing of its group's level
 _FAR_WITHOUT_A_CYCLE = 15  # a nightly job is far out before its cycle is known
 _FAR_AFTER_A_FIRST_CYCLE = 30  # so only what no cycle could explain goes at first
@@ -43,6 +45,7 @@ _BURST = 3  # times a count's 99% point, or its group's mean
 _ROWS_FOR_A_COVARIANCE, _ROWS_FOR_A_COLUMN = 5000, 5
 _RIDGE = 0.04  # holds a variance inflation factor under about 13
 _ROWS_TO_SHOW_A_CYCLE = 20  # then a group's own spread holds what its cycle differs by
+_CALM_SHARE = 0.02  # of the rows, half an hour a day, call for a second cycle of the spread
 _MEAN_SIZE = 0.8  # of a standard normal value
 
 
@@ -72,11 +75,14 @@ class Expected:
         return near
 
 
+def _factor(sizes: Floats) -> Floats:
+    return np.maximum(1 + sizes / _MEAN_SIZE, _LEAST_SPREAD)
+
+
 def _expected(
     level: Floats, spread: Floats, rows: Floats, seasonal_mean: Floats, seasonal_scale: Floats
 ) -> Expected:
-    factor = np.maximum(1 + seasonal_scale / _MEAN_SIZE, _LEAST_SPREAD)
-    return Expected(level + seasonal_mean, spread * factor, level, spread, rows)
+    return Expected(level + seasonal_mean, spread * seasonal_scale, level, spread, rows)
 
 
 @record("anomaly.group_effects")
@@ -84,11 +90,13 @@ class GroupEffects:
     levels: Levels
     cycle: Cycle | None  # of the centre
     spread_cycle: Cycle | None  # of the size of standard scores
+    calm_cycle: Cycle | None = None  # of the size that is left
 
     @cached_property
     def _cycles(self) -> list[tuple[Cycle, Ints]]:
         """Each with the groups' places among its owners."""
-        names, cycles = self.levels.moments.names.values, (self.cycle, self.spread_cycle)
+        names = self.levels.moments.names.values
+        cycles = self.cycle, self.spread_cycle, self.calm_cycle
         return [(cycle, padded(cycle.owners.find(names), -1)) for cycle in cycles if cycle]
 
     @cached_property
@@ -117,12 +125,9 @@ class GroupEffects:
                 1 + rows[unproven] / _ROWS_TO_SHOW_A_CYCLE
             )
             spread[unproven] = np.sqrt(spread[unproven] ** 2 + variance)
-        seasonal_mean, *seasonal_scale = (
-            cycle.at(clock, owner[codes], family) for cycle, owner in self._cycles
-        )
-        return _expected(
-            level, spread, rows, seasonal_mean, seasonal_scale[0] if seasonal_scale else _FLAT
-        ), codes
+        mean, *sizes = (cycle.at(clock, owner[codes], family) for cycle, owner in self._cycles)
+        scale = reduce(np.multiply, map(_factor, sizes)) if sizes else _EVEN
+        return _expected(level, spread, rows, mean, scale), codes
 
     def moments(
         self, values: Floats, cells: pl.Series, clock: Floats | None, counted: Flags
@@ -135,7 +140,7 @@ class GroupEffects:
         )
 
     def check(self) -> None:
-        for cycle in filter(None, [self.cycle, self.spread_cycle]):
+        for cycle in filter(None, [self.cycle, self.spread_cycle, self.calm_cycle]):
             require(cycle.usual_loading.shape == self.levels.prior.centre.shape, "a cycle's width")
 
     def with_moments(self, moments: GroupMoments) -> "GroupEffects":
@@ -185,15 +190,16 @@ class _Backfit:
         self.names, self.codes = Ids.factorize(cells)
         self.families = find_families(self.names.values)
         self.family = families_of(self.families, self.names.values)
+        self.resolution = column_resolutions(values)
         self.row_family = padded(self.family)[self.codes]
 
     def levels(
-        self, near: Flags, seasonal_mean: Floats, seasonal_scale: Floats = _FLAT, **traits: Any
+        self, near: Flags, seasonal_mean: Floats, seasonal_scale: Floats = _EVEN, **traits: Any
     ) -> tuple[Levels, Expected]:
         """Of the `near` cells. Each row's expectation leaves its own cell out."""
         steady = self.values - seasonal_mean
         moments = moments_by_group(self.names, self.codes, steady, near)
-        prior = fit_prior(moments, self.family, len(self.families) + 1)
+        prior = fit_prior(moments, self.family, len(self.families) + 1, self.resolution)
         prior = dataclasses.replace(prior, **traits)
         own = np.where(near, steady, np.nan)
         level, spread, rows = prior.posterior(moments, self.codes, self.row_family, own)
@@ -209,6 +215,18 @@ class _Backfit:
         )
         return found or (None, _FLAT)
 
+    def group_means(self, values: Floats) -> Floats:
+        """For each row, the mean of its group."""
+        moments = moments_by_group(self.names, self.codes, values, ~np.isnan(values))
+        return padded(moments.mean)[self.codes]
+
+    def spread_cycle(self, z: Floats, columns: Flags) -> tuple[Cycle | None, Floats]:
+        """The cycle of these columns' sizes, and each row's factor as the other days predict it."""
+        sizes = np.where(columns, np.minimum(np.abs(z), 2 * _FAR), np.nan)
+        usual = self.group_means(sizes)
+        cycle, sizes = self.cycle((sizes - usual) / np.maximum(usual / _MEAN_SIZE, _LEAST_SPREAD))
+        return cycle, _factor(sizes)
+
     def fitted(self, cycle: Cycle) -> Floats:
         assert self.clock is not None
         owner = padded(cycle.owners.find(self.names.values), -1)[self.codes]
@@ -221,12 +239,14 @@ def fit_group_effects(
     """The effects, and what each row would be expected to hold without it, or without its day."""
     fit = _Backfit(values, cells, clock, n_jobs)
     near = _without_bursts(values, fit.codes, len(fit.names), counted)
-    cycle = spread_cycle = None
-    seasonal_mean = seasonal_scale = _FLAT
+    cycle = spread_cycle = calm_cycle = None
+    seasonal_mean, seasonal_scale = _FLAT, _EVEN
     expected = fit.levels(near, seasonal_mean)[1]
     if clock is not None:
         limit = _FAR_WITHOUT_A_CYCLE * expected.spread
-        cycle, seasonal_mean = fit.cycle(np.clip(values - expected.level, -limit, limit))
+        offsets = np.clip(values - expected.level, -limit, limit)
+        # What a blip adds to the level would pass for a cycle of the other rows.
+        cycle, seasonal_mean = fit.cycle(offsets - fit.group_means(offsets))
         near &= expected.near(values, counted, _FAR_AFTER_A_FIRST_CYCLE)
         expected = fit.levels(near, seasonal_mean)[1]
     near = expected.near(values, counted)
@@ -239,9 +259,10 @@ def fit_group_effects(
         expected = fit.levels(near, seasonal_mean)[1]
     z = (values - expected.centre) / expected.spread
     if cycle is not None:
-        sizes = np.where(np.isfinite(values) & ~counted, np.minimum(np.abs(z), 2 * _FAR), np.nan)
-        usual = moments_by_group(fit.names, fit.codes, sizes, ~np.isnan(sizes)).mean
-        spread_cycle, seasonal_scale = fit.cycle(sizes - padded(usual)[fit.codes])
+        spread_cycle, seasonal_scale = fit.spread_cycle(z, ~counted)
+        if (calm := (seasonal_scale <= _LEAST_SPREAD).mean(axis=0) > _CALM_SHARE).any():
+            calm_cycle, further = fit.spread_cycle(z / seasonal_scale, calm)
+            seasonal_scale = seasonal_scale * further
         expected = _expected(
             expected.level, expected.spread, expected.rows, seasonal_mean, seasonal_scale
         )
@@ -252,4 +273,4 @@ def fit_group_effects(
             z, near, fit.codes, clock
         )
     levels, expected = fit.levels(near, seasonal_mean, seasonal_scale, **traits)
-    return GroupEffects(levels, cycle, spread_cycle), expected
+    return GroupEffects(levels, cycle, spread_cycle, calm_cycle), expected

@@ -38,6 +38,7 @@ _LEAST_DOF = 4  # for a group's variance to say how variances differ
 _LOG_VARIANCE_NOISE = 3  # over dof: what chance adds to a squared log ratio; 2 for a Gaussian
 _LEAST_SPREAD = 0.02  # of log variances: under it, all groups share one variance
 _UNTESTED_SPREAD = 0.3  # where no group is large enough to tell: deviations differ by a third
+_CONSTANT = 1e-12  # of a column's scale, squared: the variance of a value that never changes
 _NO_FAMILIES = Ids(pl.Series([], dtype=pl.String), 0)
 
 
@@ -105,7 +106,9 @@ def sums_by_family(family: Ints, families: int, values: Floats) -> Floats:
     return sums
 
 
-def fit_prior(moments: GroupMoments, family: Ints, families: int) -> Prior:
+def fit_prior(moments: GroupMoments, family: Ints, families: int, resolution: Floats) -> Prior:
+    """`resolution` is the smallest step between each column's values, or 0."""
+
     def average(values: Floats, weights: Floats) -> Floats:
         total = sums_by_family(family, families, weights)
         found = sums_by_family(family, families, values * weights) / np.maximum(total, 1e-300)
@@ -115,7 +118,7 @@ def fit_prior(moments: GroupMoments, family: Ints, families: int) -> Prior:
     centre = average(moments.mean, weights := count / (count + _HALF_A_VOTE))
     offsets = moments.mean - centre[family]
     overall = average((moments.mean - centre[WHOLE]) ** 2, weights)[WHOLE]
-    least = 1e-12 * np.where(overall > 0, overall, 1)
+    least = _CONSTANT * np.maximum(overall, np.where(resolution > 0, resolution**2, 1))
     own, votes = moments.scatter / np.maximum(dof, 1), np.minimum(dof, _MOST_DOF)
     within = np.maximum(average(own, votes), least)
     within = np.where(votes.any(axis=0), within, np.maximum(overall, least))
