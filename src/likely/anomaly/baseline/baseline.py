@@ -197,7 +197,7 @@ class Baseline:
             for index, category in enumerate(self.categories):
                 blank = blank_cells(observations.categories[index])
                 parts.append(category.surprise(own_codes[index], blank, codes, own)[:, None])
-                found.unseen[:, index] = (own_codes[index] < 0) & ~blank
+                found.unseen[:, index] = (own_codes[index] < 0) & ~blank & category.is_closed
             found.surprises = np.hstack(parts)
         return found
 

@@ -75,9 +75,9 @@ def _is_share_of(share: Floats, trials: Floats) -> bool:
         return False
     events, partial = share * trials, (share > 0) & (share < 1)
     are_whole = np.abs(events - np.rint(events))[partial] < _ROUNDING
-    if len(np.unique(share[partial & (events > 0.5)])) >= _LEAST_FRACTIONS:
-        if are_whole.mean() > _NEARLY_ALL:
-            return True
+    fractions = len(np.unique(share[partial & (events > 0.5)]))
+    if fractions >= _LEAST_FRACTIONS and are_whole.mean() > _NEARLY_ALL:
+        return True
     few, *_, many = np.array_split(np.argsort(trials, kind="stable"), 4)
     p = events.sum() / trials.sum()
     seen = [np.mean((share[rows] - p) ** 2) for rows in (few, many)]

@@ -149,7 +149,7 @@ def _of_category(model: AnomalyModel, scored: Scored, index: int, rows: Ints) ->
         category.levels.find(cells),
         join(f'{schema.categories[index]} "', cells.to_list(), '"'),
     )
-    never = f" was never seen, expected {listed(category.commonest(), 5, 'or')}"
+    never = f" was never seen, expected {listed(category.commonest()[:6], 5, 'or')}"
     seen = written(category.counts[codes], 0)
     rare = join(" is rare: ", seen, f" of {category.counts.sum():,.0f} rows")
     if category.pairing:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely.anomaly.baseline.baseline import Baseline, Residuals, fit_baseline
-from likely.anomaly.baseline.scales import Scales
+from likely.anomaly.baseline.baseline import Baseline, Residuals
+from likely.anomaly.baseline.fit import fit_baseline
 from likely.anomaly.columns.inference import natural_order
 from likely.anomaly.columns.observations import Observations
 from likely.anomaly.columns.schema import Schema
@@ -60,7 +60,7 @@ def _lying_apart(rows: Floats, among: Flags, width: int) -> Flags:
 
 
 def screen(
-    observations: Observations, schema: Schema, settings: Settings, scales: Scales | None = None
+    observations: Observations, schema: Schema, settings: Settings, earlier: Baseline | None = None
 ) -> ScreenedSample:
     names = schema.measurements
     order: Ints
@@ -72,9 +72,7 @@ def screen(
         order = settled_order(observations, np.array(by_name, int))
     place = np.random.default_rng(settings.seed).permutation(len(observations))
     observations = observations.take(order[place])
-    baseline, residuals = fit_baseline(
-        observations, settings.kind.is_textbook, scales, settings.n_jobs
-    )
+    baseline, residuals = fit_baseline(observations, settings.kind, None, earlier, settings.n_jobs)
     z, surprise = residuals.z, residuals.surprise
     wild, misplaced = wild_rows(z)
     filled = fill_blanks(z if not wild.any() else np.where(wild[:, None], np.nan, z))

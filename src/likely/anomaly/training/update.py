@@ -171,7 +171,7 @@ def _relearned(
         and np.fmax.reduce(times[:, 0]) - np.fmin.reduce(times[:, 0]) > _NEARLY_A_DAY
     ):
         known.rows_per_second = rows_per_second(times[:, 0]) * news.rows / len(new.keys)
-    history = screen(sample.observations, schema, settings, model.baseline.scales)
+    history = screen(sample.observations, schema, settings, model.baseline)
     if weight < 1 or not sample.is_whole:
         known.windows = model.windows
         if news.levels and model.baseline.by:
