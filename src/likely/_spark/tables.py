@@ -1,6 +1,5 @@
 """A Spark frame's rows as tables, and results in types that Spark has."""
 
-import zoneinfo
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,12 +15,27 @@ from likely._spark.shipping import Batches, partition_number
 from likely.data.batches import BATCH_BYTES
 from likely.data.cells.categories import as_text
 from likely.data.cells.formats import TableFormat
+from likely.data.cells.zones import is_zone, offset_named, written_offset
 from likely.data.formats.sheet import Sheet
+from likely.data.frames.dtypes import from_arrow
 from likely.data.options import Reading
 from likely.data.table import Table
 from likely.errors import LikelyError, listed
 
 NAME = "the Spark frame"
+
+# java.time.ZoneId.SHORT_IDS, but for those that the time zone database has too
+_JAVA_ZONES = {
+    "ACT": "Australia/Darwin", "AET": "Australia/Sydney", "AGT": "America/Argentina/Buenos_Aires",
+    "ART": "Africa/Cairo", "AST": "America/Anchorage", "BET": "America/Sao_Paulo",
+    "BST": "Asia/Dhaka", "CAT": "Africa/Harare", "CNT": "America/St_Johns",
+    "CST": "America/Chicago", "CTT": "Asia/Shanghai", "EAT": "Africa/Addis_Ababa",
+    "ECT": "Europe/Paris", "IET": "America/Indiana/Indianapolis", "IST": "Asia/Kolkata",
+    "JST": "Asia/Tokyo", "MIT": "Pacific/Apia", "NET": "Asia/Yerevan", "NST": "Pacific/Auckland",
+    "PLT": "Asia/Karachi", "PNT": "America/Phoenix", "PRT": "America/Puerto_Rico",
+    "PST": "America/Los_Angeles", "SST": "Pacific/Guadalcanal", "VST": "Asia/Ho_Chi_Minh",
+    "Z": "UTC", "UT": "UTC",
+}  # fmt: skip
 
 
 def column(name: str) -> Column:
@@ -63,7 +77,7 @@ class TableMaker:
             cells.cast(pa.timestamp("us", self.zone)) if getattr(cells.type, "tz", None) else cells
             for cells in rows.columns
         ]
-        frame = pl.DataFrame(pa.table(columns, self.names)).rechunk()
+        frame = pl.DataFrame(list(map(from_arrow, self.names, columns))).rechunk()
         sheet = Sheet.of_frame(frame, first)
         return Table.of_sheet(sheet, name, Reading(), self.formats)
 
@@ -83,11 +97,15 @@ class TableMaker:
 
 
 def _named_zone(zone: str) -> str:
-    """Java also takes a bare offset for a zone. Such a clock never changes, so UTC serves."""
-    try:
-        return zoneinfo.ZoneInfo(zone).key
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError):
-        return "UTC"
+    """As Arrow names it. Java also takes a bare offset, and a few abbreviations."""
+    if (offset := offset_named(zone)) is not None:
+        return written_offset(offset)
+    if not is_zone(named := _JAVA_ZONES.get(zone, zone)):
+        raise LikelyError(
+            f"Spark's time zone {zone} is unknown here. Set spark.sql.session.timeZone to a name "
+            "such as Europe/Berlin."
+        )
+    return named
 
 
 def in_spark_types(frame: pl.DataFrame) -> pa.Table:

@@ -10,10 +10,10 @@ import polars as pl
 
 from likely._arrays import Ints
 from likely._model.records import record, require
-from likely.data.cells.categories import as_text
+from likely.data.cells.categories import FLOAT_ID, as_text
 from likely.data.cells.identifiers import plain_ids
 from likely.data.cells.short_path import is_few
-from likely.data.frames.sources import series_of
+from likely.data.frames.values import series_of
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError
 
@@ -97,7 +97,15 @@ class Ids:
 
     def number_of(self, text: str) -> int:
         """-1 for an unknown id."""
-        return self._first.get(text, self._later.get(text, -1))
+        number = self._first.get(text, self._later.get(text, -1))
+        if number < 0 and text and FLOAT_ID.fullmatch(text) and self._are_whole:
+            return self.number_of(text[:-2])
+        return number
+
+    @cached_property
+    def _are_whole(self) -> bool:
+        """Then 13001.0 is 13001, also in a question."""
+        return all(map(str.isdecimal, self._first))
 
     def find(self, cells: pl.Series) -> Ints:
         """The number of each id, or -1."""
@@ -108,7 +116,13 @@ class Ids:
         if cells.dtype != known.dtype or cells.dtype.is_float():
             cells, known = as_text(cells), as_text(known)
         numbers = pl.Series(np.arange(len(self), dtype=np.int32))
-        return cells.replace_strict(known, numbers, default=-1).to_numpy(writable=True)
+        found = cells.replace_strict(known, numbers, default=-1)
+        if cells.dtype == pl.String and len(rows := (found < 0).arg_true()):
+            rows = rows.filter(cells[rows].str.ends_with(".0"))
+            if len(rows) and self._are_whole:
+                digits = cells[rows].str.strip_suffix(".0")
+                found.scatter(rows, digits.replace_strict(known, numbers, default=-1))
+        return found.to_numpy(writable=True)
 
     def including(self, cells: pl.Series) -> tuple["Ids", Ints]:
         """These ids and the new ones among `cells`, and the number of each cell."""

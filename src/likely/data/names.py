@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from likely.errors import LikelyError, listed
 
+TIME_INDEX = "index"  # the column that a frame's unnamed index of times stands as
+
 
 def folded(name: object) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", str(name))).casefold()

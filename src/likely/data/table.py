@@ -24,7 +24,8 @@ from likely.data.conventions import Conventions, Dialect, Use
 from likely.data.formats.files import name_of, read_files
 from likely.data.formats.sheet import FILE_STEP, Sheet
 from likely.data.frames.intake import source_of
-from likely.data.frames.sources import Matrix, PolarsSource, Rows, Source, to_kind
+from likely.data.frames.sources import PolarsSource, Rows, Source, to_kind
+from likely.data.frames.values import Matrix
 from likely.data.names import by_folded_name, folded, lacking
 from likely.data.options import CellError, Reading, default_reading, with_options
 from likely.errors import LikelyError, counted, listed

@@ -143,3 +143,81 @@ def test_rows_that_are_taken_keep_their_place():
 def test_what_is_no_table_is_refused(data, cause):
     with pytest.raises(likely.LikelyError, match=cause):
         as_table(data)
+
+
+def as_pandas(frame, path):
+    return frame
+
+
+def as_arrow(frame, path):
+    return pa.table(frame)
+
+
+def as_records(frame, path):
+    return frame.to_dict("records")
+
+
+def as_parquet(frame, path):
+    frame.to_parquet(path / "table.parquet")
+    return path / "table.parquet"
+
+
+def as_dict_of_series(frame, path):
+    return dict(frame.items())
+
+
+CARRIERS = [as_pandas, as_arrow, as_records, as_parquet, as_dict_of_series]
+
+
+@pytest.mark.parametrize("rows", [2, 200])
+@pytest.mark.parametrize("offset", ["+05:30", "-03:30", "+08:00", "+05:45"])
+@pytest.mark.parametrize("carrier", CARRIERS)
+def test_times_at_a_bare_offset_keep_it(carrier, offset, rows, tmp_path):
+    times = pd.to_datetime([f"2025-07-01T12:00:00{offset}"] * (rows - 1) + [None])
+    table = as_table(carrier(pd.DataFrame({"t": times, "x": 1.0}), tmp_path))
+    assert table.times("t", local=True).to_list()[-2:] == [datetime(2025, 7, 1, 12), None]
+    assert table.times("t")[0] == times[0].tz_convert(None)
+
+
+@pytest.mark.parametrize("rows", [2, 200])
+@pytest.mark.parametrize("frequency", ["M", "Q", "Q-NOV", "Y", "Y-JUN", "W", "W-WED", "D", "h"])
+@pytest.mark.parametrize("carrier", CARRIERS[:4])
+def test_a_period_stands_for_its_start(carrier, frequency, rows, tmp_path):
+    periods = pd.Series([*pd.period_range("2019-05-17", periods=rows - 1, freq=frequency), None])
+    periods = periods.astype(f"period[{frequency}]")
+    table = as_table(carrier(pd.DataFrame({"p": periods}), tmp_path))
+    assert table.kinds() == {"p": "time"}
+    assert table.times("p").to_list() == [*periods.dt.start_time[:-1], None]
+
+
+@pytest.mark.parametrize("rows", [3, 300])
+@pytest.mark.parametrize("edges", [[0, 30, 99], [0.5, 30.25, 99]])
+@pytest.mark.parametrize("carrier", CARRIERS)
+def test_bands_are_categories_as_pandas_writes_them(carrier, edges, rows, tmp_path):
+    bands = pd.Series(pd.cut([20, 50, 60] * (rows // 3), edges))
+    if carrier is as_parquet:  # pyarrow cannot write intervals as categories
+        bands = bands.astype(bands.cat.categories.dtype)
+    table = as_table(carrier(pd.DataFrame({"band": bands}), tmp_path))
+    assert table.labels("band").to_list() == [str(band) for band in bands]
+
+
+def test_decimals_of_any_size_are_numbers():
+    cells = [Decimal("1.5"), Decimal("NaN"), None, Decimal("Infinity"), Decimal("1e40")]
+    for count in (2, 4, 5):
+        found = as_table(pd.DataFrame({"d": cells[:count]})).numbers(["d"])[:, 0]
+        np.testing.assert_equal(found, [1.5, np.nan, np.nan, np.inf, 1e40][:count])
+    wide = pa.table({"d": pa.array([Decimal("2.5")], pa.decimal256(50, 2))})
+    assert as_table(wide).numbers(["d"])[0, 0] == 2.5
+
+
+def test_an_arrow_table_comes_back_with_its_own_types():
+    table = pa.table({"name": ["a"], "span": pa.array([None], pa.month_day_nano_interval())})
+    joined = as_table(table).with_columns(pl.DataFrame({"new": [1]}))
+    assert joined.select(["name", "span"]).equals(table)
+
+
+def test_an_option_that_only_a_file_can_take_is_refused_and_the_others_hold():
+    with pytest.raises(likely.LikelyError, match="separator=';' says how to read a file"):
+        likely.read_table(ROWS, separator=";")
+    table = likely.read_table(likely.read_table({"x": ["1,234"]}), decimal=",")
+    assert table.numbers(["x"])[0, 0] == 1.234

@@ -27,12 +27,12 @@ from likely.anomaly.columns.transforms import (
 from likely.anomaly.settings import Settings
 from likely.data.cells.formats import Kind, TableFormat
 from likely.data.conventions import Use
+from likely.data.names import TIME_INDEX
 from likely.data.table import Table
 from likely.errors import LikelyError, counted, listed, option
 
 MOST_COLUMNS = 10_000
 MOST_LEVELS = 10_000
-TIME_INDEX = "index"  # what a frame's unnamed index of times is called
 _ROWS_FOR_A_GLANCE = 5000
 _CELLS_TO_SEE_TEXT = 200
 _LONG_NUMBER = r"([0-9][ ().*/-]*){6}"

@@ -43,6 +43,11 @@ def offset_named(name: str) -> float | None:
     return (-1 if found[1] == "-" else 1) * (int(found[2]) * HOUR + int(found[3] or 0) * MINUTE)
 
 
+def written_offset(offset: float) -> str:
+    hours, minutes = divmod(round(abs(offset) / MINUTE), 60)
+    return f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
+
+
 def fixed_zone(offset: float) -> str | None:
     """A named zone that keeps this offset all year."""
     if offset % HOUR == 0 and -12 * HOUR <= offset <= 14 * HOUR:
@@ -106,8 +111,8 @@ def as_datetimes(name: str, times: Floats, zone: str | None = None) -> pl.Series
 
 def at_offset(name: str, instants: Floats, offset: float) -> pl.Series:
     """Times at a fixed offset: in a zone that shows it, or, where there is none, as ISO text."""
-    if zone := zone_showing(instants, np.full(len(instants), offset)):
+    zone = fixed_zone(offset)
+    if zone and (offsets_at(zone, instants[np.isfinite(instants)]) == offset).all():
         return as_datetimes(name, instants, zone)
-    hours, minutes = divmod(round(abs(offset) / MINUTE), 60)
-    form = f"%Y-%m-%dT%H:%M:%S%.f{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
+    form = f"%Y-%m-%dT%H:%M:%S%.f{written_offset(offset)}"
     return as_datetimes(name, instants + offset).dt.to_string(form)

@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from likely.data.formats.sheet import Sheet
+from likely.data.frames.dtypes import allow_bare_offsets, plain_cells
 from likely.data.frames.sources import Rows
+from likely.data.names import TIME_INDEX
 from likely.data.options import check_width
 from likely.errors import LikelyError
 
@@ -22,6 +24,7 @@ _CELL_BYTES = 8
 
 @contextmanager
 def _reporting_damage(name: str) -> Iterator[None]:
+    allow_bare_offsets()
     try:
         yield
     except pl.exceptions.InvalidOperationError as error:
@@ -44,13 +47,22 @@ def _plain_columns(cells: pl.Series) -> Iterator[pl.Series]:
         except pl.exceptions.PolarsError:
             yield cells
     else:
-        yield cells
+        yield plain_cells(cells)
+
+
+def _without_pandas_index(frame: pl.DataFrame) -> pl.DataFrame:
+    """An index without a name only numbers the rows, unless it holds their times."""
+    if _PANDAS_INDEX not in frame.columns:
+        return frame
+    if frame[_PANDAS_INDEX].dtype.is_temporal() and TIME_INDEX not in frame.columns:
+        return frame.rename({_PANDAS_INDEX: TIME_INDEX})
+    return frame.drop(_PANDAS_INDEX)
 
 
 def _sheet(frame: pl.DataFrame, name: str, first: int = 1) -> Sheet:
-    if _PANDAS_INDEX in frame.columns or {pl.Struct, pl.Binary} & set(map(type, frame.dtypes)):
-        kept = (cells for cells in frame if cells.name != _PANDAS_INDEX)
-        frame = pl.DataFrame([plain for cells in kept for plain in _plain_columns(cells)])
+    if not all(dtype.is_numeric() or dtype == pl.String for dtype in frame.dtypes):
+        frame = pl.DataFrame([plain for cells in frame for plain in _plain_columns(cells)])
+    frame = _without_pandas_index(frame)
     check_width(frame.width, name)
     return Sheet.of_frame(frame, first)
 

@@ -8,14 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from likely.data.frames.sources import (
-    ArraySource,
-    PandasSource,
-    PolarsSource,
-    RecordSource,
-    Source,
-    series_of,
-)
+from likely.data.frames.records import RecordSource
+from likely.data.frames.sources import ArraySource, PolarsSource, Source
+from likely.data.frames.values import series_of
 from likely.errors import LikelyError
 
 
@@ -36,14 +31,22 @@ def source_of(data: Any, known_columns: Sequence[str] = ()) -> Source:
         columns = [
             series_of(str(name), list(v))
             if isinstance(v, list | tuple)
-            else pl.Series(str(name), v)
+            else _column_of(str(name), v)
             for name, v in data.items()
         ]
         return PolarsSource(pl.DataFrame(columns))
+    if isinstance(data, list | tuple):
+        return _array_source(np.asarray(data, object), data)
     if isinstance(data, pl.DataFrame):
         return PolarsSource(data)
     if isinstance(data, pl.LazyFrame | pl.Series):
         return PolarsSource(data.collect() if isinstance(data, pl.LazyFrame) else data.to_frame())
+    return _other_source(data, library, known_columns)
+
+
+def _other_source(data: Any, library: str, known_columns: Sequence[str]) -> Source:
+    from likely.data.frames.foreign import PandasSource, frame_source
+
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
         return PandasSource(data)
@@ -59,9 +62,17 @@ def source_of(data: Any, known_columns: Sequence[str] = ()) -> Source:
             "fit, update, annotate or recommend (for pandas-on-Spark, on .to_spark()); or bring a "
             "part that fits in memory, as with .limit(100_000).toArrow()."
         )
+    if source := frame_source(data):
+        return source
     if hasattr(data, "__arrow_c_stream__"):
-        return PolarsSource(pl.DataFrame(data), "arrow" if library == "pyarrow" else "polars")
+        return PolarsSource(pl.DataFrame(data))
     return _array_source(np.asarray(data, None if hasattr(data, "__array__") else object), data)
+
+
+def _column_of(name: str, values: Any) -> pl.Series:
+    if not type(values).__module__.startswith("pandas") or not hasattr(values, "to_frame"):
+        return pl.Series(name, values)
+    return source_of(values.to_frame(name=name)).series(name)
 
 
 def _is_column(values: object) -> bool:
