@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from likely.errors import LikelyError, listed
 
 TIME_INDEX = "index"  # the column that a frame's unnamed index of times stands as
+_AN_EARLIER_ANSWER = 4  # columns; a table may well have its own `predicted` and `source`
 
 
 def folded(name: object) -> str:
@@ -39,12 +40,12 @@ def kept_names(
 ) -> dict[str, str | None]:
     """New names for a table's columns that a result's would replace; None drops one.
 
-    Only a table with all of the result's columns, an earlier answer, loses them. Names with the
-    same `key` are one name.
+    Only an earlier answer loses them: a table with all of the result's columns, if those are too
+    many for chance. Names with the same `key` are one name.
     """
     taken, results = set(map(key, own)), set(map(key, added))
     clashes = [name for name in own if key(name) in results]
-    if results <= taken:
+    if results <= taken and len(results) >= _AN_EARLIER_ANSWER:
         return dict.fromkeys(clashes)
     names: dict[str, str | None] = {}
     for name in clashes:

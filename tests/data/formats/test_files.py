@@ -106,6 +106,7 @@ VARIANTS = {
     "title": "Weekly export\n\n" + PLAIN,
     "title in cells": "Weekly export,,,,\nMade by:,ops,,,\n,,,,\n" + PLAIN,
     "comments": "# made by ops\n" + "".join([*LINES[:5], "# restarted\n", *LINES[5:]]),
+    "a comment with commas and a quote": LINES[0] + '# a, b, c, d, e, f, "g\n' + "".join(LINES[1:]),
     "two header rows": "Details,,,Values,\n" + PLAIN,
     "units row": "".join([LINES[0], ",,,kW,count\n", *LINES[1:]]),
     "one unit in the units row": "".join([LINES[0], ",,,kW,\n", *LINES[1:]]),

@@ -127,6 +127,8 @@ def _names(header: Row, name: str) -> list[str]:
 
 def _first_row(rows: Sequence[Row], counts: list[int], width: int) -> int:
     """The header or the first row of data: titles and remarks above it fill fewer cells."""
+    remarks = [row[0].startswith("# ") and len(row) != width for row in rows]
+    counts = [1 if remark else count for remark, count in zip(remarks, counts, strict=True)]
     filled = sorted(count for count in counts if count)
     usual = filled[len(filled) * 3 // 4]
     for index, (row, count) in enumerate(zip(rows, counts, strict=True)):

@@ -138,7 +138,7 @@ class DelimitedReader:
         lines = np.delete(lines, inner) if inner else lines
         short = comments = np.empty(0, np.intp)
         if not all_fit or self._may_have_short_rows(frame, data, offset):
-            short, comments = self._ragged_rows(data, offset, lines)
+            short, comments = self._ragged_rows(frame.to_series(0), data, offset, lines)
         if b'"' in data:
             frame = self._as_meant(frame, data)
         sheet = tidy(frame, lines, self._layout, lines[-1:] if ends is None else ends, comments)
@@ -188,12 +188,13 @@ class DelimitedReader:
             return False
         return count_byte(data, self._separator, offset) != frame.height * (self.width - 1)
 
-    def _ragged_rows(self, data: bytes, offset: int, lines: Rows) -> tuple[Rows, Rows]:
+    def _ragged_rows(
+        self, first: pl.Series, data: bytes, offset: int, lines: Rows
+    ) -> tuple[Rows, Rows]:
         """Rows with too few cells, and comments. One with a cell too many is an error."""
         counts, starts = cell_counts(data, self._separator, offset)
-        ragged = counts != self.width
-        comments = ragged & (np.frombuffer(data, np.uint8)[starts] == ord("#"))
-        comments &= not self._layout.ids_start_with_hash
+        hashed = first.cast(pl.String).str.starts_with("#").fill_null(False).to_numpy()
+        comments = hashed & (counts != self.width) & (not self._layout.ids_start_with_hash)
         ends = np.append(starts[1:], len(data))
         for row in np.flatnonzero((counts > self.width) & ~comments):
             for _, cells in islice(records(data[starts[row] : ends[row]], self._separator), 1):
