@@ -103,11 +103,12 @@ def serving(*arguments: object, token: str = "") -> Any:
     return _started("-m", "likely", "serve", *arguments, "--port", 0, token=token)
 
 
-def request(path: str, body: object = None) -> bytes:
+def request(path: str, body: object = None, key: str = "") -> bytes:
     if body is None:
         return f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
     text = json.dumps(body)
     headers = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(text)}"
+    headers += f"\r\nIdempotency-Key: {key}" if key else ""
     return f"POST {path} HTTP/1.1\r\n{headers}\r\n\r\n{text}".encode()
 
 
@@ -153,7 +154,8 @@ def send(
 
 
 def per_second(port: int, requests: Sequence[bytes], clients: int = 8) -> float:
-    send(port, requests[:50])
+    warm_up, requests = requests[:50], requests[50:]
+    send(port, warm_up)
     start = time.perf_counter()
     send(port, requests, clients)
     return len(requests) / (time.perf_counter() - start)
@@ -255,7 +257,7 @@ def main() -> None:
             )
             print_table(
                 f"One-row requests a second from 8 clients; PyOD's IForest answers {theirs:,.0f}",
-                ["model", "likely", "ratio (target: 10x)"],
+                ["model", "likely", "ratio"],
                 [
                     [model, f"{rate:,.0f}", f"{rate / theirs:.1f}x"]
                     for model, rate in zip(
@@ -271,7 +273,7 @@ def main() -> None:
             }
             print_table(
                 "One client",
-                ["client", "request", "p50", "p99", "against /health (target: at most 2x)"],
+                ["client", "request", "p50", "p99", "against /health"],
                 latency_rows(server.port, kinds),
             )
             large = request("/models/ops/score", {"rows": rows * 60})

@@ -13,6 +13,9 @@ import numpy as np
 import polars as pl
 
 from likely.data.cells.categories import as_text
+from likely.data.cells.formats import ColumnFormat
+from likely.data.cells.identifiers import LIKE_BLANKS, NULLS
+from likely.data.cells.times import shown
 from likely.data.table import Table
 from likely.errors import LikelyError, listed, warn
 from likely.recommend.inputs.columns import Columns, is_flag
@@ -27,7 +30,8 @@ SCHEMA = pl.Schema(
 )
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-_PLAIN_ID = re.compile(r"[0-9]+|(?=.{5})[A-Za-z0-9][\w@+-]*(\.[A-Za-z][\w@+-]*)*|[A-Za-z]+[0-9]\w*")
+_NO_IDS = NULLS | LIKE_BLANKS | {""}
+_EPOCH_SECONDS = range(10**9, 4 * 10**9)  # 2001 to 2096
 _PLAIN_TIME = re.compile(
     r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?", re.ASCII
 )
@@ -47,6 +51,7 @@ class Ledger:
         self._roles = {role: role for role in self.columns if role not in origin.left_out}
         self._roles |= {name: role for role, name in self.columns.items()}
         self._has_plain_rows = len(set(self.columns.values())) == len(self.columns)
+        self._clock = origin.formats.get(self.columns.get("time", "")) or ColumnFormat()
         scale = self._state.scale
         ends = (-LARGEST_VALUE, LARGEST_VALUE) if scale.implicit else (scale.lowest, scale.highest)
         self._lowest, self._highest = ends
@@ -134,24 +139,25 @@ class Ledger:
         if role == "rating":
             fits = type(cell) in (int, float) and self._lowest <= cell <= self._highest
             return float(cell) if fits and (cell or not self._origin.implicit) else None
-        if type(cell) is int and role != "time":
-            cell = str(cell) if abs(cell) < LARGEST_VALUE else None
+        if role == "time":
+            instant = _instant(cell, self._clock)
+            return instant if instant is not None and instant <= self._time_limit(now) else None
+        if type(cell) is int and abs(cell) < LARGEST_VALUE:
+            cell = str(cell)
         if type(cell) is not str:
             return None
-        if role == "time":
-            instant = _instant(cell)
-            return instant if instant is not None and instant <= self._time_limit(now) else None
         if role == "event":
             return cell if cell in self._origin.vocabulary.names else None
-        return cell if _PLAIN_ID.fullmatch(cell) else None
+        may_change = cell.endswith(".0") or "e+" in (lower := cell.lower()) or lower in _NO_IDS
+        return cell if cell.isprintable() and not may_change else None
 
     def table(self, events: pl.DataFrame) -> pl.DataFrame:
         """Under the fitted names, for `update` or a fit."""
         columns = dict(self.columns)
         if "event" not in columns and events["event"].count():
             columns["event"] = "event"
-        times = events["time"].cast(pl.Datetime("us"))
-        cells = events.with_columns(times)
+        instants = events["time"].cast(pl.Float64).to_numpy()
+        cells = events.with_columns(shown("time", instants, self._clock))
         roles = {name: role for role, name in reversed(columns.items())}  # an order may be the user
         return pl.DataFrame({name: cells[roles[name]] for name in columns.values()})
 
@@ -198,11 +204,15 @@ class Ledger:
         return catalogue.frame[numbers.replace(-1, None)]
 
 
-def _instant(text: str) -> int | None:
-    if not _PLAIN_TIME.fullmatch(text):
+def _instant(cell: Any, clock: ColumnFormat) -> int | None:
+    if type(cell) is int and cell in _EPOCH_SECONDS and clock.time_unit in ("epoch", "s"):
+        return cell * 10**6
+    if type(cell) is not str or not _PLAIN_TIME.fullmatch(cell):
         return None
     try:
-        moment = datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(cell)
     except ValueError:
         return None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
+    if clock.zone is None:  # a history without a zone knows only what the clock showed
+        moment = moment.replace(tzinfo=UTC)
+    return None if moment.tzinfo is None else (moment - _EPOCH) // _MICROSECOND

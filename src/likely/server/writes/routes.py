@@ -121,7 +121,7 @@ class WriteRoutes:
             log_failure("Writes are refused for now.", error)
         self._failing = True
         return RefusalError(
-            503, "The server cannot write to its disk, which may be full. Send this again later."
+            503, "The server cannot write its files; its disk may be full. Send this again later."
         )
 
     async def _events(self, shop: Shop, call: _Call) -> _Done:
@@ -142,12 +142,7 @@ class WriteRoutes:
     async def _forget(self, shop: Shop, call: _Call) -> _Done:
         query_fields(call.asked, ())
         user = id_of("The user", call.request.scope["path_params"]["user"])
-        try:
-            return _Done(await call.on(self._eraser, shop.forget, user, call.key), 1)
-        except LikelyError as error:  # of the model's file, and not of the request
-            log_failure("A forgotten user is still in the model's file.", error)
-            message = "The model's file cannot be rewritten now. Send this again later."
-            raise RefusalError(503, message) from None
+        return _Done(await call.on(self._eraser, shop.forget, user, call.key), 1)
 
     async def _watch(self, fleet: Fleet, call: _Call) -> _Done:
         return _Done(*await call.on(fleet.writer, fleet.watch, call.asked, call.key))

@@ -13,6 +13,7 @@ import polars as pl
 
 from likely.data.cells.categories import as_text
 from likely.data.ids import ids_in
+from likely.errors import LikelyError
 from likely.recommend.ledger import Ledger
 from likely.server import answers
 from likely.server.answers import notes_into
@@ -140,13 +141,17 @@ class Shop(Replica):
 
     def forget(self, user: str, key: Key | None) -> Receipt:
         """Only a salted digest stays, by which the user is known in a later fit's model."""
+        copy.copy(self.served.model).forget(users=[user])  # the journal must hold no refusal
         journal, digest = self.journal, self.journal.digest(user.encode())
         with journal.transaction():
             [receipt] = journal.append([Write("forget", digest, key=key)])
             if not receipt.repeated:
                 journal.run("REPLACE INTO forgotten VALUES (?, ?)", digest, receipt.position)
                 self._erase_from_journal(user)
-        self.fold()
+        try:
+            self.fold()
+        except LikelyError as error:  # a fault of the model's file, and not of the request
+            raise OSError(str(error)) from error
         return receipt
 
     def _erase_from_journal(self, user: str) -> None:
