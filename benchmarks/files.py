@@ -12,12 +12,14 @@ import pandas as pd
 import polars as pl
 
 from benchmarks.measure import best_seconds, duration, print_table
+from likely import AnomalyDetector
 from likely.data.output.writing import write_table
 from likely.data.table import as_table
 
 _PEAK = """
 import re, sys
 from likely.data.batches import batches
+from likely import AnomalyDetector
 from likely.data.output.writing import write_table
 write_table((batch.typed() for batch in batches(sys.argv[1])), sys.argv[2])
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
@@ -79,6 +81,43 @@ def reading_rows(folder: Path) -> list[list[str]]:
     return rows
 
 
+def scoring_rows(folder: Path) -> list[list[str]]:
+    def numbers(rows: int, columns: int) -> pl.DataFrame:
+        return pl.from_numpy(np.random.default_rng(0).lognormal(3, 1, (rows, columns)).round(3))
+
+    cases = {
+        "1,000,000 rows of 6 numbers": partial(numbers, 1_000_000, 6),
+        "1,000,000 rows of 11 numbers, every digit": lambda: numbers(1_000_000, 11) / 7,
+        "1,000,000 rows of a time, a host and 6 numbers": partial(metrics, 1_000_000),
+        "10,000 rows of 700 numbers": partial(numbers, 10_000, 700),
+        "1,000 rows of 6 numbers": partial(numbers, 1000, 6),
+    }
+    rows, path, history = [], folder / "table.csv", folder / "history.csv"
+    for name, made in cases.items():
+        for file, frame in ((path, whole := made()), (history, whole.head(5000))):
+            frame.write_csv(file, datetime_format="%Y-%m-%d %H:%M:%S")
+        detector = AnomalyDetector("independent").fit(history)
+        ours, pandas = best_seconds(partial(detector.is_anomaly, path), partial(pd.read_csv, path))
+        rows.append([name, duration(ours), duration(pandas), f"{pandas / ours:.1f}x"])
+    return rows
+
+
+def folder_rows(folder: Path) -> list[list[str]]:
+    frame, rows = metrics(1_000_000), []
+    detector = AnomalyDetector("independent").fit(frame.head(5000))
+    for ending in ("csv", "parquet"):
+        write = getattr(pl.DataFrame, f"write_{ending}")
+        write(frame, one := folder / f"all.{ending}")
+        (many := folder / ending).mkdir()
+        for number, part in enumerate(frame.iter_slices(1000)):
+            write(part, many / f"{number:04}.{ending}")
+        whole, parts = best_seconds(
+            *(partial(detector.is_anomaly, p) for p in (one, many)), rounds=3
+        )
+        rows.append([ending, duration(whole), duration(parts), f"{parts / whole:.1f}x"])
+    return rows
+
+
 def writing_rows(folder: Path) -> list[list[str]]:
     frame = metrics(200_000)
     peer = frame.to_pandas()
@@ -107,19 +146,29 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         print_table(
+            "`is_anomaly` of a CSV file with the independent model, beside pandas only reading it",
+            ["file", "likely", "pandas", "ratio"],
+            scoring_rows(folder),
+        )
+        print_table(
+            "`is_anomaly` of 1,000,000 rows in one file, and in a folder of 1,000",
+            ["format", "one file", "1,000 files", "ratio"],
+            folder_rows(folder),
+        )
+        print_table(
             "A CSV file to numbers, categories and times (the peers are told its form)",
-            ["file", "likely", "pandas", "Polars alone", "against pandas (goal: 2x)"],
+            ["file", "likely", "pandas", "Polars alone", "against pandas"],
             reading_rows(folder),
         )
         print_table(
             "Writing 200,000 rows",
-            ["format", "likely", "pandas", "against pandas (goal: 2x)"],
+            ["format", "likely", "pandas", "against pandas"],
             writing_rows(folder),
         )
         if sys.platform == "linux":
             small, large = (peak_megabytes(folder, rows) for rows in (1_000_000, 10_000_000))
             print_table(
                 "Peak memory, reading and writing CSV in batches",
-                ["1 million rows", "10 million rows", "ratio", "target"],
-                [[f"{small:.0f} MB", f"{large:.0f} MB", f"{large / small:.2f}x", "at most 1.5x"]],
+                ["1 million rows", "10 million rows", "ratio"],
+                [[f"{small:.0f} MB", f"{large:.0f} MB", f"{large / small:.2f}x"]],
             )

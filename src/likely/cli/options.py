@@ -62,7 +62,8 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
         if "format" in arguments:
             format = output_format(arguments.get("output"), arguments["format"])
             reading["as_written"] = format in ("table", "csv", "tsv")
-        set_default_reading(Reading(**reading))
+        tables = sum(bool(arguments.get(name)) for name in ("table", "items", "users"))
+        set_default_reading(Reading(**reading, for_several_tables=tables > 1))
         command(**arguments)
 
     own = inspect.signature(command, eval_str=True)

@@ -1,10 +1,10 @@
 """What a user can say about how a file is written, and the limits on what is read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from likely.errors import LikelyError, option, options_are_flags
+from likely.errors import LikelyError, listed, option, options_are_flags
 
 MAX_COLUMNS = 20_000
 MAX_LINE_BYTES = 4 * 2**20
@@ -48,6 +48,7 @@ class Reading:
     decimal: str | None = None
     day_first: bool | None = None
     as_written: bool = False  # results carry a text file's cells as they were, not typed
+    for_several_tables: bool = False  # so an option may be meant for another one
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -86,6 +87,19 @@ def with_options(reading: Reading, options: Mapping[str, Any], is_file: bool) ->
             "read already. Leave it out."
         )
     return replace(reading, **stated)
+
+
+def check_options_apply(reading: Reading, heeded: Collection[str], name: str) -> list[str]:
+    """Refuses an option that a format has no use for; or notes it, if it may serve another."""
+    stated = {field: getattr(reading, field) for field in _OPTIONS_OF_FILES if field not in heeded}
+    stated["header"] = False if stated.get("header") is False else None  # all others have names
+    idle = [option(field, value) for field, value in stated.items() if value is not None]
+    if not idle:
+        return []
+    cause = f"The format of {name} has no use for {listed(idle, last='or')}."
+    if not reading.for_several_tables:
+        raise LikelyError(f"{cause} Leave that out, or check the path.")
+    return [cause]
 
 
 def reading_option(name: str, value: object) -> str:

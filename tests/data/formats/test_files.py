@@ -286,6 +286,20 @@ def test_options_settle_what_a_file_does_not_show(saved):
     assert likely.read_table(saved(workbook(CELLS, [["a"], [1]])), sheet="sheet1").columns == ["a"]
 
 
+@pytest.mark.parametrize(
+    ("variant", "option"),
+    [
+        ("plain", {"sheet": "March"}),
+        ("parquet", {"separator": ";"}),
+        ("json lines", {"header": False}),
+        ("workbook", {"encoding": "cp1250"}),
+    ],
+)
+def test_an_option_that_the_format_has_no_use_for_is_refused(variant, option, saved):
+    with pytest.raises(likely.LikelyError, match=f"has no use for {next(iter(option))}="):
+        likely.read_table(saved(VARIANTS[variant]), **option)
+
+
 def test_a_workbook_keeps_every_digit(saved):
     values = [0.1 + 0.2, 1e-12, 123456789.123456, 3.0]
     table = as_table(saved(workbook([["x", "y"], *([value, 1] for value in values)])))

@@ -14,7 +14,7 @@ from likely.data.formats.runs import sheets_of_files
 from likely.data.formats.sheet import FILE_STEP, Sheet, stacked
 from likely.data.formats.text.csv import Dtypes
 from likely.data.formats.union import Union
-from likely.data.options import Reading, check_blank_cells, check_width
+from likely.data.options import Reading, check_blank_cells, check_options_apply, check_width
 from likely.errors import LikelyError, counted, listed
 
 __all__ = ["STANDARD_INPUT", "name_of", "paths_in", "read_files", "sheets_of"]
@@ -128,7 +128,9 @@ def sheets_of(
             yield _with_partitions(sheet, files) if has_partitions else sheet
             advance(on_disk / max(total, 1))
 
-    for sheet in _gathered(read(), name, size):
+    for number, sheet in enumerate(_gathered(read(), name, size)):
+        if not number:
+            notes += check_options_apply(reading, union.options if union else sheet.options, name)
         sheet.files, sheet.notes[:0], notes = names, notes, []
         yield (union.completed(sheet) if union else sheet).noted(name)
 

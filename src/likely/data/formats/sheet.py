@@ -1,6 +1,6 @@
 """What every format is read into."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,6 +29,7 @@ class Sheet:
     files: Sequence[str] = ()  # if several: a line's number is then FILE_STEP * file + line
     no_header_note: str | None = None  # the one of the notes that says so, if it was a guess
     odd_lines: dict[str, Rows] = field(default_factory=dict)  # by what they are; not yet noted
+    options: Collection[str] = ()  # those of `Reading` that its format has a use for
 
     @classmethod
     def of_frame(cls, frame: pl.DataFrame, first: int = 1) -> "Sheet":

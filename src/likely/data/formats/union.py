@@ -14,7 +14,7 @@ class Union:
     """A column that only some files have is blank in the others."""
 
     def __init__(self) -> None:
-        self.records = False
+        self.records, self.options = False, set[str]()
         self._dtypes: dict[str, pl.DataType] = {}  # in the order in which the columns were met
         self._by_folded_name: dict[str, str | None] = {}
         self._partitions: dict[str, pl.DataType] = {}
@@ -53,6 +53,7 @@ class Union:
         own = self._names(sheet)
         self._first = self._first or (file, sheet)
         self.records |= sheet.records
+        self.options.update(sheet.options)
         self.add_partitions(file)
         if not sheet.records:
             self._require_related(own, sheet, file)

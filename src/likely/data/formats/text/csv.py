@@ -143,6 +143,7 @@ class DelimitedReader:
             frame = self._as_meant(frame, data)
         sheet = tidy(frame, lines, self._layout, lines[-1:] if ends is None else ends, comments)
         sheet.point_is_usual = self._separator != ";"
+        sheet.options = ("encoding", "separator", "header")
         if len(short) and len(kept := np.intersect1d(lines[short], sheet.lines)):
             sheet.odd_lines[SHORT_ROW] = kept
         if (line := self._unnamed.settle(sheet)) is not None:

@@ -12,7 +12,8 @@ import polars as pl
 from likely.data.formats.sheet import Sheet
 from likely.data.formats.text.encoding import check_line_lengths, line_too_long
 from likely.data.formats.text.quotes import Piece
-from likely.data.frames.sources import Rows, numbered_columns, series_of
+from likely.data.frames.sources import Rows, numbered_columns
+from likely.data.frames.values import series_of
 from likely.data.options import MAX_LINE_BYTES, BadLine, check_blank_cells, check_width
 from likely.errors import LikelyError
 
@@ -65,7 +66,7 @@ def _record_sheet(records: list[Any], lines: Rows, name: str, unit: str) -> Shee
         check_width(len(columns), name)
         check_blank_cells(name, len(columns), len(records), filled)
     frame = pl.DataFrame(columns) if columns else pl.DataFrame(height=len(records))
-    return Sheet(frame, lines, unit=unit, from_text=False, records=True)
+    return Sheet(frame, lines, unit=unit, from_text=False, records=True, options=["encoding"])
 
 
 class JsonLinesReader:

@@ -31,7 +31,7 @@ def line_reader(
     """For the text whose first lines these are. See `DelimitedReader` for the rest."""
     if is_json(start):
         return JsonLinesReader(name)
-    if is_influx(start):
+    if is_influx(start) and reading.separator in (None, ",") and reading.header is not False:
         return InfluxReader(name, reading, dtypes)
     return DelimitedReader(start, name, reading, width, dtypes, first_line)
 

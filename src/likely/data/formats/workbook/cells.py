@@ -138,4 +138,5 @@ def read_workbook(data: bytes, name: str, reading: Reading) -> Sheet:
     sheet = tidy(cells.slice(layout.first_row), lines, layout, lines[-1:])
     UnnamedColumns(layout, name).settle(sheet)
     sheet.unit, sheet.notes = "row", sheet.notes + notes
+    sheet.options = ("sheet", "header")
     return sheet
