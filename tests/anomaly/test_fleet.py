@@ -163,7 +163,7 @@ def test_a_run_of_flagged_rows_is_one_incident(fleet):
     today = changed(fleet(1, 14, 1), "db-2", 3, 4, cpu=col("cpu") * 3)
     today = changed(today, "web-1", 9, 9.5, errors=pl.lit(30))
     found = detector.incidents(today.sample(fraction=1, shuffle=True, seed=0))
-    assert found.columns == ["group", "start", "end", "rows", "peak", "reason"]
+    assert found.columns == ["group", "start", "end", "rows", "peak", "reason", "kind"]
     assert found["group", "start", "end", "rows"].rows() == [
         ("db-2", datetime(2025, 3, 17, 3), datetime(2025, 3, 17, 3, 50), 6),
         ("web-1", datetime(2025, 3, 17, 9), datetime(2025, 3, 17, 9, 20), 3),

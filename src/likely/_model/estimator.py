@@ -79,11 +79,13 @@ class Estimator(ABC, Generic[State]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, whole or not at all. `likely.load` opens it."""
         require_polars_threads("save a model")
+        write_model(path, self._kind, self._content())
+
+    def _content(self) -> dict[str, Any]:
         # The number of threads belongs to the machine, not to the model.
         params = {name: _plain(value) for name, value in self.get_params().items()}
         params["n_jobs"] = None
-        content = {"params": params, "state": self._fitted, "journal": self.journal_mark_}
-        write_model(path, self._kind, content)
+        return {"params": params, "state": self._fitted, "journal": self.journal_mark_}
 
     @classmethod
     def _restore(cls, content: dict[str, Any]) -> Self:

@@ -146,8 +146,11 @@ def anomaly_page(detector: AnomalyDetector, table: Any, y: Any) -> str:
     findings = findings_in(detector, table, y)
     inspection, measured, lines = findings.inspection, _evaluations(findings), findings.incidents
     histograms, columns_shown = _histograms(inspection)
-    worst = [] if lines is None else lines.top_k(_MOST_INCIDENTS, by="peak").to_dicts()
-    worst.sort(key=lambda line: -line["peak"])
+    worst = (
+        []
+        if lines is None
+        else lines.sort("peak", descending=True).head(_MOST_INCIDENTS).to_dicts()
+    )
     pieces = inspection.advice()
     aside = () if inspection.textbook else ("transform", "model")
     return rendered(

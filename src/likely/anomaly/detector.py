@@ -11,7 +11,6 @@ import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
 from likely._forks import require_polars_threads
-from likely._model.estimator import Estimator
 from likely._spark import is_spark
 from likely.anomaly.explain.annotate import annotations, fault_lines
 from likely.anomaly.explain.example import typical_row
@@ -19,14 +18,12 @@ from likely.anomaly.explain.summary import summarise
 from likely.anomaly.explain.totals import Totals
 from likely.anomaly.inputs import history_parts, labelled_rows, new_parts, wide_table
 from likely.anomaly.model import AnomalyModel, Scored
-from likely.anomaly.settings import Settings, settings_from
 from likely.anomaly.stats.metrics import evaluation
 from likely.anomaly.training.fit import NO_ANOMALIES, fit_model
 from likely.anomaly.training.leakage import giveaway_notes
 from likely.anomaly.training.threshold import costs_from, tuned_on
 from likely.anomaly.training.update import updated
-from likely.anomaly.watch.incidents import incident_lines
-from likely.anomaly.watch.large_incidents import incidents_of_files
+from likely.anomaly.watching import Watching
 from likely.data.table import Table
 from likely.errors import LikelyError, warn
 
@@ -38,7 +35,7 @@ def _say(notes: Iterable[str]) -> None:
         warn(note)
 
 
-class AnomalyDetector(Estimator[AnomalyModel]):
+class AnomalyDetector(Watching):
     """Learns p(x) from normal rows, and flags a row when p(x) < epsilon, with the reason.
 
     A `table` is a pandas, Polars or Arrow table, a NumPy array, a list of dicts, or a path.
@@ -52,6 +49,9 @@ class AnomalyDetector(Estimator[AnomalyModel]):
     features: further measurements, such as {"cpu_per_mbps": "cpu_pct / net_mbps"}.
     transforms: for each column "log", "sqrt", ("log", c), ("power", p) or "auto"; or one for all.
     false_alarms: the share of normal rows to flag; with `time` also "1/hour", "1/day", "1/week".
+    direction: for each column, "high" or "low" if only that side is an incident; or one for all.
+    min_change: for each column, the least departure that is an incident, such as 5 or "10%".
+    holidays: a country, such as "US" or "DE-BY", whose holidays are not held to a working day.
     epsilon, log_epsilon: for a textbook model, the threshold on p(x) itself.
     anomaly_label: the label, or labels, that mean an anomaly.
     leave_out: the number that the summary gave a group apart, if that group is a fault.
@@ -72,6 +72,9 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         features: Mapping[str, str] | None = None,
         transforms: Mapping[str, Any] | str | None = None,
         false_alarms: float | str = 0.001,
+        direction: Mapping[str, str] | str | None = None,
+        min_change: Mapping[str, float | str] | float | str | None = None,
+        holidays: str | None = None,
         epsilon: float | None = None,
         log_epsilon: float | None = None,
         anomaly_label: Any = None,
@@ -88,15 +91,15 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         self.features = features
         self.transforms = transforms
         self.false_alarms = false_alarms
+        self.direction = direction
+        self.min_change = min_change
+        self.holidays = holidays
         self.epsilon = epsilon
         self.log_epsilon = log_epsilon
         self.anomaly_label = anomaly_label
         self.leave_out = leave_out
         self.random_state = random_state
         self.n_jobs = n_jobs
-
-    def _settings(self) -> Settings:
-        return settings_from(self.get_params())
 
     def _table(self, table: Any) -> Table:
         return wide_table(self._fitted.schema, table)
@@ -119,7 +122,7 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         require_polars_threads("fit a detector")
         settings, costs = self._settings(), costs_from(miss_cost, alarm_cost)
         parts, long_columns = history_parts(table, y, settings)
-        self._state = fit_model(parts, settings, y, costs, long_columns)
+        self._start_anew(fit_model(parts, settings, y, costs, long_columns), settings, parts)
         self.journal_mark_ = None
         _say(self._state.info.notes)
         return self
@@ -150,7 +153,8 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         model = self._fitted
         require_polars_threads("update a detector")
         settings = dataclasses.replace(self._settings(), kind=model.kind)
-        self._state = updated(model, new_parts(model.schema, table), settings, half_life)
+        parts = new_parts(model.schema, table)
+        self._catch_up(updated(model, parts, settings, half_life), parts)
         _say(self._state.info.last_update[1:])
         return self
 
@@ -195,19 +199,6 @@ class AnomalyDetector(Estimator[AnomalyModel]):
         """For each flagged row and column at fault: value, expected, low, high and reason."""
         table = self._table(table)
         lines = fault_lines(self._fitted, table, self.n_jobs)
-        _say(table.notes)
-        return table.like(lines)
-
-    def incidents(self, table: Any) -> Any:
-        """Runs of flagged rows, and shifts that last: group, start, end, rows, peak, reason."""
-        require_polars_threads("find incidents")
-        schema = self._fitted.schema
-        if schema.by and not schema.metric and isinstance(table, str | os.PathLike):
-            lines, notes = incidents_of_files(self._fitted, table, self.n_jobs)
-            _say(notes)
-            return lines
-        table = self._table(table)
-        lines = incident_lines(self._fitted, table, self.n_jobs)
         _say(table.notes)
         return table.like(lines)
 

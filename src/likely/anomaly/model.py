@@ -17,7 +17,6 @@ from likely.anomaly.columns.targets import LabelMapping
 from likely.anomaly.density.ensemble import Density
 from likely.anomaly.density.fences import Fences
 from likely.anomaly.density.regimes import RegimeRule
-from likely.anomaly.density.shifts import Window
 from likely.anomaly.kinds import Kind
 from likely.anomaly.stats.calibration import Calibration
 from likely.anomaly.stats.moments import Moments
@@ -107,7 +106,6 @@ class AnomalyModel:
     calibration: Calibration
     threshold: float  # on the scores: -log epsilon
     held_out: HeldOut
-    windows: list[Window]
     regimes: list[Regime]
     memory: Sample
     moments: Moments | None  # of a textbook model

@@ -20,7 +20,10 @@ class Scanner(AnomalyDetector):
         )
 
 
-def scan(table: Any, **options: Any) -> Any:
-    """Every row, in order, as `annotate` gives them. `options` are those of `AnomalyDetector`."""
-    scanner = Scanner().set_params(**options)
-    return scanner.fit(table).annotate(table)
+def scan(table: Any, *, incidents: bool = False, **options: Any) -> Any:
+    """Every row, in order, as `annotate` gives them. `options` are those of `AnomalyDetector`.
+
+    With `incidents`, a backtest: the incidents that a watcher finds from the first row on.
+    """
+    scanner = Scanner().set_params(**options).fit(table)
+    return scanner.incidents(table) if incidents else scanner.annotate(table)

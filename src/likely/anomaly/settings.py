@@ -102,6 +102,10 @@ class Settings:
     leave_out: list[int]
     seed: int
     n_jobs: int | None
+    # Of incidents. These are checked once the columns are known.
+    direction: Any = None
+    min_change: Any = None
+    holidays: str | None = None
 
 
 def settings_from(params: Mapping[str, Any]) -> Settings:
@@ -115,9 +119,11 @@ def settings_from(params: Mapping[str, Any]) -> Settings:
         )
     if not all(isinstance(number, Integral) for number in leave_out):
         raise LikelyError(f"{option('leave_out')} takes the numbers that the summary gives groups.")
-    if params["time"] is None and (params["metric"] or params["time_zone"]):
-        needy = "metric" if params["metric"] else "time_zone"
-        raise LikelyError(f"{option(needy)} needs a time column. Name it with {option('time')}.")
+    for needy in ("metric", "time_zone", "holidays") if params["time"] is None else ():
+        if params[needy]:
+            raise LikelyError(
+                f"{option(needy)} needs a time column. Name it with {option('time')}."
+            )
     transforms = params["transforms"]
     if not isinstance(transforms, str):
         transforms = _mapping("transforms", transforms, {"latency_ms": "log"})
@@ -136,4 +142,7 @@ def settings_from(params: Mapping[str, Any]) -> Settings:
         leave_out=[int(number) for number in leave_out],
         seed=int(seed),
         n_jobs=params["n_jobs"],
+        direction=params["direction"],
+        min_change=params["min_change"],
+        holidays=params["holidays"],
     )

@@ -52,15 +52,22 @@ class _Assembler:
             yield self._answer(self._waiting.select(self._schema.needed))
 
 
+def live_answers_of(
+    detector: AnomalyDetector, answer: Callable[[Any], pl.DataFrame], **options: Any
+) -> Iterator[pl.DataFrame]:
+    """`answer(rows)` for whole rows of a pipe, as they come. `options` go to `live_answers`."""
+    assembler = _Assembler(schema := detector._fitted.schema, answer)
+    yield from live_answers(assembler.answer, formats=schema.formats, **options)
+    yield from assembler.rest()
+
+
 def annotated_batches(
     detector: AnomalyDetector, source: Any, totals: Totals | None = None
 ) -> Iterator[pl.DataFrame]:
     """`totals` counts the rows as they are answered."""
     schema, annotate = detector._fitted.schema, partial(detector._annotated, totals=totals)
     if is_live(source):
-        assembler = _Assembler(schema, annotate)
-        yield from live_answers(assembler.answer, formats=schema.formats)
-        yield from assembler.rest()
+        yield from live_answers_of(detector, annotate)
     elif schema.metric:  # the lines of one row may lie anywhere in the file
         yield annotate(source)
     else:

@@ -32,6 +32,10 @@ from likely.data.ids import Ids
 WHOLE = 0  # the family of every group that has no other
 _MOST_FAMILIES = 50  # each has a cycle of its own to fit and to store
 _SERIAL = re.compile(rf"\d[^{KEY_SEPARATOR}]*")  # a name from its first digit on
+# Kubernetes ends a pod's name with one or two words drawn from letters and digits without vowels.
+_GENERATED = re.compile(
+    rf"(-[b-df-hj-np-tv-z\d]{{6,10}})?-[b-df-hj-np-tv-z\d]{{5}}(?![^{KEY_SEPARATOR}])"
+)
 _HALF_A_VOTE = 2  # rows: a group's mean counts by n / (n + 2), so large groups do not rule
 _MOST_DOF = 30  # and its variance by its degrees of freedom, up to this
 _LEAST_DOF = 4  # for a group's variance to say how variances differ
@@ -42,9 +46,13 @@ _CONSTANT = 1e-12  # of a column's scale, squared: the variance of a value that 
 _NO_FAMILIES = Ids(pl.Series([], dtype=pl.String), 0)
 
 
+def stem_of(name: str) -> str:
+    """What the names of one family share: `web-` of web-07, `cart-` of cart-7d9c5b6f4d-x2kqp."""
+    return _SERIAL.sub("", _GENERATED.sub("-", name.lower()))
+
+
 def _stems(names: pl.Series) -> pl.Series:
-    stems = [name and _SERIAL.sub("", name.lower()) for name in names.to_list()]
-    return pl.Series(stems, dtype=pl.String)
+    return pl.Series([name and stem_of(name) for name in names.to_list()], dtype=pl.String)
 
 
 def find_families(names: pl.Series) -> Ids:

@@ -1,5 +1,6 @@
 """Which column is what, and how a table becomes observations."""
 
+from dataclasses import field
 from functools import cached_property
 from typing import Literal, get_args
 
@@ -90,6 +91,7 @@ class Schema:
     carried: dict[str, Role]  # what each column that is not modelled was taken for
     formats: TableFormat
     metric: tuple[str, str] | None = None  # a long table's columns for the name and the value
+    counters: list[str] = field(default_factory=list)  # only `watch` can tell their rates
 
     def check(self) -> None:
         require(set(self.carried.values()) <= set(get_args(Role)), "a column's role")
@@ -132,12 +134,14 @@ class Schema:
         return np.column_stack([cells, *(f.values(table, names) for f in self.features)])
 
     def transformed(self, values: Floats) -> Floats:
-        if not (self.transforms or self.often_infinite):
+        if not (self.transforms or self.often_infinite or self.counters):
             return values
         numbers = np.array(values, order="F")
         for j, name in enumerate(self.measurements):
             if name in self.often_infinite:
                 numbers[np.isinf(values[:, j]), j] = np.nan
+            if name in self.counters:
+                numbers[~np.isnan(values[:, j]), j] = 0
             if name in self.transforms:
                 numbers[:, j] = self.transforms[name](numbers[:, j])
         return numbers

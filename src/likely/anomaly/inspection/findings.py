@@ -15,13 +15,18 @@ from likely.anomaly.explain.drift import drift_notice
 from likely.anomaly.explain.reasons import explanation, group_names
 from likely.anomaly.explain.totals import Totals
 from likely.anomaly.inspection.overview import Inspection
-from likely.anomaly.inspection.series import Series, group_rows, series_of
-from likely.anomaly.inspection.subjects import fitted
+from likely.anomaly.inspection.series import (
+    Series,
+    group_rows,
+    has_group,
+    incident_of_each,
+    series_of,
+)
+from likely.anomaly.inspection.subjects import fitted, incident_lines
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
 from likely.anomaly.stats.metrics import evaluation
 from likely.anomaly.survey import Part, Survey, as_modelled, scored_parts
-from likely.anomaly.watch.incidents import incidents_in
 from likely.data.table import Table
 
 MOST_LINES, MOST_TIMELINES = 15, 4
@@ -81,18 +86,19 @@ def _worst_rows(
     return [Row(score, names[0], names[1:], why, label) for score, names, why, label in columns]
 
 
-def _timeline(model: AnomalyModel, part: Part, lines: pl.DataFrame, line: dict[str, Any]) -> Series:
+def _timeline(
+    model: AnomalyModel, part: Part, lines: pl.DataFrame, line: dict[str, Any]
+) -> Series | None:
     """The incident with the rows round it, and any other incident of the group among those."""
-    rows, column = group_rows(part, line["group"]), model.schema.measurements.index(line["column"])
-    assert part.scored.observations.times is not None
-    instants = part.scored.observations.times[rows, 0]
-    own = lines.filter(lines["group"].eq_missing(line["group"]))
-    starts, ends = (own[name].dt.epoch("us").to_numpy() / 1e6 for name in ("start", "end"))
-    marked = starts.searchsorted(instants, "right") - 1
-    marked[~(instants <= ends[marked])] = -1
-    inside = np.flatnonzero(marked == own["start"].index_of(line["start"]))
+    if not has_group(part, group := line["example"]):
+        return None
+    rows, own = group_rows(part, group), lines.filter(lines["example"].eq_missing(group))
+    marked = incident_of_each(part, rows, own)
+    if not len(inside := np.flatnonzero(marked == own["start"].index_of(line["start"]))):
+        return None
     reach = max(_ROWS_ROUND_AN_INCIDENT, 2 * len(inside))
     near = slice(max(inside[0] - reach, 0), inside[-1] + reach + 1)
+    column = model.schema.measurements.index(line["column"])
     return series_of(model, part, rows[near], column, marked[near])
 
 
@@ -104,13 +110,6 @@ def _varied(lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [line for line in lines if line in chosen]
 
 
-def _timelines(model: AnomalyModel, part: Part, lines: pl.DataFrame) -> list[Timeline]:
-    worst = lines.drop_nulls(["start", "end"]).top_k(MOST_LINES, by="peak").to_dicts()
-    worst = [line for line in worst if line["column"] in model.schema.measurements]
-    timed = lines.drop_nulls(["start", "end"])
-    return [Timeline(line, _timeline(model, part, timed, line)) for line in _varied(worst)]
-
-
 def _calm_timeline(model: AnomalyModel, part: Part) -> list[Timeline]:
     """With no incident to show, the first measurement of the first group."""
     groups = part.scored.observations.groups
@@ -119,20 +118,6 @@ def _calm_timeline(model: AnomalyModel, part: Part) -> list[Timeline]:
         return []
     rows = rows[-6 * _ROWS_ROUND_AN_INCIDENT :]
     return [Timeline({"group": group}, series_of(model, part, rows, 0, np.full(len(rows), -1)))]
-
-
-def _joined(earlier: pl.DataFrame, later: pl.DataFrame, step: float) -> pl.DataFrame:
-    """An incident that runs on from one batch of the file into the next is one incident."""
-    both = pl.concat([earlier.with_columns(later=False), later.with_columns(later=True)])
-    before = pl.col("end", "later", "group").shift().name.suffix("_before")
-    gap = (pl.col("start") - pl.col("end_before")).dt.total_microseconds() / 1e6
-    goes_on = (pl.col("later") != pl.col("later_before")) & (gap <= 3.5 * step)
-    goes_on &= pl.col("group").eq_missing(pl.col("group_before"))
-    runs = both.sort("group", "start").with_columns(before)
-    worst = pl.col("reason", "column").get(pl.col("peak").arg_max())
-    number = (~goes_on.fill_null(False)).cum_sum().alias("run")
-    ends = pl.first("group"), pl.min("start"), pl.max("end"), pl.sum("rows"), pl.max("peak")
-    return runs.group_by(number, maintain_order=True).agg(*ends, worst).drop("run")
 
 
 @dataclass
@@ -153,8 +138,8 @@ class Findings(Totals):
         self.count(scored := part.scored)
         self.reasons += reason_counts(model, scored, n_jobs)
         self.reasons_are_exact &= int(scored.flags.sum()) <= ROWS_FOR_REASONS
-        if model.schema.clock and part.table.height:
-            self._add_incidents(model, part, n_jobs)
+        if self.incidents is not None and part.table.height:
+            self._add_timelines(model, part, self.incidents)
         else:
             worst = self.worst + _worst_rows(model, part, self.name, n_jobs)
             self.worst = sorted(worst, key=lambda row: -row.score)[:MOST_LINES]
@@ -163,18 +148,18 @@ class Findings(Totals):
             self._judged.append((scored.scores[rows], scored.flags[rows], part.anomalous[rows]))
         self.notes |= dict.fromkeys(part.table.notes)
 
-    def _add_incidents(self, model: AnomalyModel, part: Part, n_jobs: int | None) -> None:
-        lines = incidents_in(model, part.table, part.scored, part.values, n_jobs)
-        drawn = [t for t in self.timelines if "peak" in t.incident] + _timelines(model, part, lines)
-        chosen = _varied([timeline.incident for timeline in drawn])
-        drawn = sorted(
-            (t for t in drawn if t.incident in chosen), key=lambda t: -t.incident["peak"]
+    def _add_timelines(self, model: AnomalyModel, part: Part, lines: pl.DataFrame) -> None:
+        """Each of the chosen incidents is drawn from the first part that has rows of it."""
+        drawn = [timeline for timeline in self.timelines if "peak" in timeline.incident]
+        measured = lines.filter(pl.col("column").is_in(model.schema.measurements)).drop_nulls(
+            "peak"
         )
+        for line in _varied(measured.top_k(MOST_LINES, by="peak").to_dicts()):
+            is_new = all(line != timeline.incident for timeline in drawn)
+            if is_new and (series := _timeline(model, part, lines, line)):
+                drawn.append(Timeline(line, series))
+        drawn.sort(key=lambda timeline: -timeline.incident["peak"])
         self.timelines = drawn or self.timelines or _calm_timeline(model, part)
-        if self.incidents is not None:
-            groups = len(model.baseline.by.levels.moments.names) if model.baseline.by else 1
-            lines = _joined(self.incidents, lines, groups / model.info.rows_per_second)
-        self.incidents = lines
 
     @property
     def evaluation(self) -> dict[str, Any] | None:
@@ -234,6 +219,8 @@ def findings_in(detector: AnomalyDetector, source: Any, y: Any) -> Findings:
             name = source if isinstance(source, str | Path) else part.table.name
             is_file = part.table.name != Table.name
             found = Findings(model, settings, Survey.of(part), Path(name).name if is_file else None)
+            if model.schema.clock:
+                found.incidents = incident_lines(detector, source)
         else:
             found._survey = found._survey.merged(Survey.of(part))
         found.add(part)

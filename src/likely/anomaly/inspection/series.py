@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
 from likely.anomaly.baseline.scales import usual_counts
@@ -16,10 +17,9 @@ from likely.anomaly.explain.attribution import (
 )
 from likely.anomaly.explain.reasons import group_names, in_user_units
 from likely.anomaly.inputs import wide_table
-from likely.anomaly.inspection.subjects import fitted, places_of
+from likely.anomaly.inspection.subjects import fitted, incident_lines, places_of
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.survey import Part, scored_parts
-from likely.anomaly.watch.incidents import find_runs, incidents_in
 from likely.data.ids import Ids
 from likely.errors import LikelyError, listed
 
@@ -35,6 +35,23 @@ class Series:
     flags: Flags
     incidents: list[tuple[Any, Any]]  # the first and last time of each
     group: str | None = None
+
+
+def has_group(part: Part, group: str | None) -> bool:
+    groups = part.scored.observations.groups
+    return groups is None or group in group_names(groups.unique()).tolist()
+
+
+def incident_of_each(part: Part, rows: Ints, lines: pl.DataFrame) -> Ints:
+    """The place among one group's `lines` of the incident that each row lies in, or -1."""
+    if (times := part.scored.observations.times) is None:
+        when, ends = part.first + rows, [lines[name].to_numpy() for name in ("start", "end")]
+    else:
+        when = np.rint(times[rows, 0] * 1e6)
+        ends = [lines[name].dt.epoch("us").to_numpy() for name in ("start", "end")]
+    marked = ends[0].searchsorted(when, "right") - 1
+    marked[~(when <= np.append(ends[1], -np.inf)[marked])] = -1
+    return marked
 
 
 def group_rows(part: Part, group: str | None) -> Ints:
@@ -110,21 +127,20 @@ def timeline_of(detector: AnomalyDetector, table: Any, column: str | None, group
     part = next(scored_parts(model, wide_table(model.schema, table), None, settings))
     if not model.schema.measurements or not part.table.height:
         raise LikelyError("There is nothing to draw. Give a table with rows and measurements.")
-    lines = incidents_in(model, part.table, part.scored, part.values, settings.n_jobs)
+    lines = incident_lines(detector, part.table)
     if group is not None:
         if not model.schema.by:
             raise LikelyError("This detector has no groups. Leave group out, or fit with by=.")
         group = " / ".join(map(str, group)) if isinstance(group, list | tuple) else str(group)
-        lines = lines.filter(lines["group"] == group)
-    worst = lines.sort("peak").row(-1, named=True) if lines.height else {}
+        lines = lines.filter(lines["example"] == group)
+    worst = lines.sort("peak", nulls_last=False).row(-1, named=True) if lines.height else {}
     if group is None and (groups := part.scored.observations.groups) is not None:
-        group = worst.get("group", group_names(groups.head(1))[0])
+        group = worst.get("example", group_names(groups.head(1))[0])
     names = model.schema.measurements
     column = column or (worst["column"] if worst.get("column") in names else names[0])
-    runs, marked = find_runs(model, part.scored), np.full(part.table.height, -1)
-    marked[runs.rows] = runs.incident
     if not len(rows := group_rows(part, group)):
         raise LikelyError("No row has a time, so there is nothing to draw. Fill in the times.")
-    series = series_of(model, part, rows, places_of(model, column)[0], marked[rows])
+    marked = incident_of_each(part, rows, lines.filter(lines["example"].eq_missing(group)))
+    series = series_of(model, part, rows, places_of(model, column)[0], marked)
     series.group = group
     return series

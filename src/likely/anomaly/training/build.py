@@ -13,7 +13,6 @@ from likely.anomaly.columns.targets import LabelMapping
 from likely.anomaly.density.ensemble import lone_gaussian
 from likely.anomaly.density.gaussian import fit_gaussian
 from likely.anomaly.density.regimes import find_regimes
-from likely.anomaly.density.shifts import Window, fit_windows, winsorised
 from likely.anomaly.model import AnomalyModel, FitInfo, Regime
 from likely.anomaly.settings import Settings
 from likely.anomaly.stats.calibration import calibrate
@@ -34,7 +33,6 @@ class Known:
 
     baseline: Baseline | None = None  # with the levels of groups from every row
     moments: Moments | None = None  # a textbook model's, of every row
-    windows: list[Window] | None = None
     rows_per_second: float = math.nan
     meaning: LabelMapping | None = None
     anomalies: int = 0
@@ -64,16 +62,6 @@ def regimes_in(history: ScreenedSample, schema: Schema, scale: float) -> list[Re
             Regime(rule, schema.measurements[j], round(members.sum() * scale), *ends.tolist())
         )
     return regimes
-
-
-def _windows(history: ScreenedSample, rate: float) -> list[Window]:
-    observations, residuals = history.observations, history.residuals
-    if observations.times is None or residuals.group_rows is None:
-        return []
-    codes = observations.group_codes()
-    order = np.argsort(codes.astype(np.int64) * len(codes) + history.place)
-    values = winsorised(residuals.standard, ~history.usual)[order]
-    return fit_windows(values, codes[order], residuals.group_rows[order], rate)
 
 
 def learn(
@@ -127,7 +115,6 @@ def learn(
         calibration=calibration,
         threshold=threshold,
         held_out=held_out,
-        windows=known.windows or _windows(history, sample.rate),
         regimes=[] if kind.is_scan else regimes_in(history, schema, scale),
         memory=sample.cut(memory_size(schema)),
         moments=known.moments or kind.moments(history.residuals.z),

@@ -9,6 +9,7 @@ import numpy as np
 from likely._arrays import Flags
 from likely._kernels.threads import single_threaded_blas
 from likely.anomaly.baseline.baseline import Baseline
+from likely.anomaly.columns.counters import at_rest, counters_among, counters_note
 from likely.anomaly.columns.inference import infer_schema
 from likely.anomaly.columns.observations import Observations, Sample
 from likely.anomaly.columns.schema import Schema
@@ -160,6 +161,11 @@ def fit_model(
     _require_rows(len(sample.keys) if sample else 0, settings, "normal row" if meaning else "row")
     assert sample is not None
     anomalies = gathered.sample_of(meaning.anomalous) if meaning else None
+
+    if counters := counters_among(schema, sample.observations):
+        schema = dataclasses.replace(schema, counters=counters)
+        sample, anomalies = at_rest(schema, sample), anomalies and at_rest(schema, anomalies)
+        gathered.notes.append(counters_note(counters))
 
     with single_threaded_blas():
         history = screen(sample.observations, schema, settings)

@@ -26,7 +26,7 @@ from likely.anomaly.training.exact_moments import merged_moments
 from likely.anomaly.training.sampling import Gathered, gather, sample_size, without_infinities
 from likely.anomaly.training.screening import screen
 from likely.anomaly.training.threshold import calibration_under
-from likely.anomaly.watch.incidents import find_runs
+from likely.anomaly.watch.flags import rows_in_runs
 from likely.data.partitions import Parts
 from likely.data.table import Table
 from likely.errors import LikelyError, counted, option
@@ -68,8 +68,7 @@ def _not_normal(model: AnomalyModel, scored: Scored, follows_drift: bool) -> Fla
     if scored.verdicts:
         skipped |= scored.verdicts.by_trees
     if model.schema.clock:
-        runs = find_runs(model, scored)
-        rows = runs.rows[np.bincount(runs.incident)[runs.incident] > 1]
+        rows = rows_in_runs(scored)
         # A mild shift of a great part of the rows is the drift that a half-life is there to follow.
         is_drift = follows_drift and len(rows) > _DRIFTING_SHARE * len(flags)
         skipped[rows[flags[rows]] if is_drift else rows] = True
@@ -172,11 +171,9 @@ def _relearned(
     ):
         known.rows_per_second = rows_per_second(times[:, 0]) * news.rows / len(new.keys)
     history = screen(sample.observations, schema, settings, model.baseline)
-    if weight < 1 or not sample.is_whole:
-        known.windows = model.windows
-        if news.levels and model.baseline.by:
-            levels = model.baseline.by.levels.moments.faded(weight).merged(news.levels)
-            known.baseline = history.baseline.with_moments(levels)
+    if (weight < 1 or not sample.is_whole) and news.levels and model.baseline.by:
+        levels = model.baseline.by.levels.moments.faded(weight).merged(news.levels)
+        known.baseline = history.baseline.with_moments(levels)
     if model.moments and news.moments and not (model.baseline.by and sample.is_whole):
         known.moments = model.moments.faded(weight).merged(news.moments)
     fresh, _ = learn(history, sample, schema, settings, known)

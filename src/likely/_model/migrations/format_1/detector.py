@@ -49,3 +49,4 @@ def upgrade_detector(params: dict[str, Any], model: Stored) -> None:
     fields["kind"] = Stored(f"anomaly.kind.{fields['kind']}", {})
     _name_members(fields["density"].fields)
     del fields["info"].fields["flagged"]
+    del fields["windows"]  # the watcher, which starts from the rows in `memory`, finds slow faults
