@@ -89,7 +89,9 @@ def _gathered(sheets: Iterator[Sheet], name: str, size: int | None) -> Iterator[
             rows += sheet.frame.height
             filled += sum(cells.count() for cells in sheet.frame)
             check_blank_cells(name, len(columns), rows, filled)
-        taken += int(sheet.frame.estimated_size()) if size else 0
+        if size:
+            taken += int(sheet.frame.estimated_size())
+            taken += sum(lines.nbytes for lines in sheet.odd_lines.values())
         if size and taken >= _LEAST_FULL * size:
             yield stacked(held, name)
             held, taken, rows, filled = [], 0, 0, 0

@@ -17,7 +17,7 @@ _KINDS = (
     {"json", "txt", "dat", "data"},
     {"log", "tab", "psv", "xls", "xlsm", "ods", ""},
 )
-_PACKED = r"(?:\.(?:gz|bz2|xz|zst|zip))?"
+_PACKED = r"(?:\.(?:gz|gzip|bz2|xz|zst|zip))?"
 _ROTATED = re.compile(rf"(.*?){_PACKED}(?:\.(\d{{1,4}})|[-._](\d[-_.:T\d]{{5,}}))?{_PACKED}", re.S)
 _ABOUT = re.compile(r"(?i)(readme|licen[cs]e|changelog)\b")
 _BOOKKEEPING = re.compile(r"_SUCCESS|_(common_)?metadata|\.DS_Store|\..*\.crc")  # they hold no row

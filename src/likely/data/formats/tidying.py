@@ -1,11 +1,12 @@
 """Rows and columns of a sheet that hold no data: blanks, totals, remarks and row numbers."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
+from likely._arrays import Flags
 from likely.data.formats.header import COMMENT, RULE, Layout, Row, is_value
 from likely.data.formats.sheet import Sheet
 from likely.data.frames.sources import Rows
@@ -17,8 +18,11 @@ _PROSE = re.compile(r"[^\W\d_].*\s|\s.*[^\W\d_]")
 _ROW_COUNT = re.compile(r"^\s*\(?[0-9]+ rows?\b")
 _LEADING = 3  # a label such as Total stands in one of the first columns
 _CLOSING_ROWS = 5  # totals and remarks are looked for among so many last rows
+_ROUNDED = 0.999  # of a sum, at least, remains when it is rounded
 _ROWS_ABOVE = 1000  # to compare such a row with
-_EMPTY, _TOTALS, _REMARK = "empty row", "totals row", "closing remark"
+_EMPTY, _HEADER, _COMMENT, _RULE = "empty row", "repeated header", "comment", "ruled line"
+_SUBTOTALS, _TOTALS, _REMARK = "subtotal", "totals row", "closing remark"
+_KINDS = (None, _EMPTY, _HEADER, _COMMENT, _RULE, _SUBTOTALS, _TOTALS, _REMARK)
 _ROW_NUMBERS = "index"  # pandas' word for them
 
 
@@ -55,12 +59,12 @@ def _what_it_is(row: Row, layout: Layout) -> str | None:
     if not any(row):
         return _EMPTY
     if layout.header and [row[0].lstrip("\ufeff"), *row[1:]] == layout.header:
-        return "repeated header"
+        return _HEADER
     if len(row) > 1 and not any(row[1:]) and row[0].startswith(COMMENT):
-        return None if layout.ids_start_with_hash and row[0][0] == "#" else "comment"
+        return None if layout.ids_start_with_hash and row[0][0] == "#" else _COMMENT
     if len(row) > 1 and re.search("[-=]{3}", _label(row)) and re.match(RULE, "".join(row)):
-        return "ruled line"
-    return "subtotal" if _SUBTOTAL.fullmatch(_label(row)) else None
+        return _RULE
+    return _SUBTOTALS if _SUBTOTAL.fullmatch(_label(row)) else None
 
 
 def _what_it_is_at_the_end(row: Row) -> str | None:
@@ -85,61 +89,51 @@ def _is_like_those_above(row: Row, what: str, above: pl.DataFrame) -> bool:
     others = above[:, known.tolist()].cast(pl.Float64, strict=False).to_numpy()
     if not all(row) or not len(known) or _MEAN.match(row[0]):
         return False
-    is_a_sum = np.abs(numbers[known]) >= np.abs(np.nansum(others, axis=0)) * (1 - 1e-3)
+    is_a_sum = np.abs(numbers[known]) >= np.abs(np.nansum(others, axis=0)) * _ROUNDED
     return not is_a_sum.any()
 
 
-def _closing_rows(frame: pl.DataFrame, lasts: Rows, found: dict[int, str]) -> dict[int, str]:
+def _closing_rows(frame: pl.DataFrame, lasts: Rows, skipped: Flags) -> Iterator[tuple[int, str]]:
     """Totals and remarks, which count only in an unbroken run up to a file's last row."""
-    closing: dict[int, str] = {}
-    for last, cells in zip(lasts.tolist(), _texts(frame, lasts), strict=True):
-        if last not in found and not _what_it_is_at_the_end(cells):
+    firsts = np.append(0, lasts[:-1] + 1).tolist()
+    for first, last, cells in zip(firsts, lasts.tolist(), _texts(frame, lasts), strict=False):
+        if not skipped[last] and not _what_it_is_at_the_end(cells):
             continue
-        run, row = list[tuple[int, Row, str]](), last
-        while row >= 0 and len(run) < _CLOSING_ROWS:
-            if row not in found:
-                cells = next(_texts(frame, np.array([row])))
-                if not (what := _what_it_is_at_the_end(cells)):
-                    break
-                run.insert(0, (row, cells, what))
-            row -= 1
-        first = max([row - _ROWS_ABOVE, *lasts[lasts < last][-1:].tolist(), -1]) + 1
-        above = frame[first : row + 1]
-        while run and run[0][0] - 1 not in found and _is_like_those_above(*run[0][1:], above):
+        rows = first + np.flatnonzero(~skipped[first : last + 1])[-_CLOSING_ROWS:]
+        run = list[tuple[int, Row, str]]()
+        for row, cells in reversed(list(zip(rows.tolist(), _texts(frame, rows), strict=True))):
+            if not (what := _what_it_is_at_the_end(cells)):
+                break
+            run.insert(0, (row, cells, what))
+        above = frame[max(first, run[0][0] - _ROWS_ABOVE) : run[0][0]] if run else frame
+        while run and not skipped[run[0][0] - 1] and _is_like_those_above(*run[0][1:], above):
             run.pop(0)
-        closing |= {row: what for row, _, what in run}
-    return closing
+        yield from ((row, what) for row, _, what in run)
 
 
 def tidy(
-    frame: pl.DataFrame,
-    lines: Rows,
-    layout: Layout,
-    ends: Rows,
-    comments: Sequence[int] | Rows = (),
+    frame: pl.DataFrame, lines: Rows, layout: Layout, ends: Rows, comments: Rows | None = None
 ) -> Sheet:
     """The rows under the header without those that hold no data.
 
     `ends` are the lines on which a file ends, and `comments` the rows that are known to be such.
     """
-    found = dict.fromkeys(map(int, comments), "comment")
+    kinds = np.zeros(frame.height, np.int8)  # 0 for data, else the place in _KINDS
     if len(suspects := _suspects(frame, layout)):
         blank = frame[suspects].select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
-        found |= dict.fromkeys(suspects[blank].tolist(), _EMPTY)
-        for row, cells in zip(suspects[~blank], _texts(frame, suspects[~blank]), strict=True):
-            if what := _what_it_is(cells, layout):
-                found[int(row)] = what
+        kinds[suspects[blank]] = _KINDS.index(_EMPTY)
+        found = (_what_it_is(cells, layout) for cells in _texts(frame, suspects[~blank]))
+        kinds[suspects[~blank]] = list(map(_KINDS.index, found))
+    if comments is not None:
+        kinds[comments] = _KINDS.index(_COMMENT)
     lasts = np.unique(np.searchsorted(lines, ends, side="right")) - 1
-    found |= _closing_rows(frame, lasts[lasts >= 0], found)
+    for row, what in _closing_rows(frame, lasts[lasts >= 0], kinds > 0):
+        kinds[row] = _KINDS.index(what)
     sheet = Sheet(frame, lines, named=bool(layout.header), no_header_note=layout.no_header_note)
-    if found:
-        rows, kinds = np.array(list(found)), np.array(list(found.values()))
-        sheet.odd_lines = {
-            what: np.sort(lines[rows[kinds == what]]) for what in dict.fromkeys(found.values())
-        }
-        keep = np.ones(frame.height, bool)
-        keep[rows] = False
-        sheet.frame, sheet.lines = frame.filter(keep), lines[keep]
+    if kinds.any():
+        present = np.flatnonzero(np.bincount(kinds)[1:]) + 1
+        sheet.odd_lines = {str(_KINDS[kind]): lines[kinds == kind] for kind in present}
+        sheet.frame, sheet.lines = frame.filter(kinds == 0), lines[kinds == 0]
     return sheet
 
 
