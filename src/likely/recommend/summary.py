@@ -56,7 +56,7 @@ def _events(state: RecommenderState) -> str:
         events = counted(sum(census.kinds), "event")
         sentences.append(f"There were {events} in {counted(census.orders, 'order')}{guests}.")
     if origin.implicit and origin.repeats:
-        sentences.append(f"Users came back to an item {counted(origin.repeats, 'time')}.")
+        sentences.append(f"Found {counted(origin.repeats, 'repeat')} of a user and an item.")
     by_role: dict[int, list[str]] = {}
     for name, role, count in zip(kinds.names, kinds.roles, census.kinds, strict=False):
         if count:

@@ -107,7 +107,8 @@ def _folds(events: Events, implicit: bool, seed: int) -> tuple[list[Fold], str]:
     fold = Fold(~aside, aside)
     if not _returning(events, fold).any() and (steps := steps_of(events)) is not None:
         return [_with_newcomers(events, fold, steps)], "carts"
-    return [fold], "random" if events.times is None and events.orders is None else "latest"
+    has_times = events.times is not None and events.times.min() < events.times.max()
+    return [fold], "latest" if has_times or events.orders is not None else "random"
 
 
 def _in_words(span: tuple[int, int], dated: bool) -> tuple[str, str]:

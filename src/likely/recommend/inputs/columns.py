@@ -33,12 +33,18 @@ _OTHER_TIMES = word_set(
     """release released published birth born signup registered joined expiry cancelled canceled
     refunded returned estimated"""
 )
+_LATER_TIMES = word_set(
+    "paid approved ship shipping shipped fulfilled delivery delivered due updated modified"
+)
 _CALENDAR_WORDS = word_set("year month week weekday hour minute second")
-_MONEY_WORDS = word_set("price cost total subtotal revenue discount tax taxe fee")
+_MONEY_WORDS = word_set("price cost total subtotal revenue discount tax taxe fee freight profit")
 _NOT_A_VALUE = (
     ID_WORDS | _CALENDAR_WORDS | _MONEY_WORDS | word_set("age zip postcode index unnamed row")
 )
 _EMAIL_WORDS = word_set("email e mail addres")
+_OWN_EMAIL_WORDS = _EMAIL_WORDS | word_set("billing contact")
+_ORDER_QUALIFIERS = USER_WORDS | word_set("sale web ga")  # as in user_session
+_STEP_WORDS = TIME_WORDS | ID_WORDS | ORDER_WORDS | EVENT_WORDS | word_set("step index unix")
 _MOST_UNNAMED = 5  # a wider table without a header is more likely a matrix of users x items
 _ROWS_LOOKED_AT = 20_000  # enough for most orders and popular items to come more than once
 
@@ -95,7 +101,9 @@ def _id_column(table: Table, role: str, free: list[str], words: frozenset[str]) 
 
 def _order_column(table: Table, free: list[str], words: frozenset[str]) -> str | None:
     """The fullest, and of those the finest: an order's id before a customer's count of orders."""
-    keyed, bare, named = named_as_ids(free, words)
+    keyed, bare, named = named_as_ids(
+        [n for n in free if mentions(n, words)], words | _ORDER_QUALIFIERS
+    )
     bare = [n for n in bare if not n.lower().endswith("s") and not mentions(n, COUNT_WORDS)]
     if words & BASKET_WORDS and any("lineitem" in words_of(name) for name in table.columns):
         named += [name for name in free if words_of(name) == ("name",)]  # of what has line items
@@ -119,8 +127,14 @@ def _owner_of_orders(table: Table, free: list[str], order: str) -> str | None:
 
 
 def _user_column(table: Table, free: list[str]) -> str | None:
-    emails = [name for name in free if words_of(name) and _EMAIL_WORDS.issuperset(words_of(name))]
-    emails = [name for name in emails if mentions(name, word_set("email mail"))]
+    """Not one that is blank throughout, as at a till that knows only its receipts."""
+    emails = [name for name in free if mentions(name, word_set("email mail"))]
+    emails = [name for name in emails if _OWN_EMAIL_WORDS.issuperset(words_of(name))]
+    named = [name for name in free if mentions(name, USER_WORDS)]
+    if filled := [name for name in named + emails if evidence.distinct(table, name)]:
+        free, emails = filled, [name for name in emails if name in filled]
+    elif table.height and any(named_as_ids(free, ORDER_WORDS)):
+        return None
     return _id_column(table, "user", free, USER_WORDS) or next(iter(emails), None)
 
 
@@ -163,6 +177,7 @@ def _named_value(table: Table, free: list[str], implicit: bool | None) -> str | 
         and not (mentions(name, TIME_WORDS) and evidence.holds_times(table, name))
     ]
     named = [name for name in named if evidence.is_filled(table, name)] or named
+    named = [name for name in named if not speaks_against(name)] or named
     named = [name for name in named if len(words_of(name)) == 1] or named
     if len(named) > 1:
         raise _ask(table, "rating", named)
@@ -170,13 +185,18 @@ def _named_value(table: Table, free: list[str], implicit: bool | None) -> str | 
 
 
 def _time_column(table: Table, free: list[str]) -> str:
-    """Of several, the one with the fewest blanks: when an order was made, not when it was paid."""
+    """Of several, when an order was made and not when it was paid; else the fullest."""
     kinds = table.kinds(name for name in free if not mentions(name, _OTHER_TIMES))
     named = [name for name in kinds if mentions(name, TIME_WORDS)]
     dated = [name for name in kinds if kinds[name] == "time"]
     counted = [name for name in named if kinds[name] == "number"]
-    counted = [n for n in counted if meaning_of(n) is None or evidence.holds_times(table, n)]
+    counted = [  # small numbers may count days or steps, but not under `time_spent`
+        name
+        for name in counted
+        if _STEP_WORDS.issuperset(words_of(name)) or evidence.holds_times(table, name)
+    ]
     found = [name for name in dated if name in named] or counted or dated
+    found = [name for name in found if not mentions(name, _LATER_TIMES)] or found
     return max(found, key=lambda name: table.cells(name).count(), default="")
 
 
@@ -226,11 +246,15 @@ def _left_for_ids(table: Table, free: list[str], user: str | None, item: str | N
     raise _ask(table, "item" if user else "user", free if len(free) > 1 else [])
 
 
-def _unnamed_value(table: Table, free: list[str], user: str, item: str) -> str:
+def _unnamed_value(table: Table, free: list[str], user: str, item: str, has_orders: bool) -> str:
     unlike = _NOT_A_VALUE | USER_WORDS | ITEM_WORDS | CONTEXT_WORDS
+    unlike |= ORDER_WORDS if has_orders else frozenset()  # else `orders` may count them
     kinds = table.kinds(name for name in free if words_of(name) and not mentions(name, unlike))
     numbers = [name for name, kind in kinds.items() if kind in ("number", "boolean")]
     spare = [name for name in numbers if evidence.could_be_values(table, name, (user, item))]
+    if has_orders:  # its lines are purchases, whatever other numbers they carry
+        spare = [name for name in spare if evidence.could_be_quantities(table, name)]
+        return spare[0] if len(spare) == 1 else ""
     if len(spare) > 1:
         raise _ask(table, "rating", spare)
     return spare[0] if spare else ""
@@ -282,5 +306,6 @@ def find_columns(table: Table, given: Columns, implicit: bool | None = None) -> 
         user, item = user or left[0], item or left[-1]
     event = _coded_event(table, free()) if event is None else event
     title = _title_column(table, free(), item) if title is None else title
-    rating = _unnamed_value(table, free(), user, item) if rating is None else rating
+    if rating is None:
+        rating = _unnamed_value(table, free(), user, item, bool(order))
     return Columns(user, item, rating, time, order or "", event, title)

@@ -41,9 +41,10 @@ def could_be_ids(table: Table, name: str) -> bool:
     """Not a date, an amount, or a column of yes and no."""
     kind = table.kinds([name])[name]
     if kind != "number":
-        return kind == "text"
+        return kind == "text" or not table.height
     numbers = _texts(table, name).cast(pl.Float64, strict=False).drop_nulls()
-    return bool((numbers == numbers.round()).all()) and set(numbers.unique()) != {0, 1}
+    is_money = (numbers == numbers.round(2)).all() and (numbers != numbers.round()).any()
+    return not is_money and set(numbers.unique()) != {0, 1}
 
 
 def _agreement(table: Table, name: str, key: str) -> tuple[float, int]:
@@ -67,6 +68,12 @@ def could_be_values(table: Table, name: str, keys: tuple[str, str]) -> bool:
         return False
     agreements = (_agreement(table, name, key) for key in keys)
     return not any(share == 1 and rows >= _FEWEST_TO_TELL for share, rows in agreements)
+
+
+def could_be_quantities(table: Table, name: str) -> bool:
+    numbers = table.numbers([name])[:, 0]
+    numbers = np.abs(numbers[~np.isnan(numbers)])
+    return bool((numbers == numbers.round()).all() and numbers.all() and look_like_counts(numbers))
 
 
 def owns_orders(table: Table, name: str, order: str) -> bool:

@@ -19,7 +19,7 @@ _QUALIFIERS = (
     r"|local|domestic|international|extra|additional|bank|card|credit|payment|service|packing"
     r"|packaging|processing|transaction|order|sales|late|small|costs?|protection|insurance"
 )
-_BOOKKEEPING = r"post|manual|samples?|misc(ellaneous)?|debt|deposit|tips?|insurance"
+_BOOKKEEPING = r"post|ship|manual|samples?|misc(ellaneous)?|debt|deposit|tips?|insurance"
 _NUMBERED_SHARE = 0.9  # with this many ids numbered, one that is a bare word was made by hand
 _IDS_LOOKED_AT = 1000
 # Matches whatever either rule could, so that most items are cleared by one search.

@@ -66,7 +66,9 @@ def merge_notes(merged: Merged, implicit: bool) -> list[str]:
         which = "last row" if merged.times is None else "latest"
         notes.append(f"Found {counted(merged.repeats, 'repeated rating')}; the {which} holds.")
     if merged.empty:
-        notes.append(f"Set aside {counted(merged.empty, 'pair')} whose count is 0 or less.")
+        notes.append(
+            f"Set aside {counted(merged.empty, 'pair')} whose count is 0 or less, after returns."
+        )
     return notes
 
 
