@@ -37,7 +37,7 @@ def test_the_demo_finds_the_faults_that_its_data_holds(demo):
     factory, fleet, shop = (demo / "demo.txt").read_text(encoding="utf-8").split("\n\n\n")[:3]
     parts = factory.partition("--only-flagged")[2]
     assert all(column in parts for column in ("hardness_hrc", "roughness_um"))
-    incidents = fleet.partition("--incidents")[2]
+    incidents = fleet.partition("anomaly watch")[2]
     assert all(host in incidents for host in ("web-07", "web-02", "db-01"))
     assert "because" in shop
     for made in ("*.likely", "*.html"):

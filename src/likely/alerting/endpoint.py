@@ -12,7 +12,7 @@ import httpx
 from likely.errors import LikelyError
 
 RETRY_PAUSES = (0.5, 2.0, 5.0)  # seconds; enough to ride out a restart
-_TIMEOUT = httpx.Timeout(130, connect=10)  # Prometheus gives up on a query after two minutes
+_USUAL_SECONDS = 10.0
 _TRANSIENT = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS}
 _QUOTED_LETTERS = 300
 
@@ -29,7 +29,10 @@ class Endpoint:
     `service` is prometheus, alertmanager or webhook. A request that fails raises `failure`.
     """
 
-    def __init__(self, service: str, url: str, failure: type[LikelyError]) -> None:
+    def __init__(
+        self, service: str, url: str, failure: type[LikelyError], seconds: float = _USUAL_SECONDS
+    ) -> None:
+        self._timeout = httpx.Timeout(seconds, connect=_USUAL_SECONDS)
         try:
             self.url = httpx.URL(url)
         except httpx.InvalidURL:
@@ -50,12 +53,12 @@ class Endpoint:
         self, path: str = "", headers: dict[str, str] | None = None, **body: Any
     ) -> httpx.Response:
         url = self.url.copy_with(path=self.url.path.rstrip("/") + path) if path else self.url
-        with httpx.Client(timeout=_TIMEOUT, trust_env=False, verify=_certificates()) as client:
+        with httpx.Client(timeout=self._timeout, trust_env=False, verify=_certificates()) as client:
             for pause in (*RETRY_PAUSES, None):
                 try:
                     reply = client.post(url, headers=self._headers | (headers or {}), **body)
                 except httpx.HTTPError as error:
-                    cause = f"Cannot reach {self.name}: {error or 'no answer in time'}."
+                    cause = f"Cannot reach {self.name}: {str(error) or 'no answer in time'}."
                     cause += " Check the address, and that it runs."
                 else:
                     if reply.is_success:

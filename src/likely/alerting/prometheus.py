@@ -14,8 +14,10 @@ import polars as pl
 from likely.alerting.endpoint import Endpoint
 from likely.errors import LikelyError, SourceError, counted, listed, option, warn
 
+USUAL_LAST, USUAL_STEP = "28d", "5m"  # four of each weekday
 _STEPS_IN_A_PIECE = 2000  # well under Prometheus' 11,000, and its limit on samples in memory
 _MOST_STEPS = 2_000_000  # four years of minutes
+_QUERY_SECONDS = 130  # Prometheus itself gives up after two minutes
 _SCRAPE_SECONDS = 15  # a sample this young may still be on its way
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
 _LABEL_IN_A_NAME = re.compile(r'([^{,=]+)="(?:[^"\\]|\\.)*"')
@@ -87,12 +89,15 @@ class Prometheus:
         if not queries or not isinstance(queries, Mapping):
             example = option("queries", {"load": "node_load1"}, flag="query")
             raise LikelyError(f"Say what to read from Prometheus, as in {example}.")
-        self._endpoint = Endpoint("prometheus", url, SourceError)
+        self._endpoint = Endpoint("prometheus", url, SourceError, _QUERY_SECONDS)
         self.queries, self.step, self.name = dict(queries), step, self._endpoint.name
 
     def latest(self) -> int:
         """The last whole step. Steps are counted from 1970, so every run has the same ones."""
         return math.floor((time.time() - _SCRAPE_SECONDS) / self.step) * self.step
+
+    def seconds_to_next_step(self) -> float:
+        return self.step - (time.time() - _SCRAPE_SECONDS) % self.step
 
     def pieces(self, after: float, end: int) -> Iterator[tuple[int, int]]:
         """The first and last step of each request."""
@@ -238,8 +243,8 @@ def read_prometheus(
     url: str,
     queries: Mapping[str, str],
     *,
-    last: str | timedelta = "28d",
-    step: str | timedelta = "5m",
+    last: str | timedelta = USUAL_LAST,
+    step: str | timedelta = USUAL_STEP,
     by: str | Sequence[str] | None = None,
 ) -> pl.DataFrame:
     """The latest metrics: `time`, the labels, and a column for each query.

@@ -26,7 +26,7 @@ from likely.anomaly.watch.watcher import Watcher
 from likely.data.batches import batches
 from likely.data.partitions import LocalParts, Parts
 from likely.data.table import Table
-from likely.errors import LikelyError, counted, option, warn
+from likely.errors import LikelyError, SourceError, counted, option, warn
 
 _EVENTS = {name: pl.Float64 if name == "time" else pl.String for name in Event._fields}
 
@@ -122,7 +122,7 @@ class Watching(Estimator[AnomalyModel]):
         tables, table = self._tables(rows)
         pieces = pieces_of(model.schema, tables, notes)
         if (first := next(pieces, None)) is None and moment is None:
-            raise LikelyError(
+            raise SourceError(
                 "There is no row with a time to watch, which is not to say that all is well. Check "
                 f"the source, or give {option('now')} to have its silence judged."
             )

@@ -76,8 +76,8 @@ def _fleet() -> None:
     detector.fit("history.csv").save("ops.likely")
     options = "--by host --time timestamp --false-alarms 1/week"
     _show(f"anomaly fit history.csv -o ops.likely {options}", detector.summary())
-    _show("anomaly score ops.likely today.csv --incidents", detector.incidents("today.csv"))
     likely.report(detector, "today.csv", "ops.html")
+    _show("anomaly watch ops.likely today.csv", detector.watch("today.csv").drop("column"))
 
 
 def _shop() -> None:

@@ -16,7 +16,7 @@ from likely.data.formats.pipe import arrivals, comes_by_line
 from likely.data.formats.text.lines import Lines
 from likely.data.options import BadLine, default_reading
 from likely.data.table import Table
-from likely.errors import LikelyError, warn
+from likely.errors import SourceError, warn
 
 
 def is_live(source: object) -> bool:
@@ -67,4 +67,4 @@ def live_answers(
         arrived += 1
         yield from answers(lines)
     if not arrived or (skipped and not answered):
-        raise LikelyError(f"No row could be read from {name}. Give CSV or JSON lines.")
+        raise SourceError(f"No row could be read from {name}. Give CSV or JSON lines.")
