@@ -115,7 +115,10 @@ class Conventions:
         if cells.dtype != pl.String:
             return form
         mark = self._dialect.reading.decimal or form.decimal or self._mark_of_others(column, form)
-        return dataclasses.replace(form, decimal=mark)
+        if mark == form.decimal:
+            return form
+        whole = not (form.mixed_units or _holds(cells, mark))
+        return dataclasses.replace(form, decimal=mark, whole=whole)
 
     def _time_format(self, column: str, cells: pl.Series) -> ColumnFormat:
         unit, orders = numeric_unit(cells), list[DateOrder]()

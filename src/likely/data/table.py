@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Floats
-from likely._forks import require_polars_threads
 from likely.data.cells.categories import as_labels, as_text
 from likely.data.cells.formats import ColumnFormat, Kind, TableFormat
 from likely.data.cells.identifiers import id_cells, parse_ids
@@ -33,6 +32,8 @@ from likely.errors import LikelyError, counted, listed
 __all__ = ["Table", "as_table", "frame_kind", "read_table", "to_kind"]
 
 Remedy = Callable[[str], str]
+
+_WORDS_SEEN = 1000  # of a column's status words, to name them in a note
 
 
 class Table:
@@ -231,14 +232,13 @@ class Table:
         if cast is not None and (cells.dtype != pl.String or column not in self._known):
             return cast
         if cast is None or (cells.count() and not self._conventions.takes_points(column)):
-            require_polars_threads("read text as numbers")
             form, texts = self._conventions.numbers(column), as_text(cells)
             with self._placing(column, remedy):
                 cast, statuses = parse_numbers(
                     texts, form, dialect.point_is_usual, not self.is_sample
                 )
             if len(statuses) and not (self._is_part or self.is_sample):
-                words = texts.gather(statuses).str.strip_chars().unique(maintain_order=True)
+                words = dict.fromkeys(map(str.strip, texts.gather(statuses[:_WORDS_SEEN])))
                 said = listed((f'"{word}"' for word in words), 4, "or")
                 self._note(
                     f"In column {column}, read {counted(len(statuses), 'cell')} with {said} as "

@@ -11,8 +11,8 @@ from likely.data.cells.numbers import (
     STATUSES,
     TRUTH,
     are_words,
+    commonest_sign,
     look_like_numbers,
-    signs_of,
     without_blanks,
 )
 from likely.data.cells.units import UNITS, find_unit, unit_in
@@ -131,16 +131,15 @@ def number_format(cells: pl.Series) -> ColumnFormat:
     truths = bool(words.str.to_lowercase().is_in(list(TRUTH)).any())
     truths = truths and bool(digits.is_in(["0", "1"]).all())
     unit, mixed = find_unit(digits)
-    signs = signs_of(digits).drop_nulls()
     marks = count_marks(digits)
-    mark = marks.commonest or count_marks(cells).commonest
+    mark = marks.commonest or (count_marks(cells).commonest if any(marks.doubtful.values()) else "")
     return ColumnFormat(
         "boolean" if truths else "number",
         whole=not mixed and not (mark and digits.str.contains(f"[{mark}][0-9]").any()),
         blank_words=_status_words(words) if len(words) < cells.count() else [],
         decimal=mark,
         truths=truths,
-        unit=unit or (signs[0] if len(signs) else named),
+        unit=unit or commonest_sign(digits) or named,
         mixed_units=mixed,
     )
 

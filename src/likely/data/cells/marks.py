@@ -1,25 +1,36 @@
 """Which decimal mark a column is written with. `1,5` shows it; `1,234` may have either."""
 
+import re
 from typing import NamedTuple
 
 import polars as pl
 
-OTHER = {".": ",", ",": "."}
-DOUBTFUL = r"^[+-]?[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}$"
+from likely.data.cells.shapes import digits_in, shapes_of
 
-_DIGITS = r"([0-9.,][0-9.,'\u2019\s]*[0-9])"
-_MOST_CELLS = 5000
+OTHER = {".": ",", ",": "."}
 PLAIN_CELLS, _PLAIN_SHARE = 3, 0.2
 
+_DOUBTFUL = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
-def number_pattern(mark: str) -> str:
+
+def _number_pattern(mark: str) -> re.Pattern[str]:
     group = rf"[{OTHER[mark]}'\u2019\s]"
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})"
-    pattern = rf"^[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?$"
-    return pattern.replace(r"\d", "[0-9]")  # every script's digits take milliseconds to compile
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}})"
+    return re.compile(rf"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
-NUMBER = {mark: number_pattern(mark) for mark in OTHER}
+_NUMBER = {mark: _number_pattern(mark) for mark in OTHER}
+
+
+def marks_that_fit(digits: str) -> str:
+    """The decimal marks with which these digits are a number."""
+    return "".join(mark for mark in OTHER if _NUMBER[mark].fullmatch(digits))
+
+
+def doubtful_mark(digits: str) -> str:
+    """The mark in digits such as 1,234, which may separate thousands or decimals; else empty."""
+    found = _DOUBTFUL.fullmatch(digits)
+    return found[1] if found else ""
 
 
 class Marks(NamedTuple):
@@ -33,14 +44,14 @@ class Marks(NamedTuple):
 
 
 def count_marks(cells: pl.Series) -> Marks:
-    digits = cells.filter(cells.str.contains(r"[.,][0-9]")).str.extract(_DIGITS).alias("digits")
-    doubts = digits.str.contains(DOUBTFUL.format(marks=".,"))
-    telling, doubtful = digits.filter(~doubts).head(_MOST_CELLS), digits.filter(doubts)
-    fits = {mark: telling.str.contains(NUMBER[mark]) for mark in OTHER}
-    return Marks(
-        {mark: int((fits[mark] & ~fits[OTHER[mark]]).sum()) for mark in OTHER},
-        {mark: int(doubtful.str.contains(mark, literal=True).sum()) for mark in OTHER},
-    )
+    found, shapes = Marks(dict.fromkeys(OTHER, 0), dict.fromkeys(OTHER, 0)), shapes_of(cells)
+    for shape, count in zip(shapes.distinct, shapes.counts.tolist(), strict=True):
+        digits = digits_in(shape).rstrip(".,")
+        if mark := doubtful_mark(digits):
+            found.doubtful[mark] += count
+        elif (mark := marks_that_fit(digits)) in OTHER:
+            found.sure[mark] += count
+    return found
 
 
 def is_plain(showing: int, doubtful: int) -> bool:
@@ -48,4 +59,4 @@ def is_plain(showing: int, doubtful: int) -> bool:
 
     One or two are slips, and so are a few among thousands.
     """
-    return not doubtful or showing >= max(PLAIN_CELLS, _PLAIN_SHARE * min(doubtful, _MOST_CELLS))
+    return not doubtful or showing >= max(PLAIN_CELLS, _PLAIN_SHARE * doubtful)

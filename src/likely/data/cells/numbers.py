@@ -1,14 +1,20 @@
 """Numbers, truth values and blanks as people write them."""
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from likely._arrays import Flags, Floats, Ints
+from likely._forks import require_polars_threads
 from likely.data.cells.formats import ColumnFormat
-from likely.data.cells.marks import DOUBTFUL, NUMBER, OTHER
+from likely.data.cells.marks import OTHER, doubtful_mark, marks_that_fit
+from likely.data.cells.shapes import Shapes, magnitudes, shapes_of
 from likely.data.cells.short_path import is_few
-from likely.data.cells.units import duration_seconds, factors_to, is_of_time, split_units, unit_in
+from likely.data.cells.units import duration_seconds, factors_to, is_of_time, unit_in
 from likely.data.options import CellError, reading_option
 
 # In lower case. A category may well be called "none"; a number cannot be.
@@ -25,16 +31,46 @@ STATUS_WORDS = """unavailable, not available, offline, disconnected, not connect
 STATUSES = [word.strip() for word in STATUS_WORDS.split(",")]
 TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 
-_SIGN = r"[\p{Sc}%]|EUR|USD|GBP|CHF"
+_SIGN = r"[$\u00a2-\u00a5\u0e3f\u20a0-\u20c0\uff04\uffe0\uffe1\uffe5%]|EUR|USD|GBP|CHF"
 _SAME_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£"}
+_SIGNED = re.compile(rf"'?([+-]?)({_SIGN})?\s*([+-]?)(.*?)\s*({_SIGN})?", re.DOTALL)
+_ACCOUNTANTS = re.compile(r"\((.*)\)|([0-9.,]+)-")
 _INFINITY = r"(?i)^[+-]?inf(inity)?$"
-_PLAIN_FORMS = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-%"}  # full-width
-_PLAIN_FORMS["\N{MINUS SIGN}"] = "-"
+_BLANKS, _STATUSES = frozenset([*NO_NUMBER, "-nan", "+nan"]), frozenset(STATUSES)
+_LONGEST_NUMBER = 400  # characters: the largest float has 309 digits
 
 
 class Numbers(NamedTuple):
     values: pl.Series
-    status_rows: pl.Series  # that hold a status word, and so are blank
+    status_rows: Ints  # that hold a status word, and so are blank
+
+
+class Dress(NamedTuple):
+    """What stands around the digits of one shape."""
+
+    marks: str  # the decimal marks with which it is a number
+    doubtful: str = ""  # its mark, if that may be either
+    factor: float = np.nan  # for a minus and a unit
+    sign: str = ""  # of a currency, or per cent
+
+
+@lru_cache(maxsize=2**12)
+def _dress(shape: str, unit: str) -> Dress:
+    text, factor = shape.strip(), 1.0
+    if len(text) > _LONGEST_NUMBER:
+        return Dress("")
+    ending = re.fullmatch(r"(.*[0-9])\s*([^0-9]+)", text) if unit else None
+    if ending and ending[2] in factors_to(unit):
+        text, factor = ending[1], factors_to(unit)[ending[2]]
+    if negative := _ACCOUNTANTS.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
+    signed = _SIGNED.fullmatch(text)
+    if not signed or (signed[1] and signed[3]):
+        return Dress("")
+    digits, sign = signed[4], signed[2] or signed[5] or (ending[2] if ending else "")
+    factor *= -1 if "-" in (signed[1], signed[3]) else 1
+    sign = _SAME_SIGNS.get(sign, sign) if re.fullmatch(_SIGN, sign) else ""
+    return Dress(marks_that_fit(digits), doubtful_mark(digits), factor, sign)
 
 
 def without_blanks(cells: pl.Series) -> pl.Series:
@@ -49,84 +85,82 @@ def are_words(cells: pl.Series) -> pl.Series:
     return ~cells.str.contains(r"[0-9\uff10-\uff19]") & ~cells.str.contains(_INFINITY)
 
 
-def signs_of(cells: pl.Series) -> pl.Series:
-    """Each cell's currency or per cent sign."""
-    return cells.str.extract(f"({_SIGN})").replace(_SAME_SIGNS)
+def commonest_sign(cells: pl.Series) -> str:
+    """Of a currency, or per cent; empty if no cell has one."""
+    shapes = shapes_of(cells)
+    signs = (_dress(shapes.distinct[k], "").sign for k in np.argsort(-shapes.counts))
+    return next(filter(None, signs), "")
 
 
-def _bare(cells: pl.Series) -> pl.Series:
-    """Without currency and per cent signs, and with a plain minus for an accountant's."""
-    if not cells.str.contains(r"[^0-9.,+\-]|-$").any():
-        return cells
-    return (
-        cells.str.replace_many(_PLAIN_FORMS)
-        .str.replace(r"^\((.*)\)$|^([0-9.,]+)-$", "-${1}${2}")
-        .str.replace(rf"^'?([+-]?)(?:{_SIGN})?\s*(.*?)\s*(?:{_SIGN})?$", "${1}${2}")
-    )
-
-
-def look_like_numbers(cells: pl.Series, unit: str = "") -> pl.Series:
+def look_like_numbers(cells: pl.Series, unit: str = "") -> Flags:
     """For cells without blanks: whether each is a number in this unit, under either mark."""
-    plain = cells.cast(pl.Float64, strict=False).is_not_null()
-    if plain.all():
-        return plain
-    fits = plain | _bare(split_units(cells, unit)[0]).str.contains("|".join(NUMBER.values()))
-    return fits | duration_seconds(cells).is_not_null() if unit and is_of_time(unit) else fits
+    fits = cells.cast(pl.Float64, strict=False).is_not_null().to_numpy()
+    if fits.all():
+        return fits
+    shapes = shapes_of(cells)
+    fits = fits | np.array([bool(_dress(s, unit).marks) for s in shapes.distinct])[shapes.of_rows]
+    return fits | duration_seconds(cells).is_not_null().to_numpy() if is_of_time(unit) else fits
 
 
-def _refuse(wrong: pl.Series, cause: str, remedy: str | None = None) -> None:
-    if wrong.any():
-        raise CellError(wrong.arg_true()[0], cause, remedy)
+def _first_row(shapes: Shapes, chosen: Sequence[bool]) -> int | None:
+    return int(np.argmax(np.array(chosen)[shapes.of_rows])) if any(chosen) else None
 
 
-def _refuse_doubt(cells: pl.Series, marks: str) -> None:
-    _refuse(
-        cells.str.contains(DOUBTFUL.format(marks=marks)),
-        "is ambiguous: its mark may separate thousands or decimals",
-        f"Give the decimal mark with {reading_option('decimal', ',')} or "
-        f"{reading_option('decimal', '.')}.",
-    )
+def _refuse_doubt(shapes: Shapes, dresses: list[Dress], marks: str) -> None:
+    row = _first_row(shapes, [dress.doubtful in list(marks) for dress in dresses])
+    if row is not None:
+        raise CellError(
+            row,
+            "is ambiguous: its mark may separate thousands or decimals",
+            f"Give the decimal mark with {reading_option('decimal', ',')} or "
+            f"{reading_option('decimal', '.')}.",
+        )
 
 
-def _refuse_other_signs(cells: pl.Series, unit: str) -> None:
-    signs = signs_of(cells)
-    if signs.count():
-        is_sign = signs_of(pl.Series([unit]))[0] == unit
-        usual = unit if is_sign else signs.drop_nulls()[0]
-        _refuse(signs != usual, f"is not in {usual}, as the column's other numbers are")
+def _refuse_other_signs(shapes: Shapes, dresses: list[Dress], unit: str) -> None:
+    if (first := _first_row(shapes, [bool(dress.sign) for dress in dresses])) is None:
+        return
+    usual = unit if re.fullmatch(_SIGN, unit) else dresses[shapes.of_rows[first]].sign
+    if (
+        row := _first_row(shapes, [dress.sign not in ("", usual) for dress in dresses])
+    ) is not None:
+        raise CellError(row, f"is not in {usual}, as the column's other numbers are")
+
+
+def _word_value(word: str, form: ColumnFormat) -> float:
+    if re.match(_INFINITY, word):
+        return float(word)
+    return TRUTH.get(word, np.nan) if form.truths else np.nan
 
 
 def _dressed_numbers(
     cells: pl.Series, form: ColumnFormat, doubtful_marks: str, strict: bool
-) -> Numbers:
-    """Numbers with signs, units, thousands marks or spaces around them; blanks; and words."""
-    cells, mark = without_blanks(cells), form.decimal or "."
-    lower = cells.str.to_lowercase()
-    is_status = lower.is_in([*STATUSES, *form.blank_words]).fill_null(False)
-    statuses = is_status.arg_true()
-    if len(statuses) == cells.count():
-        return Numbers(pl.Series([None], dtype=pl.Float64).new_from_index(0, len(cells)), statuses)
-    unit = form.unit or unit_in(cells.name)
-    amounts, factors = split_units(cells, unit)
-    bare = _bare(amounts)
-    if doubtful_marks and strict:
-        _refuse_doubt(bare, doubtful_marks)
-    digits = bare.str.replace_all(rf"[{OTHER[mark]}'\u2019\s]", "").str.replace(",", ".")
-    fits = (bare.str.contains(NUMBER[mark]) | bare.str.contains(_INFINITY)).fill_null(False)
-    values = digits.cast(pl.Float64, strict=False).set(~fits, None) * factors
-    if form.truths:
-        values = values.fill_null(
-            lower.replace_strict(TRUTH, default=None, return_dtype=pl.Float64)
-        )
-    if unit and is_of_time(unit) and values.count() + len(statuses) < cells.count():
-        values = values.fill_null(duration_seconds(cells) * factors_to(unit)["s"])
+) -> tuple[Floats, Flags]:
+    """Numbers with signs, units or thousands marks; blanks; and which cells are status words."""
+    mark, unit, shapes = form.decimal or ".", form.unit or unit_in(cells.name), shapes_of(cells)
+    dresses = [_dress(shape, unit) for shape in shapes.distinct]
+    words = [shape.strip().lower() for shape in shapes.distinct]
+    factors = np.array([dress.factor if mark in dress.marks else np.nan for dress in dresses])
+    values = np.array([_word_value(word, form) for word in words])[shapes.of_rows]
+    if not np.isnan(factors).all():
+        factors = factors[shapes.of_rows]
+        values = np.where(np.isnan(factors), values, magnitudes(cells, mark) * factors)
+    is_status = np.array([w in _STATUSES or w in form.blank_words for w in words])[shapes.of_rows]
+    is_blank = is_status | np.array([word in _BLANKS for word in words])[shapes.of_rows]
+    unread = np.flatnonzero(np.isnan(values) & ~is_blank)
+    if len(unread) and is_of_time(unit):
+        require_polars_threads("read durations")
+        seconds = duration_seconds(cells.gather(unread).str.strip_chars()).to_numpy()
+        values[unread] = seconds * factors_to(unit)["s"]
+        unread = unread[np.isnan(seconds)]
     if strict:
-        wrong = cells.is_not_null() & values.is_null() & ~is_status
-        if wrong.any() and bare.filter(wrong).head(1).str.contains(NUMBER[OTHER[mark]])[0]:
-            _refuse(wrong, f"is not a number with '{mark}' as the decimal mark")
-        _refuse(wrong, "is not a number")
-        _refuse_other_signs(cells, unit)
-    return Numbers(values, statuses)
+        _refuse_doubt(shapes, dresses, doubtful_marks)
+        if len(unread):
+            has_other_mark = OTHER[mark] in dresses[shapes.of_rows[unread[0]]].marks
+            why = f" with '{mark}' as the decimal mark" if has_other_mark else ""
+            raise CellError(int(unread[0]), f"is not a number{why}")
+        _refuse_other_signs(shapes, dresses, unit)
+    return values, is_status
 
 
 def parse_numbers(
@@ -137,20 +171,22 @@ def parse_numbers(
     Where the format has no decimal mark, `1,234` is refused, as is `1.234` unless `point_is_usual`.
     """
     doubtful_marks = "" if form.decimal else "," if point_is_usual else ".,"
-    if "." in doubtful_marks and strict:
-        _refuse_doubt(cells, doubtful_marks)
-    plain = cells
-    if form.decimal == ",":  # a point is then a thousands mark, which the cast must not take
-        plain = plain.str.replace(".", "'", literal=True).str.replace(",", ".", literal=True)
-    values = plain.cast(pl.Float64, strict=False)
-    rows = (values.is_null() & cells.is_not_null()).arg_true()
-    if rows.is_empty():
-        return Numbers(values, rows)
-    try:
-        dressed = _dressed_numbers(cells[rows], form, doubtful_marks, strict)
-    except CellError as error:
-        raise CellError(rows[error.row], error.cause, error.remedy) from None
-    return Numbers(values.scatter(rows, dressed.values), rows[dressed.status_rows])
+    values, rows = np.full(len(cells), np.nan), np.arange(len(cells))
+    if not is_few(len(cells)) and "." not in doubtful_marks:  # most cells need only a cast
+        plain = cells
+        if form.decimal == ",":  # a point is then a thousands mark, which the cast must not take
+            plain = plain.str.replace(".", "'", literal=True).str.replace(",", ".", literal=True)
+        values = plain.cast(pl.Float64, strict=False).to_numpy(writable=True)
+        rows = np.flatnonzero(np.isnan(values) & cells.is_not_null().to_numpy())
+    statuses = rows
+    if len(rows):
+        odd = cells if len(rows) == len(cells) else cells.gather(rows)
+        try:
+            values[rows], is_status = _dressed_numbers(odd, form, doubtful_marks, strict)
+        except CellError as error:
+            raise CellError(int(rows[error.row]), error.cause, error.remedy) from None
+        statuses = rows[is_status]
+    return Numbers(pl.Series(cells.name, values), statuses)
 
 
 def cast_to_floats(columns: Sequence[pl.Series]) -> list[pl.Series | None]:
@@ -171,8 +207,9 @@ def cast_to_floats(columns: Sequence[pl.Series]) -> list[pl.Series | None]:
 
 def narrowed(cells: pl.Series, values: pl.Series) -> pl.Series:
     """The `values` that were read from `cells`: integers if all are written so, null for NaN."""
-    values = values.fill_nan(None).alias(cells.name)
-    if (values != values.round()).any():
+    numbers = values.to_numpy()
+    values = pl.Series(cells.name, numbers, nan_to_null=True)
+    if not np.array_equal(numbers, np.rint(numbers), equal_nan=True):
         return values
     whole = cells.cast(pl.Int64, strict=False)
     return whole if whole.null_count() == values.null_count() else values

@@ -90,17 +90,6 @@ def unit_in(name: str) -> str:
     return found[1] if found else ""
 
 
-def split_units(cells: pl.Series, unit: str) -> tuple[pl.Series, pl.Series | float]:
-    """The cells without a unit that converts to this one, and the factor that converts each."""
-    if not unit:
-        return cells, 1.0
-    factors = factors_to(unit)
-    ending = rf"([0-9])\s*({'|'.join(pl.escape_regex(name) for name in factors)})$"
-    own = cells.str.extract(ending, 2)
-    sizes = own.replace_strict(factors, default=1.0, return_dtype=pl.Float64)
-    return cells.str.replace(ending, "${1}"), sizes
-
-
 def _sum_of_groups(cells: pl.Series, pattern: str, sizes: list[float]) -> pl.Series:
     groups = cells.str.extract_groups(pattern).struct.unnest()
     parts = [
@@ -145,7 +134,7 @@ def find_unit(cells: pl.Series) -> tuple[str, bool]:
             return "min" if family is SECONDS and unit == "m" else unit, True
     units = Counter(found[1] or found[2] for text in simple if (found := _UNIT.search(text)))
     if units and (usual := units.most_common(1)[0])[1] >= enough:
-        return usual[0], False
+        return (named if named in factors_to(usual[0]) else usual[0]), False
     if endings and endings.keys() <= _COUNTS.keys() and any("." in text for text in texts):
         return COUNT, True
     if _are_durations(cells):

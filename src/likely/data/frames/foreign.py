@@ -29,14 +29,17 @@ def _refuse_repeated(columns: Sequence[str]) -> None:
 
 
 class FrameSource(Source):
-    def __init__(self, frame: nw.DataFrame[Any]) -> None:
-        self._frame, self.native = frame, frame.to_native()
-        self.columns, self.height = frame.columns, len(frame)
-        self.kind = "arrow" if frame.implementation.is_pyarrow() else frame.implementation.value
+    def __init__(self, frame: Any, columns: list[str], kind: str) -> None:
+        self.native, self.columns, self.height, self.kind = frame, columns, len(frame), kind
+        _refuse_repeated(columns)
+
+    @cached_property
+    def _frame(self) -> nw.DataFrame[Any]:
+        return nw.from_native(self.native, eager_only=True)
 
     @cached_property
     def _arrow(self) -> Any:
-        return self._frame.to_arrow()
+        return self.native if self.kind == "arrow" else self._frame.to_arrow()
 
     def series(self, column: str) -> pl.Series:
         return from_arrow(column, self._arrow.column(column))
@@ -47,7 +50,7 @@ class FrameSource(Source):
         return plain_matrix([[self._arrow.column(c)[0].as_py() for c in columns]], len(columns))
 
     def take(self, rows: Rows) -> Source:
-        return FrameSource(self._frame[rows])
+        return FrameSource(self._frame[rows].to_native(), self.columns, self.kind)
 
     def joined(self, added: pl.DataFrame) -> Any:
         own, new = self._frame, nw.from_native(to_kind(added, self.kind), eager_only=True)
@@ -62,18 +65,11 @@ class PandasSource(FrameSource):
     A few rows of numbers take a short path, since a wrapped frame costs more than their score.
     """
 
-    kind = "pandas"
-
     def __init__(self, frame: Any, index_name: str | None = None) -> None:
-        self.native, self.height, self._index_name = frame, len(frame), index_name
-        self.columns = list(map(str, frame.columns.tolist()))
+        super().__init__(frame, list(map(str, frame.columns.tolist())), "pandas")
+        self._index_name = index_name
         self._positions = {column: index for index, column in enumerate(self.columns)}
         self.hidden = [name for name in (*frame.index.names, index_name) if isinstance(name, str)]
-        _refuse_repeated(self.columns)
-
-    @cached_property
-    def _frame(self) -> nw.DataFrame[Any]:  # type: ignore[override]
-        return nw.from_native(self.native, eager_only=True)
 
     @cached_property
     def has_time_index(self) -> bool:  # type: ignore[override]
@@ -138,9 +134,11 @@ def frame_source(data: Any) -> Source | None:
     if type(data).__module__.startswith("pyarrow") and hasattr(data, "schema"):
         import pyarrow as pa
 
-        _refuse_repeated(data.schema.names)
-        data = data if isinstance(data, pa.Table) else pa.table(data)  # a batch, or a reader
+        table = data if isinstance(data, pa.Table) else pa.table(data)  # a batch, or a reader
+        return FrameSource(table, table.column_names, "arrow")
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         return PolarsSource(frame.collect(backend="polars").to_native())
-    return FrameSource(frame) if isinstance(frame, nw.DataFrame) else None
+    if isinstance(frame, nw.DataFrame):
+        return FrameSource(data, frame.columns, frame.implementation.value)
+    return None
