@@ -173,7 +173,7 @@ def _recommender_routes(served: Served) -> dict[str, Schema]:
 
 
 def _detector_writes(served: Served) -> dict[str, Schema]:
-    if not served.model.get_params()["time"]:
+    if not hasattr(served.model, "step_"):
         return {}
     body = _rows_body(served.example, _row(pl.DataFrame([served.example])))
     summary = "Judge rows and learn from them. Gives the incidents that they open and end."

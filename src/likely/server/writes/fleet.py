@@ -1,5 +1,6 @@
 """A detector that watches the rows in the journal, and the clock between them."""
 
+import copy
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,7 @@ import polars as pl
 from likely.alerting.delivery import Event, Receiver, as_events
 from likely.errors import LikelyError
 from likely.server.answers import notes_into
-from likely.server.models import Count
+from likely.server.models import Count, Served
 from likely.server.requests import Asked, table_of
 from likely.server.writes.alerts import Alerts, Courier
 from likely.server.writes.journal import Entry, Journal, Key, Receipt, Write
@@ -23,12 +24,14 @@ from likely.server.writes.replica import Replica
 
 ROWS_SECONDS = 24 * 3600  # rows are kept so long, for a fit whose data was taken before they came
 _LONGEST_TICK = 30.0  # seconds between looks at the clock; a shorter step makes it shorter
-_ARRIVALS = 10  # the latest requests, which show how often the client sends
+# Only rows that are later than all before show that the source is alive.
+_ROWS, _OLDER_ROWS, _CLOCK = "rows", "older rows", "clock"
+_LATEST = (_ROWS, 10), (_CLOCK, 1)  # ten requests show how often the client sends
 _REPLAYED_AT_ONCE = 20  # requests, which may be large
 
 
 def _watch(model: Any, kind: str, body: bytes) -> pl.DataFrame:
-    if kind == "clock":
+    if kind == _CLOCK:
         return model.watch(now=datetime.fromisoformat(body.decode()))
     return model.watch(table_of(Asked.unpacked(body), model.n_features_in_))
 
@@ -48,7 +51,14 @@ class Fleet(Replica):
 
     @property
     def can_watch(self) -> bool:
-        return bool(self.served.model.get_params()["time"])
+        return hasattr(self.served.model, "step_")
+
+    def _warmed(self, model: Any) -> Served:
+        served = super()._warmed(model)
+        if hasattr(model, "step_"):  # which makes the watcher, before two threads both would
+            with notes_into([]):
+                copy.deepcopy(model).watch([served.example], now=model.watched_until_)
+        return served
 
     def _apply(self, model: Any, entries: Sequence[Entry]) -> Any:
         with notes_into([]):
@@ -86,13 +96,16 @@ class Fleet(Replica):
             super().catch_up()
 
     def _record(self, write: Write) -> Receipt:
-        [receipt] = self.journal.append([write])
-        self._is_spoiled = True  # until the commit
+        model = self.served.model
+        before, self._is_spoiled = model.watched_until_, True  # until the commit
         try:
-            events = as_events(_watch(self.served.model, write.kind, write.body))
+            events = as_events(_watch(model, write.kind, write.body))
         except LikelyError:
             self._is_spoiled = False  # it refuses rows before it changes anything
             raise
+        if write.kind == _ROWS and model.watched_until_ == before:
+            write = write._replace(kind=_OLDER_ROWS)
+        [receipt] = self.journal.append([write])
         self.alerts.add(events, receipt.position)
         return receipt
 
@@ -119,24 +132,23 @@ class Fleet(Replica):
             raise LikelyError("Only a detector fitted with --time can watch. Use score, or refit.")
         if not (rows := table_of(asked, self.served.model.n_features_in_).height):
             return Receipt(0), 0, []
-        write = Write("rows", asked.packed(), key=key)
+        write = Write(_ROWS, asked.packed(), key=key)
         receipt = self._commit(lambda: write, key)
         return receipt, rows, self.alerts.caused_by(receipt.position)
 
     def _tick(self) -> Write | None:
         """The rows' own clock, run on from the last request. So old rows can be replayed."""
         model, now = self.served.model, time.time()
-        last = self.journal.run("SELECT at FROM writes ORDER BY position DESC LIMIT 1")
-        if last and now - last[0][0] < min(model.step_, _LONGEST_TICK):
+        query = "SELECT at FROM writes WHERE kind = ? ORDER BY position DESC LIMIT ?"
+        arrivals, ticks = ([at for (at,) in self.journal.run(query, *kind)] for kind in _LATEST)
+        if now - max([0, *arrivals, *ticks]) < min(model.step_, _LONGEST_TICK):
             return None
-        query = "SELECT at FROM writes WHERE kind = 'rows' ORDER BY position DESC LIMIT ?"
-        arrivals = [at for (at,) in self.journal.run(query, _ARRIVALS)]
         gaps = [later - earlier for later, earlier in pairwise(arrivals)]
         batched = max(0, statistics.median_low(gaps) - model.step_) if gaps else 0
         if (waited := now - max([self._started, *arrivals]) - batched) <= 0:
             return None
         clock = model.watched_until_ + timedelta(seconds=waited)
-        return Write("clock", clock.isoformat().encode())
+        return Write(_CLOCK, clock.isoformat().encode())
 
     def _keep_time(self) -> None:
         """Unless the detector is served for its scores alone."""

@@ -84,6 +84,9 @@ class Replica(Slot, ABC):
     def _retire(self, folded: int, position: int) -> int:
         """Put away the writes between two folds. Gives the first that the journal must keep."""
 
+    def _warmed(self, model: Any) -> Served:
+        return warmed(model, self.path, self.kind)
+
     def _make_folder(self) -> None:
         mode = stat.S_IMODE(self.journal.path.stat().st_mode)
         self._kept.parent.mkdir(mode | (mode & 0o444) >> 2, exist_ok=True)  # enter where readable
@@ -112,7 +115,7 @@ class Replica(Slot, ABC):
 
     def _reload(self) -> None:
         version, model = version_of(self._kept), likely.load(self._kept)
-        position, served = self._mark_of(model), warmed(model, self.path)
+        position, served = self._mark_of(model), self._warmed(model)
         with self._changing:
             self._unfolded_bytes = 0
             if position is None or not self._follow(served, position):
@@ -141,7 +144,7 @@ class Replica(Slot, ABC):
 
     def _adopt(self) -> None:
         """Serve a file that a fit or an update wrote, with the writes that it lacks."""
-        fresh = warmed(likely.load(self.path), self.path, self.kind)
+        fresh = self._warmed(likely.load(self.path))
         held = self._mark_of(fresh.model)
         if self._version is None:  # the first start, or the history folder was removed
             old, position = fresh.model, max(held or 0, self.journal.fact("folded"))

@@ -17,7 +17,7 @@ from likely.errors import LikelyError
 from likely.recommend.ledger import Ledger
 from likely.server import answers
 from likely.server.answers import notes_into
-from likely.server.models import Count
+from likely.server.models import Count, Served
 from likely.server.requests import Asked, listed_user
 from likely.server.writes import refit
 from likely.server.writes.archive import Archive
@@ -71,6 +71,12 @@ class Shop(Replica):
         if kept is None or kept[0] is not model:
             kept = self._ledger = model, Ledger(model)
         return kept[1]
+
+    def _warmed(self, model: Any) -> Served:
+        served = super()._warmed(model)
+        with notes_into([]):  # or the first write would wait for its kernels
+            copy.copy(model).update([Ledger(model).example(**served.example)])
+        return served
 
     def is_behind(self, connection: object, route: answers.Route, asked: Asked) -> bool:
         is_list = self.backlog.is_hurried and route is answers.recommend
