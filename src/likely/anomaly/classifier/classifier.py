@@ -3,8 +3,9 @@
     log odds(x) = w * trees(x) + (1 - w) * logistic(x)
     margin(x)   = max(log odds(x) - cut,  novelty(x))
 
-novelty(x) is how far the density's rarity lies above its own threshold. A row is flagged where the
-margin is above 0, so by either part.
+A row is flagged where the margin is above 0, so by either part. With e the excess of the density's
+rarity over its own threshold, novelty is 10 e below it and log(1 + e) above: the heavy tail of the
+normal rows must not outrank the faults that the labels have shown.
 """
 
 import math
@@ -36,8 +37,9 @@ class Verdicts:
 def margins(log_odds: Floats, cut: float, rarity: Floats, guard: float) -> Floats:
     if guard == math.inf:
         return log_odds - cut
-    novelty = rarity - guard
-    return np.maximum(log_odds - cut, np.minimum(novelty, _FADING * novelty))
+    excess = rarity - guard
+    novelty = np.minimum(np.log1p(np.abs(excess)), _FADING * excess)
+    return np.maximum(log_odds - cut, novelty)
 
 
 @record("anomaly.classifier")
