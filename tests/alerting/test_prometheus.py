@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 
 import likely
-from likely.alerting.prometheus import Prometheus, seconds_in, splits_of
+from likely.alerting.prometheus import Prometheus, seconds_in
+from likely.alerting.series import splits_of
 from likely.errors import SourceError
 
 QUERIES = {"load": "load", "disk": "used"}

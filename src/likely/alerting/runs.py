@@ -9,7 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from likely.alerting.prometheus import Prometheus, splits_of, wide_table
+from likely.alerting.prometheus import Prometheus
+from likely.alerting.series import splits_of, wide_table
 from likely.alerting.session import Session
 from likely.alerting.streams import with_pauses
 from likely.anomaly.streaming import live_answers_of
