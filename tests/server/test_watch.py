@@ -130,7 +130,7 @@ def test_a_bad_row_refuses_its_request_and_teaches_nothing(ops, expected, in_pro
     with in_process(ops, writable=True) as client:
         rows = json.loads(FAULT.write_json())
         reply = client.post(WATCH, json={"rows": [*rows, rows[-1] | {"load": "high"}]})
-        assert (reply.status_code, '"high" in column load' in reply.text) == (422, True)
+        assert (reply.status_code, '"high" in column load' in reply.json()["detail"]) == (422, True)
         assert send(client, FAULT) == expected[:1]
 
 

@@ -32,6 +32,7 @@ _READS = [
     ("GET", "similar", "recommend", answers.similar),
     ("POST", "predict", "recommend", answers.predict),
 ]
+_LAST_CHORE_SECONDS = 5  # an alert whose receiver hangs is sent after the next start
 _DEGRADED = {"status": "degraded", "detail": "A worker cannot start. The log says why."}
 
 
@@ -73,8 +74,10 @@ def _lifespan(slots: Sequence[Slot], chores: Sequence[Callable[[], None]]) -> An
             thread.start()
         yield
         stop.set()
-        for finish in [slot.close for slot in slots] + [thread.join for thread in threads]:
-            await asyncio.to_thread(finish)
+        for thread in threads:
+            await asyncio.to_thread(thread.join, _LAST_CHORE_SECONDS)
+        for slot in slots:
+            await asyncio.to_thread(slot.close)
 
     return lifespan
 

@@ -15,7 +15,7 @@ import stat
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -181,11 +181,13 @@ class Replica(Slot, ABC):
         self._make_folder()
         with locked(self.path, _LOCK_SECONDS), locked(self._kept, _LOCK_SECONDS):
             start, signature = time.monotonic(), _signature(self.path)
-            self._reload_if_folded()
             folded = self.journal.fact("folded")
+            if self.journal.head() == folded and not self._is_replaced():
+                return
+            self._reload_if_folded()
             if self._is_replaced():
                 self._adopt()
-            elif self.journal.head() == folded or (only_if_due and not self._is_due()):
+            elif only_if_due and not self._is_due():
                 return
             self.catch_up()
             with self._still() as (model, position):
@@ -205,9 +207,14 @@ class Replica(Slot, ABC):
         late = time.monotonic() > self._fold_at
         return self._unfolded_bytes > FOLD_BYTES or (late and self._unfolded_bytes > 0)
 
-    def poll(self, count: Count) -> None:
+    def _keep_up(self) -> None:
         if time.monotonic() > self._applied_at + LAG_SECONDS:
             self.catch_up()
+
+    def chores(self, count: Count) -> list[Callable[[], None]]:
+        return [*super().chores(count), self._keep_up]
+
+    def poll(self, count: Count) -> None:
         signature = _signature(self.path)
         if signature == self._failure[0] and time.monotonic() < self._failure[1]:
             return

@@ -46,7 +46,7 @@ class _Call(NamedTuple):
 
 class _Done(NamedTuple):
     receipt: Receipt
-    count: int
+    accepted: int
     rows: list[Any] | None = None
 
 
@@ -56,7 +56,7 @@ Handler = Callable[[Any, _Call], Awaitable[_Done]]
 def _reply(done: _Done, notes: list[str]) -> Response:
     if done.receipt.conflicts:
         raise LikelyError("This Idempotency-Key came with another request. Give each its own.")
-    content: dict[str, Any] = {"accepted": done.count}
+    content: dict[str, Any] = {"accepted": done.accepted}
     if done.rows is not None:
         content["rows"] = done.rows
     if notes:
@@ -74,15 +74,15 @@ class WriteRoutes:
         self._failing = False
 
     def routes(self) -> list[Route]:
-        writes = [
-            ("POST", "events", Shop, self._events, "events_written"),
-            ("POST", "items", Shop, self._items, "items_written"),
-            ("DELETE", "users/{user:path}", Shop, self._forget, "users_forgotten"),
-            ("POST", "watch", Fleet, self._watch, "rows_watched"),
+        writes: list[tuple[str, str, str, Handler, str]] = [
+            ("POST", "events", Shop.kind, self._events, "events_written"),
+            ("POST", "items", Shop.kind, self._items, "items_written"),
+            ("DELETE", "users/{user:path}", Shop.kind, self._forget, "users_forgotten"),
+            ("POST", "watch", Fleet.kind, self._watch, "rows_watched"),
         ]
         routes = [Route("/models/{name}/incidents", self.incidents)]
-        for method, path, replica, handler, counter in writes:
-            endpoint = self._endpoint(replica.kind, handler, counter)
+        for method, path, kind, handler, counter in writes:
+            endpoint = self._endpoint(kind, handler, counter)
             routes.append(Route(f"/models/{{name}}/{path}", endpoint, methods=[method]))
         return routes
 
@@ -104,7 +104,7 @@ class WriteRoutes:
                 raise self._unavailable(error) from None
             self._failing = False
             if not done.receipt.repeated:
-                self._metrics.count(replica.served.name, {counter: done.count})
+                self._metrics.count(replica.served.name, {counter: done.accepted})
             return _reply(done, call.notes)
 
         async def endpoint(request: Request) -> Response:
