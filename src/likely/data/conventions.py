@@ -15,6 +15,7 @@ import polars as pl
 from likely._forks import require_polars_threads
 from likely.data.cells.categories import as_text, category_format
 from likely.data.cells.dates import ORDERS_IN_WORDS, order_of
+from likely.data.cells.distinct import Distinct
 from likely.data.cells.formats import ColumnFormat, DateOrder, Kind, TableFormat
 from likely.data.cells.identifiers import id_cells, id_format
 from likely.data.cells.kinds import SAMPLE, kind_of, number_format, spread
@@ -123,7 +124,7 @@ class Conventions:
     def _time_format(self, column: str, cells: pl.Series) -> ColumnFormat:
         unit, orders = numeric_unit(cells), list[DateOrder]()
 
-        def order(days: pl.Series) -> DateOrder:
+        def order(days: Distinct) -> DateOrder:
             orders.append(order_of(days, self._dialect.reading.day_first, ""))
             return orders[-1]
 
@@ -243,7 +244,7 @@ class Conventions:
         is_fraction = form.decimal and not form.whole and not vote.doubtful[saved]
         return other if is_suggested and is_fraction else form.decimal
 
-    def date_order(self, column: str, form: ColumnFormat, days: pl.Series) -> DateOrder:
+    def date_order(self, column: str, form: ColumnFormat, days: Distinct) -> DateOrder:
         """For this table's days."""
         key: tuple[str, Use] = (column, "time")
         if settled := self._dialect.settled.get(key):

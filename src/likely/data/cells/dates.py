@@ -1,29 +1,20 @@
-"""Dates and times of day in text, and the order of day, month and year."""
+"""Dates in text, and the order of day, month and year."""
 
 import re
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 
-import polars as pl
-
+from likely.data.cells.distinct import Distinct
 from likely.data.cells.formats import DateOrder
 from likely.data.cells.marks import is_plain
 from likely.data.options import CellError, reading_option
 
 ORDERS_IN_WORDS = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
-ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
-ZONE_HOURS |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\b(at|of)\b")
-_STAMP = (
-    r"^(?<day>.*?)(?:(?:t|[\s,_:]+)(?<hour>\d\d?):(?<minute>\d\d)"
-    r"(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?:(?<half>[ap])\.?m\.?)?"
-    rf"\s*(?<zone>{'|'.join(ZONE_HOURS)})?\s*(?:(?<east>[+-]\d\d?):?(?<east_minute>\d\d)?)?"
-    r"(?: utc|\s*\[[\w/+-]+\])?(?<year> \d{4})?)?$"
-)
 _FIRST_YEAR = 69  # of two digits, that is in the 1900s, as in POSIX
 
 
@@ -53,22 +44,6 @@ def day_of(text: str, order: DateOrder) -> date | None:
     return None
 
 
-def split_stamps(cells: pl.Series) -> pl.DataFrame:
-    """The text of the day, and each part of the time of day and of the offset."""
-    compact = r"^(\d{8})[t_ -]?(\d\d)(\d\d)(\d\d)"
-    text = cells.str.to_lowercase().str.replace(compact, "${1} ${2}:${3}:${4}")
-    parts = text.str.extract_groups(_STAMP).struct.unnest()
-    return parts.with_columns(day=pl.col("day") + pl.col("year").fill_null(""))
-
-
-def share_of_dates(cells: pl.Series) -> float:
-    """For a few cells without blanks."""
-    if not cells.str.contains(r"\d\d[-/., ]|[-/., ]\d\d|\dT\d").any():
-        return 0.0
-    days = split_stamps(cells)["day"].fill_null("")
-    return sum(bool(day_of(day, "dmy") or day_of(day, "mdy")) for day in days) / len(cells)
-
-
 def _starts_with_the_year(read: dict[DateOrder, list[date | None]]) -> bool:
     """25/01/13 and 25/01/14 are two days in a row, and not one day in each of two years."""
     spans = {}
@@ -79,21 +54,21 @@ def _starts_with_the_year(read: dict[DateOrder, list[date | None]]) -> bool:
     return is_past and min(spans, key=spans.__getitem__, default="") == "ymd"
 
 
-def _ambiguous(days: pl.Series, text: str, why: str) -> CellError:
+def _ambiguous(days: Distinct, text: str, why: str) -> CellError:
     return CellError(
-        (days == text).arg_true()[0],
+        days.first_row(other == text for other in days.texts) or 0,
         f"is ambiguous: {why}",
         f"Say which with {reading_option('day_first', True)} or "
         f"{reading_option('day_first', False)}.",
     )
 
 
-def order_of(days: pl.Series, day_first: bool | None, known: DateOrder) -> DateOrder:
+def order_of(days: Distinct, day_first: bool | None, known: DateOrder) -> DateOrder:
     """As stated; else the `known` order, unless the days plainly have another; else as they show.
 
     It is empty where the order makes no difference.
     """
-    counts = dict(days.drop_nulls().alias("day").value_counts().sort("day").rows())
+    counts = dict(zip(days.texts, days.counts.tolist(), strict=True))
     read = {order: [day_of(text, order) for text in counts] for order in _ORDERS}
     if read["dmy"] == read["mdy"] and not any(map(_year_may_be_first, counts)):
         return ""
@@ -112,9 +87,9 @@ def order_of(days: pl.Series, day_first: bool | None, known: DateOrder) -> DateO
     both = zip(counts, read[best], read[rival], strict=True)
     doubtful = [text for text, a, b in both if a and b and a != b]
     if known:
-        if failures[best]:  # some days fit only the known order, so the others are slips
-            return known
-        if not is_plain(failures[known], sum(counts[text] for text in doubtful)):
+        if any(own and not other for own, other in zip(read[known], read[best], strict=True)):
+            return known  # some days fit only that, so the others are slips
+        if not is_plain(failures[known] - failures[best], sum(counts[text] for text in doubtful)):
             why = f"the history has {ORDERS_IN_WORDS[known]}, but other dates here do not"
             raise _ambiguous(days, doubtful[0], why)
     elif failures[best] == failures[rival]:

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 
 from likely.data.cells.categories import as_text
-from likely.data.cells.dates import share_of_dates
 from likely.data.cells.formats import ColumnFormat, Kind
 from likely.data.cells.marks import count_marks
 from likely.data.cells.numbers import (
@@ -15,6 +14,7 @@ from likely.data.cells.numbers import (
     look_like_numbers,
     without_blanks,
 )
+from likely.data.cells.stamps import share_of_times
 from likely.data.cells.units import UNITS, find_unit, unit_in
 
 SAMPLE = 1000
@@ -67,7 +67,7 @@ def kind_of(cells: pl.Series, numbers_are_text: bool) -> Kind:
             return "boolean"
     if _are_numbers(sample, cells):
         return "number"
-    return "time" if share_of_dates(sample.head(100)) >= _NEARLY_ALL else "text"
+    return "time" if share_of_times(sample.head(100)) >= _NEARLY_ALL else "text"
 
 
 def _are_numbers(sample: pl.Series, cells: pl.Series) -> bool:

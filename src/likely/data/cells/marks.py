@@ -45,7 +45,7 @@ class Marks(NamedTuple):
 
 def count_marks(cells: pl.Series) -> Marks:
     found, shapes = Marks(dict.fromkeys(OTHER, 0), dict.fromkeys(OTHER, 0)), shapes_of(cells)
-    for shape, count in zip(shapes.distinct, shapes.counts.tolist(), strict=True):
+    for shape, count in zip(shapes.texts, shapes.counts.tolist(), strict=True):
         digits = digits_in(shape).rstrip(".,")
         if mark := doubtful_mark(digits):
             found.doubtful[mark] += count

@@ -10,9 +10,10 @@ import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
 from likely._forks import require_polars_threads
+from likely.data.cells.distinct import Distinct
 from likely.data.cells.formats import ColumnFormat
 from likely.data.cells.marks import OTHER, doubtful_mark, marks_that_fit
-from likely.data.cells.shapes import Shapes, magnitudes, shapes_of
+from likely.data.cells.shapes import magnitudes, shapes_of
 from likely.data.cells.short_path import is_few
 from likely.data.cells.units import duration_seconds, factors_to, is_of_time, unit_in
 from likely.data.options import CellError, reading_option
@@ -88,7 +89,7 @@ def are_words(cells: pl.Series) -> pl.Series:
 def commonest_sign(cells: pl.Series) -> str:
     """Of a currency, or per cent; empty if no cell has one."""
     shapes = shapes_of(cells)
-    signs = (_dress(shapes.distinct[k], "").sign for k in np.argsort(-shapes.counts))
+    signs = (_dress(shapes.texts[k], "").sign for k in np.argsort(-shapes.counts))
     return next(filter(None, signs), "")
 
 
@@ -98,16 +99,12 @@ def look_like_numbers(cells: pl.Series, unit: str = "") -> Flags:
     if fits.all():
         return fits
     shapes = shapes_of(cells)
-    fits = fits | np.array([bool(_dress(s, unit).marks) for s in shapes.distinct])[shapes.of_rows]
+    fits = fits | np.array([bool(_dress(s, unit).marks) for s in shapes.texts])[shapes.of_rows]
     return fits | duration_seconds(cells).is_not_null().to_numpy() if is_of_time(unit) else fits
 
 
-def _first_row(shapes: Shapes, chosen: Sequence[bool]) -> int | None:
-    return int(np.argmax(np.array(chosen)[shapes.of_rows])) if any(chosen) else None
-
-
-def _refuse_doubt(shapes: Shapes, dresses: list[Dress], marks: str) -> None:
-    row = _first_row(shapes, [dress.doubtful in list(marks) for dress in dresses])
+def _refuse_doubt(shapes: Distinct, dresses: list[Dress], marks: str) -> None:
+    row = shapes.first_row(dress.doubtful in list(marks) for dress in dresses)
     if row is not None:
         raise CellError(
             row,
@@ -117,13 +114,11 @@ def _refuse_doubt(shapes: Shapes, dresses: list[Dress], marks: str) -> None:
         )
 
 
-def _refuse_other_signs(shapes: Shapes, dresses: list[Dress], unit: str) -> None:
-    if (first := _first_row(shapes, [bool(dress.sign) for dress in dresses])) is None:
+def _refuse_other_signs(shapes: Distinct, dresses: list[Dress], unit: str) -> None:
+    if (first := shapes.first_row(bool(dress.sign) for dress in dresses)) is None:
         return
     usual = unit if re.fullmatch(_SIGN, unit) else dresses[shapes.of_rows[first]].sign
-    if (
-        row := _first_row(shapes, [dress.sign not in ("", usual) for dress in dresses])
-    ) is not None:
+    if (row := shapes.first_row(dress.sign not in ("", usual) for dress in dresses)) is not None:
         raise CellError(row, f"is not in {usual}, as the column's other numbers are")
 
 
@@ -138,8 +133,8 @@ def _dressed_numbers(
 ) -> tuple[Floats, Flags]:
     """Numbers with signs, units or thousands marks; blanks; and which cells are status words."""
     mark, unit, shapes = form.decimal or ".", form.unit or unit_in(cells.name), shapes_of(cells)
-    dresses = [_dress(shape, unit) for shape in shapes.distinct]
-    words = [shape.strip().lower() for shape in shapes.distinct]
+    dresses = [_dress(shape, unit) for shape in shapes.texts]
+    words = [shape.strip().lower() for shape in shapes.texts]
     factors = np.array([dress.factor if mark in dress.marks else np.nan for dress in dresses])
     values = np.array([_word_value(word, form) for word in words])[shapes.of_rows]
     if not np.isnan(factors).all():

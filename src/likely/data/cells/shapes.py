@@ -5,12 +5,11 @@ each is looked at once, by Python, and only the digits are read for each cell.
 """
 
 import re
-from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from likely._arrays import Floats, Ints
+from likely._arrays import Floats
+from likely.data.cells.distinct import Distinct
 from likely.data.cells.short_path import is_few
 
 _PLAIN_FORMS = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-%"}  # full-width
@@ -21,34 +20,20 @@ _DIGITS = r"([0-9.,]*[0-9][0-9.,'\u2019\s]*(?:[eE][+-]?[0-9]+)?)"
 _GROUPING = {".": r"[,'\u2019\s]", ",": r"[.'\u2019\s]"}  # by the decimal mark
 
 
-class Shapes(NamedTuple):
-    distinct: list[str]  # that of a null is empty
-    of_rows: Ints
-
-    @property
-    def counts(self) -> Ints:
-        return np.bincount(self.of_rows, minlength=len(self.distinct))
-
-
 def _in_plain_forms(cells: pl.Series) -> pl.Series:
     is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
     return cells if is_ascii else cells.str.replace_many(_PLAIN_FORMS)
 
 
-def shapes_of(cells: pl.Series) -> Shapes:
+def shapes_of(cells: pl.Series) -> Distinct:
     if is_few(len(cells)):
         plain = ((text or "").translate(_TO_PLAIN) for text in cells.to_list())
-        places: dict[str, int] = {}
-        masked = (re.sub(_LEADING_ZERO, "\\1\0", t, count=1).translate(_TO_NINES) for t in plain)
-        of_rows = np.array([places.setdefault(shape, len(places)) for shape in masked], np.intp)
-        distinct = list(places)
+        marked = (re.sub(_LEADING_ZERO, "\\1\0", text, count=1) for text in plain)
+        shapes = Distinct.of_few(text.translate(_TO_NINES) for text in marked)
     else:
-        marked = _in_plain_forms(cells).fill_null("").str.replace(_LEADING_ZERO, "${1}\0")
-        shapes = marked.str.replace_many(list("012345678"), ["9"] * 9)
-        unique = shapes.unique()
-        of_rows = shapes.replace_strict(unique, pl.int_range(len(unique), eager=True)).to_numpy()
-        distinct = unique.to_list()
-    return Shapes([shape.replace("\0", "0") for shape in distinct], of_rows)
+        texts = _in_plain_forms(cells).str.replace(_LEADING_ZERO, "${1}\0")
+        shapes = Distinct.of_many(texts.str.replace_many(list("012345678"), ["9"] * 9))
+    return Distinct([shape.replace("\0", "0") for shape in shapes.texts], shapes.of_rows)
 
 
 def digits_in(text: str) -> str:

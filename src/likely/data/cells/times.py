@@ -13,16 +13,16 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Floats
-from likely._forks import require_polars_threads
 from likely.data.cells.categories import as_text
-from likely.data.cells.dates import ORDERS_IN_WORDS, ZONE_HOURS, day_of, split_stamps
+from likely.data.cells.dates import ORDERS_IN_WORDS, day_of
+from likely.data.cells.distinct import Distinct
 from likely.data.cells.epochs import epoch_times, time_unit_of
 from likely.data.cells.formats import ColumnFormat, DateOrder, TimeUnit
-from likely.data.cells.numbers import without_blanks
+from likely.data.cells.numbers import NO_NUMBER
 from likely.data.cells.short_path import is_few
+from likely.data.cells.stamps import split_stamps, times_of
 from likely.data.cells.zones import (
     HOUR,
-    MINUTE,
     SECOND,
     as_datetimes,
     fixed_zone,
@@ -33,7 +33,7 @@ from likely.data.cells.zones import (
 )
 from likely.data.options import CellError, reading_option
 
-OrderOf = Callable[[pl.Series], DateOrder]  # given the text of each cell's day
+OrderOf = Callable[[Distinct], DateOrder]  # given the text of each cell's day
 
 _NOT_A_TIME = "is not a date or time, such as 2025-04-03 14:30"
 _ISO = re.compile(
@@ -52,7 +52,7 @@ def _bare(written: Floats) -> Times:
     return Times(written, np.full(len(written), np.nan))
 
 
-def _from_few(cells: pl.Series) -> Times | None:
+def _from_few_iso(cells: pl.Series) -> Times | None:
     """ISO 8601 by the standard library, since Polars takes 100 times as long for one row."""
     found = []
     for cell in cells.to_list():
@@ -87,50 +87,30 @@ def _from_iso(cells: pl.Series) -> Times | None:
     else:
         written = read(cells.str.head(-len(zone)), form)
         offsets = written - read(cells, form + "%:z")
+    offsets[np.isnan(written)] = np.nan
     unread = np.count_nonzero(np.isnan(written + offsets if zone else written))
     return Times(written, offsets) if unread == cells.null_count() else None
 
 
-def _from_text(cells: pl.Series, order_of: OrderOf) -> tuple[Times, DateOrder]:
-    """A fleet writes each time once for each machine, and it is parsed once; so is each day."""
-    distinct = cells.unique()
-    rows = cells.replace_strict(distinct, pl.int_range(len(distinct), eager=True)).to_numpy()
-    parts = split_stamps(distinct)
-    order = order_of(parts["day"].gather(rows))
-    texts = parts["day"].drop_nulls().unique()
-    dates = pl.Series([day_of(text, order) for text in texts], dtype=pl.Date)
-
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
-
-    hour, half = number("hour"), pl.col("half")
-    valid = (hour <= 24) & (number("minute") < 60) & (number("second") < 61)
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + (half == "p") * 12)
-    clock = hour * HOUR + number("minute") * MINUTE + (number("second") * SECOND).round()
-    sign = pl.when(pl.col("east").str.starts_with("-")).then(-1).otherwise(1)
-    named = pl.col("zone").replace_strict(ZONE_HOURS, default=0, return_dtype=pl.Int64)
-    offset = (named + number("east")) * HOUR + sign * number("east_minute") * MINUTE
-    found = parts.select(
-        day=pl.col("day").replace_strict(texts, dates, default=None),
-        clock=pl.when(valid).then(clock),
-        offset=pl.when(pl.col("zone").is_not_null() | pl.col("east").is_not_null()).then(offset),
-    )
-    written = microseconds_of(found["day"]) + found["clock"].to_numpy()
-    return Times(written[rows], found["offset"].to_numpy()[rows]), order
-
-
 def _numbers_in(cells: pl.Series) -> Floats:
-    if cells.dtype == pl.String:
-        cells = cells.str.replace(",", ".", literal=True)
+    if cells.dtype == pl.String and is_few(len(cells)):
+        texts = [text and text.strip().replace(",", ".") for text in cells.to_list()]
+        cells = pl.Series(texts, dtype=pl.String)
+    elif cells.dtype == pl.String:
+        cells = cells.str.strip_chars().str.replace(",", ".", literal=True)
     return cells.cast(pl.Float64, strict=False).to_numpy()
 
 
-def _refuse_unread(cells: pl.Series, written: Floats, order: DateOrder = "") -> None:
-    if np.count_nonzero(np.isnan(written)) == cells.null_count():
-        return
-    row = int(np.argmax(np.isnan(written) & cells.is_not_null().to_numpy()))
-    day = split_stamps(cells[row : row + 1])["day"][0] if order else None
-    if day and not day_of(day, order) and (day_of(day, "dmy") or day_of(day, "mdy")):
+def _from_text(cells: pl.Series, order_of: OrderOf, strict: bool) -> tuple[Floats, Floats]:
+    stamps = split_stamps(cells)
+    written, offsets = times_of(stamps, order := order_of(stamps.days))
+    blank = np.array([text in NO_NUMBER for text in stamps.days.texts])[stamps.days.of_rows]
+    blank &= np.array([not text for text in stamps.clocks.texts])[stamps.clocks.of_rows]
+    if not (strict and (unread := np.isnan(written) & ~blank).any()):
+        return written, offsets
+    row = int(unread.argmax())
+    day = stamps.days.texts[stamps.days.of_rows[row]]
+    if order and not day_of(day, order) and (day_of(day, "dmy") or day_of(day, "mdy")):
         stated = reading_option("day_first", order != "dmy")
         cause = f"is not a date with {ORDERS_IN_WORDS[order]}"
         raise CellError(row, f"{cause} (for a whole file in the other order, give {stated})")
@@ -148,27 +128,20 @@ def parse_times(cells: pl.Series, unit: TimeUnit, order_of: OrderOf, strict: boo
         return Times(instants + offsets, offsets, dtype.time_zone)
     if dtype in (pl.Datetime, pl.Date):
         return _bare(microseconds_of(cells))
-    order: DateOrder = ""
-    if dtype.is_numeric():
-        found = Times(*epoch_times(values := _numbers_in(cells), unit))
-        if not np.isnan(found.written).any():
-            return found
-        cells = pl.Series(values, nan_to_null=True)
-    else:
+    if not dtype.is_numeric():
         cells = as_text(cells)
-        if is_few(len(cells)) and (few := _from_few(cells)):
-            return few
-        require_polars_threads("read times that are not in ISO 8601")
-        if iso := _from_iso(cells):
+        if iso := _from_few_iso(cells) if is_few(len(cells)) else _from_iso(cells):
             return iso
-        cells = without_blanks(cells)
-        found = Times(*epoch_times(values := _numbers_in(cells), unit))
-        if np.count_nonzero(np.isnan(values)) > cells.null_count():
-            texts, order = _from_text(cells.set(pl.Series(~np.isnan(values)), None), order_of)
-            found = Times(*np.where(np.isnan(values), texts[:2], found[:2]))
-    if strict:
-        _refuse_unread(cells, found.written, order)
-    return found
+    values = _numbers_in(cells)
+    written, offsets = epoch_times(values, unit)
+    if strict and (unread := np.isnan(written) & ~np.isnan(values)).any():
+        raise CellError(int(unread.argmax()), _NOT_A_TIME)
+    if cells.dtype == pl.String and len(rows := np.flatnonzero(np.isnan(values))):
+        try:
+            written[rows], offsets[rows] = _from_text(cells.gather(rows), order_of, strict)
+        except CellError as error:
+            raise CellError(int(rows[error.row]), error.cause, error.remedy) from None
+    return Times(written, np.where(np.isnan(written), np.nan, offsets))
 
 
 def numeric_unit(cells: pl.Series) -> TimeUnit:
