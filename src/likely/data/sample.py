@@ -12,6 +12,7 @@ from likely.data.formats.sheet import Sheet, stacked
 from likely.data.options import check_width
 
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 1_000_000, 1000, 100_000
+_MOST_BYTES = 2**24  # or long texts would make the sample the size of many batches
 _RARE_CELLS = 50  # of a column that is mostly blank, or of words among numbers: enough to judge by
 
 
@@ -48,12 +49,13 @@ def spread_sample(sheets: Iterable[Sheet], name: str) -> tuple[Sheet, float]:
     random, taken = np.random.default_rng(0), Counter[tuple[str, bool]]()
     sample: Sheet | None = None
     keys: Floats = np.zeros(0)  # the rows with the smallest stay; a rare row's is 0
-    rate, total = 1.0, 0
+    rate, total, size = 1.0, 0, 0
     for sheet in sheets:
         own = random.random(len(sheet.lines))
-        total += len(own)
+        total, size = total + len(own), size + int(sheet.frame.estimated_size())
         width = max(sheet.frame.width, sample.frame.width if sample else 0)
-        rate = min(rate, sample_rows(width) / max(total, 1))
+        affordable = max(_FEWEST_ROWS, total * _MOST_BYTES / max(size, 1))
+        rate = min(rate, min(sample_rows(width), affordable) / max(total, 1))
         own[_rare_rows(sheet.frame, own < rate, taken)] = 0
         earlier = [_rows_of(sample, keys < rate)] if sample else []
         sample = stacked([*earlier, _rows_of(sheet, own < rate)], name)

@@ -15,7 +15,9 @@ from hypothesis import strategies as st
 import likely
 from likely.data.formats.content import zstd
 from likely.data.formats.files import read_files, sheets_of
+from likely.data.formats.sheet import Sheet
 from likely.data.options import MAX_LINE_BYTES, Reading
+from likely.data.sample import spread_sample
 
 
 def read(path, size=None, dtypes=None):
@@ -180,6 +182,12 @@ def test_parquet_batches_are_sized_by_their_text(tmp_path):
     sheets = list(sheets_of(str(path), Reading(), 2**20))
     assert max(sheet.frame.estimated_size() for sheet in sheets) < 2**21
     assert pl.concat(sheet.frame for sheet in sheets).equals(rows)
+
+
+def test_a_sample_of_long_texts_is_no_larger_than_a_batch():
+    rows = pl.DataFrame({"n": range(4000)}).with_columns(body=pl.format("{}" + "x" * 2000, "n"))
+    sample, _ = spread_sample((Sheet.of_frame(rows) for _ in range(6)), "log")
+    assert 2**23 < sample.frame.estimated_size() < 1.1 * 2**24
 
 
 def test_parquet_structs_and_text_in_bytes_read_as_json_does(tmp_path):
