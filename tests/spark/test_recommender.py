@@ -5,6 +5,7 @@ from polars.testing import assert_frame_equal
 
 import likely
 from likely import LikelyError, LikelyWarning, Recommender
+from likely.cli.demo_data import sample_tables
 
 
 def same_rows(found, expected):
@@ -66,17 +67,28 @@ def test_blanks_repeats_and_returns_count_as_on_one_machine(on_spark):
     with pytest.warns(LikelyWarning) as said:
         fitted = Recommender("popular").fit(on_spark(rows, 5)).set_output("polars")
         local = Recommender("popular").fit(rows)
-    assert str(said[0].message) == "Set aside 3 rows with a blank user, item or quantity."
+    assert str(said[0].message) == "Set aside 1 row with a blank user."
     same_rows(fitted.recommend(), local.recommend())
-    assert "Added up 4 repeats" in fitted.summary() and "Added up 4 repeats" in local.summary()
+    assert "Found 4 repeats" in fitted.summary() and "Found 4 repeats" in local.summary()
+
+
+@pytest.mark.filterwarnings("ignore::likely.LikelyWarning")
+def test_orders_guests_kinds_fees_and_titles_are_read_as_on_one_machine(on_spark):
+    orders = sample_tables()["orders.csv"].tail(2000)
+    kind = pl.when(pl.col("invoice") % 3 == 0).then(pl.lit("view")).otherwise(pl.lit("purchase"))
+    orders = orders.with_columns(pl.col("invoice").cast(pl.Int64), event=kind)
+    fitted, local = (Recommender().fit(rows) for rows in (on_spark(orders, 3), orders))
+    assert fitted.summary() == local.summary()
+    same_rows(fitted.set_output("polars").recommend(), local.recommend())
 
 
 def test_the_limit_is_on_pairs_and_not_on_events(spark, monkeypatch):
-    from likely.recommend import spark_events
+    from likely.recommend.spark import events as spark_events
 
     monkeypatch.setattr(spark_events, "MOST_PAIRS", 100)
     clicks = spark.range(9000, numPartitions=3).selectExpr("id % 10 as user", "id % 9 as item")
-    assert "Added up 8,910 repeats" in Recommender("popular").fit(clicks).summary()
+    with pytest.warns(LikelyWarning, match="added up"):
+        assert "Found 8,910 repeats" in Recommender("popular").fit(clicks).summary()
     with pytest.raises(LikelyError, match=r"110 pairs .* the limit is 100"):
         Recommender().fit(spark.range(9000).selectExpr("id % 10 as user", "id % 11 as item"))
 

@@ -12,7 +12,7 @@ from likely._spark.tables import NAME, column
 from likely.data.cells.formats import TableFormat
 from likely.data.ids import IdColumn
 from likely.data.table import Table
-from likely.errors import LikelyError, option
+from likely.errors import LikelyError, listed, option
 from likely.recommend.inputs.columns import Columns
 from likely.recommend.inputs.interactions import merge_repeats
 from likely.recommend.inputs.reading import Coded, Rows, read_rows
@@ -37,10 +37,9 @@ class SparkEvents:
         self._formats = table.formats
 
     def gathered(self, are_counts: bool) -> Rows:
-        """Counts are added up where that loses nothing, or where the rows are too many to keep."""
+        """Every event; or, where they are too many to keep, counts added up by user and item."""
         columns, height = self.sample.columns, self._parts.height
-        is_plain = not (columns.order or columns.event)
-        add_up = are_counts and is_plain and (not columns.time or height > MOST_PAIRS)
+        add_up = height > MOST_PAIRS and are_counts and not (columns.order or columns.event)
         names = list(dict.fromkeys(name for name in columns if name))
         frame = self._parts.frame.select(*map(column, names))
         if height > MOST_PAIRS:
@@ -51,6 +50,12 @@ class SparkEvents:
             return _added_up(rows) if add_up else rows
 
         runs = list(SparkParts(frame, self._formats).each(work)) or [self.sample]
+        notes = list(dict.fromkeys(note for run in (self.sample, *runs) for note in run.notes))
+        if add_up:
+            notes.append(
+                f"With over {MOST_PAIRS:,} rows, the events of each user and item were added up, "
+                "so habits and trend are known only roughly."
+            )
         return Rows(
             coded={role: _renumbered([run.coded[role] for run in runs]) for role in runs[0].coded},
             values=np.concatenate([run.values for run in runs]),
@@ -58,7 +63,7 @@ class SparkEvents:
             columns=columns,
             name=NAME,
             formats=self._formats,
-            notes=list(dict.fromkeys(note for run in (self.sample, *runs) for note in run.notes)),
+            notes=notes,
             unused=self.sample.unused,
             added_up=sum(run.added_up for run in runs),
         )
@@ -72,10 +77,11 @@ def _with_repeats_together(
     pairs = frame.select(*pair).distinct().count() if add_up else height
     if pairs > MOST_PAIRS:
         what = "pairs of a user and an item" if add_up else "rows"
+        plain = listed([option("implicit", True), option("order", ""), option("event", "")])
         raise LikelyError(
             f"The Spark frame has {pairs:,} {what}, and the limit is {MOST_PAIRS:,}, since a "
             "model holds who has what. Keep the recent events, or a sample of the users."
-            + ("" if add_up else f" In a fit with {option('implicit', True)}, repeats count once.")
+            + ("" if add_up else f" In a fit with {plain}, repeats count once.")
         )
     return frame.repartition(pair[0]).sortWithinPartitions(*pair)
 
