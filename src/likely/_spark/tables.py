@@ -13,9 +13,9 @@ from pyspark.sql.types import StructType
 
 from likely._spark.shipping import Batches, partition_number
 from likely.data.batches import BATCH_BYTES
+from likely.data.cells.calendar.zones import is_zone, offset_named, written_offset
 from likely.data.cells.categories import as_text
 from likely.data.cells.formats import TableFormat
-from likely.data.cells.zones import is_zone, offset_named, written_offset
 from likely.data.formats.sheet import Sheet
 from likely.data.frames.dtypes import from_arrow
 from likely.data.options import Reading

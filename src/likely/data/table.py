@@ -3,8 +3,7 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,57 +11,47 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Floats
+from likely.data.cells.calendar.zones import as_datetimes, zone_showing
 from likely.data.cells.categories import as_labels, as_text
 from likely.data.cells.formats import ColumnFormat, Kind, TableFormat
 from likely.data.cells.identifiers import id_cells, parse_ids
+from likely.data.cells.notation.units import factors_to
 from likely.data.cells.numbers import cast_to_floats, narrowed, parse_numbers
 from likely.data.cells.times import Times, on_clock, parse_times, shown
-from likely.data.cells.units import factors_to
-from likely.data.cells.zones import as_datetimes, zone_showing
 from likely.data.conventions import Conventions, Dialect, Use
 from likely.data.formats.files import name_of, read_files
-from likely.data.formats.sheet import FILE_STEP, Sheet
+from likely.data.formats.sheet import Sheet
 from likely.data.frames.intake import source_of
-from likely.data.frames.sources import PolarsSource, Rows, Source, to_kind
+from likely.data.frames.sources import PolarsSource, Source, to_kind
 from likely.data.frames.values import Matrix
-from likely.data.names import by_folded_name, folded, lacking
-from likely.data.options import CellError, Reading, default_reading, with_options
-from likely.errors import LikelyError, counted, listed
+from likely.data.grid import Grid, Remedy
+from likely.data.options import Reading, default_reading, with_options
+from likely.errors import counted, listed
 
-__all__ = ["Table", "as_table", "frame_kind", "read_table", "to_kind"]
-
-Remedy = Callable[[str], str]
+__all__ = ["Remedy", "Table", "as_table", "frame_kind", "read_table", "to_kind"]
 
 _WORDS_SEEN = 1000  # of a column's status words, to name them in a note
 
 
-class Table:
-    """Cells as they came, and the ways to read them. Make one with `as_table`.
+class Table(Grid):
+    """The ways to read the cells of a grid. Make one with `as_table`.
 
     Each column is read by its format: a saved one, or else the one that the whole input shows.
     """
 
-    name = "the table"
-    named = True  # False for arrays and files without a header
-    records = False  # a missing key is a blank, not a missing column
     share = 1.0  # of the input's rows, if it is a sample
     is_sample = False  # every row is read again later, so here a bad cell is only a blank
     _is_part = False  # of a table that counts its cells itself
     _whole_input: Callable[[], "Table"] | None = None
-    _lines: Rows | None = None
-    _files: Sequence[str] = ()
-    _unit = "row"
 
     def __init__(self, source: Source, dialect: Dialect, saved: TableFormat | None = None) -> None:
-        self.notes: list[str] = []
-        self._dialect, self._saved, self.from_text = dialect, saved, dialect.from_text
-        self._hold(source)
+        super().__init__(source, saved)
+        self._dialect, self.from_text = dialect, dialect.from_text
 
     def _hold(self, source: Source) -> None:
-        self._source, self.columns, self.height = source, source.columns, source.height
-        self._known = {*source.columns, *source.hidden}
+        super()._hold(source)
         self._read_times: dict[str, Times] = {}
-        self._read_numbers: dict[str, pl.Series] = {}
+        self._read_numbers: dict[str, pl.Series] = {}  # from text, so that it is parsed once
 
     @classmethod
     def of_sheet(
@@ -108,22 +97,6 @@ class Table:
         return table
 
     @property
-    def has_time_index(self) -> bool:
-        """One without a name."""
-        return self._source.has_time_index
-
-    def __len__(self) -> int:
-        return self.height
-
-    def __repr__(self) -> str:
-        return f"<Table {self.name}: {self.height:,} rows of {listed(self.columns)}>"
-
-    @property
-    def frame(self) -> pl.DataFrame:
-        """A text file's columns are String, as written, but for numbers that a model expects."""
-        return self._source.frame
-
-    @property
     def sample(self) -> "Table":
         """Rows from all over the input, if this is a batch of a fit; else the table itself."""
         return self._whole_input() if self._whole_input else self
@@ -142,59 +115,6 @@ class Table:
             return (self._saved and self._saved.get(column)) or ColumnFormat()
         with self._placing(own):
             return self._conventions.format(own, use)
-
-    def place(self, row: int) -> str:
-        """`history.csv, line 412`; or `row 17`, counted from 0 as Python does."""
-        file, number = divmod(row if self._lines is None else self._lines[row], FILE_STEP)
-        name = self._files[file] if self._files else self.name
-        return f"row {number}" if name == Table.name else f"{name}, {self._unit} {number}"
-
-    @contextmanager
-    def _placing(self, column: str, remedy: Remedy | None = None) -> Iterator[None]:
-        try:
-            yield
-        except CellError as error:
-            raise error.placed(self.place(error.row), self.cells(column), remedy) from None
-
-    def _note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
-
-    def find(self, name: str) -> str | None:
-        """The column with this name, else the only one that differs in letter case or spaces."""
-        if name in self._known:
-            return name
-        match = self._by_folded_name.get(folded(name))
-        both_at_fit = match and self._saved and {name, match} <= {*self._saved.columns}
-        return None if both_at_fit else match
-
-    @cached_property
-    def _by_folded_name(self) -> dict[str, str | None]:
-        return by_folded_name(self._known)
-
-    def require(self, names: Iterable[str]) -> list[str]:
-        """The table's own names for these columns."""
-        names = list(names)
-        found = [column for name in names if (column := self.find(name)) is not None]
-        if len(found) < len(names):
-            missing = [str(name) for name in names if self.find(name) is None]
-            table = "The table" if self.name == Table.name else self.name
-            raise lacking(table, missing, self.columns, found)
-        return found
-
-    def _own(self, column: str) -> str | None:
-        """None for a key that the records lack."""
-        if column in self._known:
-            return column
-        return self.find(column) if self.records else self.require([column])[0]
-
-    def cells(self, column: str) -> pl.Series:
-        """One column, in its own type."""
-        if (own := self._own(column)) is None:
-            return pl.Series(column, [None] * self.height, pl.String)
-        if own == "*" or (own[:1], own[-1:]) == ("^", "$"):
-            raise LikelyError(f"The column name {own} reads as a pattern. Rename it.")
-        return self._source.cells(own)
 
     def kinds(self, columns: Iterable[str] | None = None) -> dict[str, Kind]:
         """Nearly all numbers make a "number", so that a typo is an error and not a category."""
@@ -227,6 +147,8 @@ class Table:
 
     def _floats(self, cells: pl.Series, cast: pl.Series | None, remedy: Remedy | None) -> pl.Series:
         column, dialect = cells.name, self._dialect
+        if (known := self._read_numbers.get(column)) is not None:
+            return known
         if cast is not None and cells.dtype == pl.Duration:
             return cast * factors_to(self.format_of(column, "number").unit).get("s", 1.0)
         if cast is not None and (cells.dtype != pl.String or column not in self._known):
@@ -244,10 +166,7 @@ class Table:
                     f"In column {column}, read {counted(len(statuses), 'cell')} with {said} as "
                     f"blank (first: {self.place(statuses[0])})."
                 )
-            if form.kind == "boolean":
-                return cast
-        if self.from_text and not dialect.reading.as_written:
-            self._read_numbers[column] = cast
+        self._read_numbers[column] = cast
         return cast
 
     def texts(self, column: str) -> pl.Series:
@@ -337,10 +256,6 @@ class Table:
         part._lines = chosen if self._lines is None else self._lines[chosen]
         return part
 
-    def like(self, frame: pl.DataFrame) -> Any:
-        """A result as the caller's kind of frame: Polars for a path or an array."""
-        return to_kind(frame, self._source.kind)
-
     def with_columns(self, frame: pl.DataFrame) -> Any:
         """The caller's own table, then these columns; see `kept_names` for a name in both.
 
@@ -348,7 +263,11 @@ class Table:
         """
         if not self.from_text or self._dialect.reading.as_written:
             return self._source.joined(frame)
-        typed = [narrowed(self.frame[name], v) for name, v in self._read_numbers.items()]
+        typed = [
+            narrowed(self.frame[name], values)
+            for name, values in self._read_numbers.items()
+            if self.format_of(name, "number").kind != "boolean"
+        ]
         for name, times in self._read_times.items():
             if name in self._known and np.isnan(times.offsets).all():
                 typed.append(as_datetimes(name, times.written))

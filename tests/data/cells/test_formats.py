@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 import likely
+from likely.data.cells.calendar.zones import offsets_at, offsets_of_local
 from likely.data.cells.formats import ColumnFormat
 from likely.data.cells.numbers import parse_numbers
-from likely.data.cells.zones import offsets_at, offsets_of_local
 from likely.data.table import as_table
 
 
@@ -69,6 +69,13 @@ def test_a_later_unit_is_converted_to_that_of_the_history_or_refused():
     assert read("numbers", [timedelta(seconds=2)], ["0 days 00:01:00"]) == [60]
     with pytest.raises(likely.LikelyError, match=r"is not in \$"):
         read("numbers", ["$1.5", "$2"], ["€2.5"])
+
+
+def test_per_cent_is_refused_where_the_history_may_have_had_shares_of_one():
+    with pytest.raises(likely.LikelyError, match="is in per cent"):
+        read("numbers", ["0.12", "0.15"], ["12%"])
+    assert read("numbers", ["12", "15"], ["12%"]) == [12]
+    assert read("numbers", ["0.12", "0.15"], ["0.1%"], name="error_pct") == [0.1]
 
 
 VARIED = [f"{number}.5" for number in range(100)]

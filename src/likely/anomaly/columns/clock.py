@@ -9,9 +9,9 @@ import polars as pl
 from likely._arrays import Floats
 from likely._model.records import record, require
 from likely.anomaly.settings import DAY
+from likely.data.cells.calendar.zones import SECOND, is_zone
 from likely.data.cells.formats import ColumnFormat, TableFormat
 from likely.data.cells.times import Times, on_clock, shown
-from likely.data.cells.zones import SECOND, is_zone
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError, option
 

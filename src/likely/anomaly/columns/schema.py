@@ -12,8 +12,8 @@ from likely._model.records import record, require
 from likely.anomaly.columns.clock import Clock
 from likely.anomaly.columns.observations import Observations
 from likely.anomaly.columns.transforms import Transform
+from likely.data.cells.calendar.zones import as_datetimes
 from likely.data.cells.formats import ColumnFormat, TableFormat
-from likely.data.cells.zones import as_datetimes
 from likely.data.table import Remedy, Table
 from likely.errors import LikelyError, counted, listed, option
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import polars as pl
 
 from likely.data.cells.formats import ColumnFormat
+from likely.data.cells.notation.units import UNITS
 from likely.data.cells.numbers import NO_LABEL
 from likely.data.cells.short_path import is_few
-from likely.data.cells.units import UNITS
 
 MAX_SPELLINGS = 1000  # a column with more categories holds ids or titles, which are not merged
 FLOAT_ID = re.compile(r"[0-9]+\.0")  # as pandas writes whole numbers once one is missing

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 import polars as pl
 
 from likely._model.records import record, require
-from likely.data.cells.zones import is_zone
+from likely.data.cells.calendar.zones import is_zone
 from likely.data.names import by_folded_name, folded
 
 Kind = Literal["number", "boolean", "time", "text", "empty"]
@@ -29,6 +29,7 @@ class ColumnFormat:
     decimal: str = ""
     plain: bool = False  # digits and a point, and nothing else
     truths: bool = False  # yes and no are 1 and 0
+    fractions: bool = False  # all lie between 0 and 1, so that 12% could mean 12 or 0.12
     unit: str = ""  # of the numbers that come out; others of its family are converted
     mixed_units: bool = False
 

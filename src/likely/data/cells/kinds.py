@@ -1,11 +1,16 @@
 """What a column holds, and how its numbers are written."""
 
+import re
+
 import numpy as np
 import polars as pl
 
+from likely._arrays import Floats
+from likely.data.cells.calendar.stamps import share_of_times
 from likely.data.cells.categories import as_text
 from likely.data.cells.formats import ColumnFormat, Kind
-from likely.data.cells.marks import count_marks
+from likely.data.cells.notation.marks import count_marks
+from likely.data.cells.notation.units import UNITS, find_unit, unit_in
 from likely.data.cells.numbers import (
     STATUSES,
     TRUTH,
@@ -14,8 +19,6 @@ from likely.data.cells.numbers import (
     look_like_numbers,
     without_blanks,
 )
-from likely.data.cells.stamps import share_of_times
-from likely.data.cells.units import UNITS, find_unit, unit_in
 
 SAMPLE = 1000
 _SPOTS = np.sort(np.arange(SAMPLE) * 0.5**0.5 % 1)  # spread evenly, in step with no cycle
@@ -23,6 +26,7 @@ _NEARLY_ALL = 0.9
 # Zero-padded, with more digits than a float holds, or an international phone number.
 _CODE = r"^'?(0[0-9]+|[0-9]{16,}|\+[0-9]{10,15})$"
 _CODE_SHARE = 0.1  # among decimals one 007 may be a slip, so it takes this many
+_PER_CENT_NAME = re.compile(r"(?i)pct|per.?cent|%")
 _MOST_STATUSES = 5
 _STATUS_REPEATS = 3  # a word that stands once or twice is a typo
 _FEW_CODES = 20  # so few whole numbers beside many words are levels, as 200, 404 and timeout are
@@ -105,6 +109,15 @@ def _status_words(words: pl.Series) -> list[str]:
     return own if len(own) <= _MOST_STATUSES else []
 
 
+def _are_flags(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
+def _are_fractions(name: str, values: Floats) -> bool:
+    is_outside = ((values < 0) | (values > 1)).any()
+    return not (is_outside or _are_flags(values) or _PER_CENT_NAME.search(name))
+
+
 def number_format(cells: pl.Series) -> ColumnFormat:
     """From the column alone: the decimal mark is empty unless one of its cells shows it."""
     named = unit if (unit := unit_in(cells.name)) in UNITS else ""
@@ -116,7 +129,8 @@ def number_format(cells: pl.Series) -> ColumnFormat:
             "boolean" if cells.dtype == pl.Boolean else "number",
             whole=cells.dtype.is_integer(),
             plain=True,
-            truths=bool(((values == 0) | (values == 1)).all()),
+            truths=_are_flags(values),
+            fractions=_are_fractions(cells.name, values),
             unit=named,
         )
     cells = as_text(cells)
@@ -158,6 +172,7 @@ def _plain_format(cells: pl.Series, unit: str) -> ColumnFormat:
         whole=whole,
         decimal="." if shows else "" if whole else count_marks(cells).commonest,
         plain=True,
-        truths=bool(((values == 0) | (values == 1)).all()),
+        truths=_are_flags(values),
+        fractions=_are_fractions(cells.name, values),
         unit=unit,
     )

@@ -12,10 +12,10 @@ from likely._arrays import Flags, Floats, Ints
 from likely._forks import require_polars_threads
 from likely.data.cells.distinct import Distinct
 from likely.data.cells.formats import ColumnFormat
-from likely.data.cells.marks import OTHER, doubtful_mark, marks_that_fit
-from likely.data.cells.shapes import magnitudes, shapes_of
+from likely.data.cells.notation.marks import OTHER, doubtful_mark, marks_that_fit
+from likely.data.cells.notation.shapes import magnitudes, shapes_of
+from likely.data.cells.notation.units import duration_seconds, factors_to, is_of_time, unit_in
 from likely.data.cells.short_path import is_few
-from likely.data.cells.units import duration_seconds, factors_to, is_of_time, unit_in
 from likely.data.options import CellError, reading_option
 
 # In lower case. A category may well be called "none"; a number cannot be.
@@ -155,6 +155,12 @@ def _dressed_numbers(
             why = f" with '{mark}' as the decimal mark" if has_other_mark else ""
             raise CellError(int(unread[0]), f"is not a number{why}")
         _refuse_other_signs(shapes, dresses, unit)
+        if form.fractions and (row := shapes.first_row(d.sign == "%" for d in dresses)) is not None:
+            raise CellError(
+                row,
+                "is in per cent, but the history had plain numbers between 0 and 1",
+                "Write the column as in the history, or fit again.",
+            )
     return values, is_status
 
 

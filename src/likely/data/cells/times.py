@@ -13,15 +13,10 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Floats
-from likely.data.cells.categories import as_text
-from likely.data.cells.dates import ORDERS_IN_WORDS, day_of
-from likely.data.cells.distinct import Distinct
-from likely.data.cells.epochs import epoch_times, time_unit_of
-from likely.data.cells.formats import ColumnFormat, DateOrder, TimeUnit
-from likely.data.cells.numbers import NO_NUMBER
-from likely.data.cells.short_path import is_few
-from likely.data.cells.stamps import split_stamps, times_of
-from likely.data.cells.zones import (
+from likely.data.cells.calendar.dates import ORDERS_IN_WORDS, day_of
+from likely.data.cells.calendar.epochs import epoch_times, time_unit_of
+from likely.data.cells.calendar.stamps import split_stamps, times_of
+from likely.data.cells.calendar.zones import (
     HOUR,
     SECOND,
     as_datetimes,
@@ -31,6 +26,11 @@ from likely.data.cells.zones import (
     offsets_of_local,
     zone_showing,
 )
+from likely.data.cells.categories import as_text
+from likely.data.cells.distinct import Distinct
+from likely.data.cells.formats import ColumnFormat, DateOrder, TimeUnit
+from likely.data.cells.numbers import NO_NUMBER
+from likely.data.cells.short_path import is_few
 from likely.data.options import CellError, reading_option
 
 OrderOf = Callable[[Distinct], DateOrder]  # given the text of each cell's day

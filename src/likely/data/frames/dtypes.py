@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from likely.data.cells.zones import DAY, SECOND, at_offset, microseconds_of, offset_named
+from likely.data.cells.calendar.zones import DAY, SECOND, at_offset, microseconds_of, offset_named
 from likely.data.frames.values import NO_CONVERSION, series_of
 
 _MONTHS_IN_A_PERIOD = {"M": 1, "Q": 3, "Y": 12, "A": 12}

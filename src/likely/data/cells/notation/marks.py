@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from likely.data.cells.shapes import digits_in, shapes_of
+from likely.data.cells.notation.shapes import digits_in, shapes_of
 
 OTHER = {".": ",", ",": "."}
 PLAIN_CELLS, _PLAIN_SHARE = 3, 0.2

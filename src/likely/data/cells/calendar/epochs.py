@@ -3,8 +3,8 @@
 import numpy as np
 
 from likely._arrays import Floats
+from likely.data.cells.calendar.zones import DAY, EARLIEST, HOUR, LATEST, MINUTE, SECOND
 from likely.data.cells.formats import TimeUnit
-from likely.data.cells.zones import DAY, EARLIEST, HOUR, LATEST, MINUTE, SECOND
 
 _MICROSECONDS: dict[TimeUnit, float] = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _UNIT_ENDS = [1e11, 1e14, 1e17]  # a larger count is in the next finer unit: 1e11 s is the year 5138

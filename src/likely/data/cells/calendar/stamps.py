@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Floats
-from likely.data.cells.dates import day_of
+from likely.data.cells.calendar.dates import day_of
+from likely.data.cells.calendar.zones import DAY, HOUR, MINUTE, SECOND
 from likely.data.cells.distinct import Distinct
 from likely.data.cells.formats import DateOrder
 from likely.data.cells.short_path import is_few
-from likely.data.cells.zones import DAY, HOUR, MINUTE, SECOND
 
 _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
 _ZONE_HOURS |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from likely.data.cells.distinct import Distinct
 from likely.data.cells.formats import DateOrder
-from likely.data.cells.marks import is_plain
+from likely.data.cells.notation.marks import is_plain
 from likely.data.options import CellError, reading_option
 
 ORDERS_IN_WORDS = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
