@@ -16,7 +16,11 @@ _SCRAMBLE = 997  # moves a score's leading digits, which tell its label, before 
 @dataclass
 class Folds:
     fold: Ints  # for each row; every fold has an incident, if there are two or more
-    incidents: int
+    incident: Ints  # for each anomaly
+
+    @property
+    def incidents(self) -> int:
+        return int(self.incident.max()) + 1
 
 
 def shuffled_ranks(scores: Floats) -> Ints:
@@ -69,8 +73,8 @@ def folds_of(
         edges = (odd[odd.searchsorted(distinct[firsts]) - 1] + distinct[firsts]) / 2
         fold = edges.searchsorted(sequence)
         fold[labels] = edges.searchsorted(starts)
-        return Folds(fold, len(distinct))
+        return Folds(fold, distinct.searchsorted(starts))
     fold, count = np.empty(len(labels), np.int64), int(np.clip(labels.sum(), 2, most))
     for kind in (labels, ~labels):
         fold[kind] = shuffled_ranks(scores[kind]) % count
-    return Folds(fold, int(labels.sum()))
+    return Folds(fold, np.arange(labels.sum()))

@@ -39,12 +39,15 @@ def best_cut(scores: Floats, labels: Flags, costs: Costs | None = None, weight: 
     return float(edges[best] / 2 + edges[best + 1] / 2)
 
 
-def average_precision(scores: Floats, labels: Flags, weight: float = 1) -> float:
-    """The mean precision of a cut at each anomaly's score; tied rows count together."""
+def precisions(scores: Floats, labels: Flags, weight: float = 1) -> Floats:
+    """Of a cut at each anomaly's score; tied rows count together."""
     odd = scores[labels]
     caught = _at_or_above(odd, odd)
-    precisions = caught / (caught + weight * _at_or_above(scores[~labels], odd))
-    return float(precisions.mean()) if len(odd) else math.nan
+    return caught / (caught + weight * _at_or_above(scores[~labels], odd))
+
+
+def average_precision(scores: Floats, labels: Flags, weight: float = 1) -> float:
+    return float(precisions(scores, labels, weight).mean()) if labels.any() else math.nan
 
 
 def roc_auc(scores: Floats, labels: Flags) -> float:

@@ -12,7 +12,7 @@ from likely.anomaly.density.ensemble import THREE_MIXTURES, Density
 from likely.anomaly.density.supervised import fit_stack, score_scales
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.stats.cuts import smoothed_cut
-from likely.anomaly.stats.metrics import Costs, average_precision, best_cut
+from likely.anomaly.stats.metrics import Costs, average_precision, best_cut, precisions
 from likely.anomaly.training.labelled import Labelled
 
 LEAST_GAIN = 0.01  # in average precision, for the trees to be worth their time
@@ -73,6 +73,15 @@ class Chooser:
         scores = margins(log_odds, cut, self.rarity, self.guard)
         return Choice(self.model.density, scores, 0.0, share, cut)
 
+    def _is_better(self, scores: Floats, rival: Floats, known: Flags) -> bool:
+        """In average precision, by more than a standard error. An incident's rows count as one."""
+        labels, weight = self.rows.labels, self.rows.weight
+        own, other = (precisions(s[known], labels[known], weight) for s in (scores, rival))
+        incident = np.unique(self.rows.folds.incident[known[labels]], return_inverse=True)[1]
+        gains = np.bincount(incident, own - other) / np.bincount(incident)
+        error = gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else math.inf
+        return bool(gains.mean() > max(LEAST_GAIN, error))
+
     def choose(self, known: Flags) -> Choice:
         """By the labels of the `known` rows alone."""
         model, labels = self.model, self.rows.labels[known]
@@ -85,5 +94,4 @@ class Chooser:
         if model.kind.is_supervised:
             return learned
         plain = self._density(known)
-        gain = self.precision(learned.scores, known) - self.precision(plain.scores, known)
-        return learned if gain > LEAST_GAIN else plain
+        return learned if self._is_better(learned.scores, plain.scores, known) else plain
