@@ -17,6 +17,7 @@ _SCRAMBLE = 997  # moves a score's leading digits, which tell its label, before 
 class Folds:
     fold: Ints  # for each row; every fold has an incident, if there are two or more
     incident: Ints  # for each anomaly
+    in_order: bool = False
 
     @property
     def incidents(self) -> int:
@@ -73,7 +74,7 @@ def folds_of(
         edges = (odd[odd.searchsorted(distinct[firsts]) - 1] + distinct[firsts]) / 2
         fold = edges.searchsorted(sequence)
         fold[labels] = edges.searchsorted(starts)
-        return Folds(fold, distinct.searchsorted(starts))
+        return Folds(fold, distinct.searchsorted(starts), in_order=True)
     fold, count = np.empty(len(labels), np.int64), int(np.clip(labels.sum(), 2, most))
     for kind in (labels, ~labels):
         fold[kind] = shuffled_ranks(scores[kind]) % count

@@ -16,6 +16,7 @@ from likely.anomaly.stats.metrics import Costs, average_precision, best_cut, pre
 from likely.anomaly.training.labelled import Labelled
 
 LEAST_GAIN = 0.01  # in average precision, for the trees to be worth their time
+_ERRORS_IN_ORDER = 2  # a series moves on, and its next incidents are less like the last
 
 
 @dataclass
@@ -74,13 +75,14 @@ class Chooser:
         return Choice(self.model.density, scores, 0.0, share, cut)
 
     def _is_better(self, scores: Floats, rival: Floats, known: Flags) -> bool:
-        """In average precision, by more than a standard error. An incident's rows count as one."""
+        """In average precision, beyond its standard error. An incident's rows count as one."""
         labels, weight = self.rows.labels, self.rows.weight
         own, other = (precisions(s[known], labels[known], weight) for s in (scores, rival))
         incident = np.unique(self.rows.folds.incident[known[labels]], return_inverse=True)[1]
         gains = np.bincount(incident, own - other) / np.bincount(incident)
         error = gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else math.inf
-        return bool(gains.mean() > max(LEAST_GAIN, error))
+        errors = _ERRORS_IN_ORDER if self.rows.folds.in_order else 1
+        return bool(gains.mean() > max(LEAST_GAIN, errors * error))
 
     def choose(self, known: Flags) -> Choice:
         """By the labels of the `known` rows alone."""

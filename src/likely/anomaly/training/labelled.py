@@ -52,15 +52,18 @@ def validation_rows(
 
 
 def _backcast(
-    model: AnomalyModel, history: ScreenedSample, trials: list[Trial], n_jobs: int | None
-) -> list[Trial]:
+    model: AnomalyModel, history: ScreenedSample, trials: list[Trial], anomalies: Observations,
+    n_jobs: int | None,
+) -> list[Trial]:  # fmt: skip
     """Rows in time are scored by their past, so the earliest have no score yet.
 
-    Without them, "early" would tell an anomaly from a normal row.
+    They need one if there are anomalies among them, or "early" would tell an anomaly.
     """
-    scored = np.concatenate([trial.rows for trial in trials])
+    times, scored = history.observations.times, np.concatenate([trial.rows for trial in trials])
     early = history.place < history.place[scored].min()
-    if history.arrangement != "time" or not early.any():
+    if times is None or anomalies.times is None or not early.any():
+        return []
+    if not (anomalies.times[:, 0] < np.fmin.reduce(times[scored, 0])).any():
         return []
     density = model.kind.fit_density(
         history.residuals.z, history.filled, ~early, history.learnable, history.usual, n_jobs
@@ -89,13 +92,13 @@ def history_rows(
     n_jobs: int | None,
 ) -> Labelled:  # fmt: skip
     """The held-out rows of a history that is labelled normal, and the `sample` of its anomalies."""
-    early = _backcast(model, history, trials, n_jobs)
+    anomalies = sample.cut(_MOST_ANOMALIES).observations
+    early = _backcast(model, history, trials, anomalies, n_jobs)
     trials, own = trials + early, history.residuals
     normal = np.concatenate([trial.rows for trial in trials])
     members = [model.held_out.members]
     members += [_member_scores(trial.density, own, trial.rows, n_jobs) for trial in early]
 
-    anomalies = sample.cut(_MOST_ANOMALIES).observations
     found = model.baseline.residuals(anomalies)
     odd = _member_scores(model.density, found, np.arange(len(anomalies)), n_jobs)
     owner = _owners(history, trials, anomalies, odd[:, 0])
@@ -104,10 +107,8 @@ def history_rows(
         odd[rows] = _member_scores(trial.density, found, rows, n_jobs)
 
     observations = joined([history.observations.take(normal), anomalies])
-    z, standard = (
-        np.vstack([own.z[normal], found.z]),
-        np.vstack([own.standard[normal], found.standard]),
-    )
+    z = np.vstack([own.z[normal], found.z])
+    standard = np.vstack([own.standard[normal], found.standard])
     scores, labels = np.vstack([*members, odd]), np.arange(len(observations)) >= len(normal)
     lifted = np.append(np.zeros(len(normal), bool), _lifted(model, found))
     weight = model.info.rows / len(normal) * len(anomalies) / sample.total
