@@ -210,11 +210,11 @@ def under_load(server: Server, folder: Path, rows: list[Any], total: int = 50_00
                 [m.recommend_for({item: 5}) for m in shops],
             ),
         ]
-    right = [{f'{{"rows":{f.write_json()}}}'.encode() for f in frames} for _, frames in cases]
+    right = [[json.loads(frame.write_json()) for frame in frames] for _, frames in cases]
     wrong, memory, process = [], [], psutil.Process(server.process.pid)
 
     def check(index: int, body: bytes) -> None:
-        if body not in right[index % len(cases)]:
+        if json.loads(body)["rows"] not in right[index % len(cases)]:
             wrong.append(index)
         if index % (total // 10) == total // 50:
             turn = 1 - index // (total // 10) % 2

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from likely.anomaly.single_row import annotated_row
 from likely.data.cells.categories import as_text
 from likely.errors import LikelyError, LikelyWarning
 from likely.server import requests
@@ -18,16 +19,19 @@ Route = Callable[[Any, Asked], "Answer"]
 
 _SHELF = ("n", "where", "exclude", "among")
 _LIST_OPTIONS = (*_SHELF, "repeat", "cart", "at_most", "new_share")
+_compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _notes = threading.local()
 
 
 class Answer(NamedTuple):
-    frame: pl.DataFrame
+    rows: pl.DataFrame | list[dict[str, Any]]
     counts: dict[str, int]  # for /metrics
     id_columns: tuple[str, ...] = ("user", "item")
 
 
 def score(model: Any, asked: Asked) -> Answer:
+    if (row := requests.only_row(asked)) and (ordinary := annotated_row(model, row)):
+        return Answer([ordinary], {"rows_scored": 1})
     frame = model.annotate(requests.table_of(asked, model.n_features_in_))
     flagged = frame.get_column("is_anomaly").sum()
     return Answer(frame, {"rows_scored": frame.height, "rows_flagged": flagged}, ())
@@ -118,13 +122,18 @@ class notes_into:  # a class, since `contextmanager` would cost each request a m
             raise LikelyError("A value is nested too deeply. Give plain values.") from None
 
 
-def reply(route: Route, model: Any, asked: Asked) -> tuple[bytes, dict[str, int]]:
-    """`{"rows": [...]}`, with `notes` if anything was skipped or guessed; and what to count."""
-    with notes_into(notes := list[str]()):
-        frame, counts, id_columns = route(model, asked)
+def _frame_as_json(frame: pl.DataFrame, id_columns: tuple[str, ...]) -> str:
     for name in id_columns:
         cells = frame.get_column(name, default=None) if name else None
         if cells is not None and cells.dtype != pl.String:
             frame = frame.clone().replace_column(frame.get_column_index(name), as_text(cells))
+    return frame.write_json()
+
+
+def reply(route: Route, model: Any, asked: Asked) -> tuple[bytes, dict[str, int]]:
+    """`{"rows": [...]}`, with `notes` if anything was skipped or guessed; and what to count."""
+    with notes_into(notes := list[str]()):
+        rows, counts, id_columns = route(model, asked)
+    text = _compact_json(rows) if isinstance(rows, list) else _frame_as_json(rows, id_columns)
     rest = f',"notes":{json.dumps(list(dict.fromkeys(notes)))}' if notes else ""
-    return f'{{"rows":{frame.write_json()}{rest}}}'.encode(), counts
+    return f'{{"rows":{text}{rest}}}'.encode(), counts

@@ -215,6 +215,14 @@ def json_rows(body: bytes) -> list[dict[str, Any]]:
     return rows
 
 
+def only_row(asked: Asked) -> dict[str, Any] | None:
+    """Of a body that is one flat row of JSON, with no option."""
+    body = asked.body
+    if asked.query or len(body) > _LONG_JSON or body.count(b"{") != 2 or not is_json(asked):
+        return None
+    return next(iter(json_rows(body)), None)
+
+
 def check_flat(rows: list[dict[str, Any]], nested: tuple[type, ...] = (dict, list)) -> None:
     if {type(cell) for row in rows for cell in row.values()}.isdisjoint(nested):
         return

@@ -13,7 +13,7 @@ _EPOCH = datetime(1970, 1, 1)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?")
 
 
-def _times(clock: Clock, cell: Any) -> tuple[float, float] | None:
+def plain_times(clock: Clock, cell: Any) -> tuple[float, float] | None:
     if type(cell) is str and _ISO.fullmatch(cell):
         try:
             cell = datetime.fromisoformat(cell)
@@ -40,7 +40,7 @@ def plain_row(
         return None
     try:
         keys, values = [row[name] for name in schema.by], [row[name] for name in schema.columns]
-        times = _times(schema.clock, row[schema.clock.column])
+        times = plain_times(schema.clock, row[schema.clock.column])
     except KeyError:
         return None
     for j, value in enumerate(values):
