@@ -97,12 +97,23 @@ def test_a_table_with_a_log_of_deleted_files_is_refused(log, kind, below, saved,
         as_table(f"{tmp_path}/lake{below}")
 
 
-@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+WRITERS = {
+    "csv": pl.DataFrame.write_csv,
+    "headless.csv": lambda rows, path: rows.reverse()[:, ::-1].write_csv(
+        path, include_header=False
+    ),
+    "numbered.csv": lambda rows, path: rows.to_pandas().to_csv(path),
+    "jsonl": pl.DataFrame.write_ndjson,
+    "parquet": pl.DataFrame.write_parquet,
+    "sparse.parquet": lambda rows, path: rows.filter(rows["n"] // 4 != 2).write_parquet(path),
+}
+
+
+@pytest.mark.parametrize("ending", WRITERS)
 def test_small_files_read_together_as_they_do_alone(ending, tmp_path):
     rows = pl.DataFrame({"name": ["two\nlines", "plain", 'a 4" pipe'] * 10, "n": range(30)})
     for number, part in enumerate(rows.iter_slices(4)):
-        write = {"csv": part.write_csv, "jsonl": part.write_ndjson, "parquet": part.write_parquet}
-        write[ending](tmp_path / f"{number}.{ending}")
+        WRITERS[ending](part, tmp_path / f"{number}.{ending}")
     whole, alone = as_table(tmp_path), list(map(as_table, paths_in(str(tmp_path))))
     assert_frame_equal(whole.frame, pl.concat(table.frame for table in alone))
     places = [table.place(row) for table in alone for row in range(table.height)]

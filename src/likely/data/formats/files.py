@@ -10,16 +10,15 @@ from likely._forks import require_polars_threads
 from likely.data.formats.content import opened, sheets_in
 from likely.data.formats.folders import STANDARD_INPUT, File, Listing, listing_of, name_of
 from likely.data.formats.parquet import PARQUET, parquet_schema
-from likely.data.formats.runs import sheets_of_files
+from likely.data.formats.runs import shape_of_row, sheets_of_files
 from likely.data.formats.sheet import FILE_STEP, Sheet, stacked
-from likely.data.formats.text.csv import Dtypes
+from likely.data.formats.text.csv import SAMPLE_BYTES, Dtypes
 from likely.data.formats.union import Union
 from likely.data.options import Reading, check_blank_cells, check_options_apply, check_width
 from likely.errors import LikelyError, counted, listed
 
 __all__ = ["STANDARD_INPUT", "name_of", "paths_in", "read_files", "sheets_of"]
 
-_GLANCE_BYTES = 2**14  # of a file, to find its columns
 _LEAST_FULL = 0.75  # of a batch's size; a sheet that is smaller waits for the next
 
 
@@ -29,7 +28,7 @@ def paths_in(source: str) -> list[str]:
 
 
 def _first_sheet(file: File, reading: Reading) -> Sheet:
-    with closing(sheets_in(file.path, file.name, reading, _GLANCE_BYTES)) as sheets:
+    with closing(sheets_in(file.path, file.name, reading, SAMPLE_BYTES)) as sheets:
         return next(sheets)[0]
 
 
@@ -39,17 +38,20 @@ def _surveyed(listing: Listing, reading: Reading) -> Union:
     for file in sorted(listing.files, key=lambda file: file.may_be_a_note):
         try:
             with opened(file.path) as (content, raw):
-                line = content.readline(_GLANCE_BYTES)
+                line = content.readline(SAMPLE_BYTES)
             is_parquet = line.startswith(PARQUET) and content is raw
             header = parquet_schema(file.path, file.name) if is_parquet else line
             if union.records and line.startswith(b'{"') and not file.may_be_a_note:
                 union.add_partitions(file)
                 continue
-            if (sheet := by_header.get(header)) is None:
+            sheet = by_header.get(header) or by_header.get(shape := shape_of_row(line))
+            if sheet is None:
                 sheet = _first_sheet(file, reading)
-                starts_with_header = sheet.unit == "line" and sheet.lines[:1].tolist() == [2]
-                if is_parquet or (sheet.named and starts_with_header):
+                above = sheet.lines[0] - 1 if sheet.unit == "line" and len(sheet.lines) else None
+                if is_parquet or (sheet.named and above == 1):
                     by_header[header] = sheet
+                elif shape and not sheet.named and above == 0:
+                    by_header[shape] = sheet
             is_a_note = file.may_be_a_note and not union.has_most_columns_of(sheet)
         except LikelyError:
             if not file.may_be_a_note:

@@ -152,7 +152,10 @@ def _in_folder(root: Path) -> Listing:
 
 def _matching(pattern: Path) -> Listing:
     root = next(folder for folder in pattern.parents if not _is_glob(folder))
-    found = [path for path in root.glob(str(pattern.relative_to(root))) if path.is_file()]
+    try:
+        found = [path for path in root.glob(str(pattern.relative_to(root))) if path.is_file()]
+    except ValueError as error:
+        raise LikelyError(f"{pattern} is no glob: ** stands alone, as in logs/**/*.csv.") from error
     for folder in {above for path in found for above in path.absolute().parents}:
         _refuse_table_with_a_log(folder)
     files = _files([str(path) for path in found if not _BOOKKEEPING.fullmatch(path.name)], root)

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from likely.data.formats.sheet import Sheet
+from likely.data.formats.sheet import FILE_STEP, Sheet
 from likely.data.frames.dtypes import allow_bare_offsets, plain_cells
-from likely.data.frames.sources import Rows
 from likely.data.names import TIME_INDEX
 from likely.data.options import check_width
 from likely.errors import LikelyError
@@ -74,16 +73,18 @@ def parquet_schema(path: str, name: str) -> tuple[tuple[str, pl.DataType], ...]:
         )
 
 
-def read_together(paths: list[str], name: str) -> tuple[Sheet, Rows]:
-    """Parquet files with one schema; and for each row, which of them it is from."""
+def read_together(paths: list[str], name: str) -> Sheet | None:
+    """Parquet files with one schema. None if one is empty: the rows then do not show their file."""
     with _reporting_damage(name):
         frame = pl.read_parquet(
             paths, glob=False, hive_partitioning=False, include_file_paths=_FILE
         )
-    numbers = frame.drop_in_place(_FILE).cast(pl.Enum(paths)).to_physical()
-    sheet, files = _sheet(frame, name), numbers.to_numpy().astype(np.intp)
-    sheet.lines -= np.searchsorted(files, files)
-    return sheet, files
+    files = frame.drop_in_place(_FILE).rle_id().to_numpy().astype(np.intp)
+    if files[-1:].tolist() != [len(paths) - 1]:
+        return None
+    sheet = _sheet(frame, name)
+    sheet.lines += files * FILE_STEP - np.searchsorted(files, files)
+    return sheet
 
 
 def columnar_sheets(

@@ -1,5 +1,6 @@
 """Files one after another. Small ones that are alike are parsed in one call."""
 
+import re
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from likely.data.formats.content import PIECE_BYTES, is_plain_text, opened, sheets_in
 from likely.data.formats.folders import File
+from likely.data.formats.header import is_value
 from likely.data.formats.parquet import PARQUET, parquet_schema, read_together
-from likely.data.formats.sheet import FILE_STEP, Sheet
+from likely.data.formats.sheet import FILE_STEP, Sheet, stacked
 from likely.data.formats.text.csv import Dtypes
 from likely.data.formats.text.encoding import plain_text
 from likely.data.formats.text.json import has_object_lines, is_json
@@ -20,12 +22,20 @@ _SMALL_BYTES = 2**19  # below this, a call of the parser costs more than the fil
 _PARQUET_PACKING = 8  # times its size on disk that a file may well take in memory
 
 
+def shape_of_row(text: bytes) -> tuple[bool | str, ...]:
+    """The first line's separators, and which cells are no words. Empty if it may be a header."""
+    line = text.partition(b"\n")[0].decode(errors="replace").strip()
+    parts = re.split(r"([,;|\t ])", line)
+    values = [is_value(cell) or not cell for cell in parts[::2]]
+    return (*values, *parts[1::2]) if any(map(is_value, parts)) else ()
+
+
 class _Run(Protocol):
     def takes(self, file: File, data: bytes) -> int:
         """The bytes that the file adds to the run; 0 if it is not like the others."""
 
-    def sheet(self) -> Sheet:
-        """Its lines are counted from the run's first file."""
+    def sheet(self) -> Sheet | None:
+        """Its lines are counted from the run's first file. None: read them one by one."""
 
 
 class _TextRun:
@@ -33,21 +43,33 @@ class _TextRun:
         self._reader = line_reader(text, file.name, reading, dtypes)
         self._above = self._reader.header_lines or 0
         self._header = text.removesuffix(text.split(b"\n", self._above)[-1])
+        self._is_json, self._shape = is_json(text), shape_of_row(text)
         self._bodies: list[bytes] = []
 
+    def _starts_alike(self, text: bytes) -> bool:
+        if self._reader.header_lines is None:
+            return False
+        if self._is_json or self._header:
+            return text.startswith(self._header or b'{"')
+        return bool(self._shape) and shape_of_row(text) == self._shape
+
     def takes(self, file: File, data: bytes) -> int:
-        text = _lines_in(file, data)
-        if self._reader.header_lines is None or not text.startswith(self._header or b'{"'):
+        if not self._starts_alike(text := _lines_in(file, data)):
             return 0
         self._bodies.append(text[len(self._header) :])
         return len(text)
 
     def sheet(self) -> Sheet:
-        counts = np.array([body.count(b"\n") for body in self._bodies])
+        """The first file is parsed alone, since it shows which columns only count the rows."""
+        first = self._together(self._bodies[:1], 0)
+        rest = [self._together(self._bodies[1:], 1)] if len(self._bodies) > 1 else []
+        return stacked([first, *rest], self._reader.name)
+
+    def _together(self, bodies: list[bytes], first: int) -> Sheet:
+        counts = np.array([body.count(b"\n") for body in bodies])
         ends = self._above + np.cumsum(counts)
-        piece = self._reader.piece(b"".join([self._header, *self._bodies]))
-        sheet = self._reader.parse(piece, 1, ends)
-        shifts = np.arange(len(counts)) * FILE_STEP - (np.cumsum(counts) - counts)
+        sheet = self._reader.parse(self._reader.piece(b"".join([self._header, *bodies])), 1, ends)
+        shifts = (first + np.arange(len(counts))) * FILE_STEP - (np.cumsum(counts) - counts)
         for lines in (sheet.lines, *sheet.odd_lines.values()):
             lines += shifts[np.searchsorted(ends, lines)]
         return sheet
@@ -65,10 +87,8 @@ class _ParquetRun:
         self._paths.append(file.path)
         return _PARQUET_PACKING * file.size
 
-    def sheet(self) -> Sheet:
-        sheet, files = read_together(self._paths, self._name)
-        sheet.lines += files * FILE_STEP
-        return sheet
+    def sheet(self) -> Sheet | None:
+        return read_together(self._paths, self._name)
 
 
 def _content_if_small(file: File, most: int) -> bytes:

@@ -20,7 +20,7 @@ Dtypes = Callable[[Sequence[str]], Mapping[str, pl.DataType | type[pl.DataType]]
 
 _SEPARATORS = ("\t", ";", "::", ",", "|", "#")
 _ONE_BYTE = "\x1f"  # stands for a longer separator, or for none
-_SAMPLE_BYTES = 2**17  # a few rows, even of thousands of columns
+SAMPLE_BYTES = 2**17  # a few rows, even of thousands of columns
 _SPACED_ALIKE = 0.9  # prose has spaces too, but seldom as many in nine lines of ten
 _NARROW = 16  # so few columns fit in memory even if each byte of a piece is an empty line
 _BLANK_WORDS = {spell(w) for w in BLANKS if w for spell in (str.lower, str.upper, str.title)}
@@ -28,7 +28,7 @@ _DECLARED = re.compile(rb'"?sep=(.)"?[ \r]*(?=\n)')  # Excel's first line
 
 
 def _first_lines(data: bytes) -> bytes:
-    cut = data.find(b"\n", _SAMPLE_BYTES)
+    cut = data.find(b"\n", SAMPLE_BYTES)
     lines = (data if cut < 0 else data[: cut + 1]).split(b"\n", SAMPLE_ROWS)
     return b"\n".join([*lines[:SAMPLE_ROWS], b""] if len(lines) > SAMPLE_ROWS else lines)
 
@@ -107,9 +107,9 @@ class DelimitedReader:
         self._blank = _usual_blank(rows[layout.first_row :]) if self._numbers else ""
 
     @property
-    def header_lines(self) -> int | None:
-        """How many lines a file must share with this one to be read alike; None if unsure."""
-        return self._first_data_line - 1 if all(self._layout.header or [""]) else None
+    def header_lines(self) -> int:
+        """How many lines a file must share with this one to be read alike."""
+        return self._first_data_line - 1
 
     def piece(self, data: bytes, more: bool = False) -> Piece:
         """Of whole lines. `more`: a quoted cell that is open at their end may yet be closed."""
