@@ -23,7 +23,16 @@ def assert_same(left, right):
 
 def test_lists_are_full_ranked_and_free_of_seen_items(model, job):
     lists = model.recommend()
-    assert lists.columns[:7] == ["user", "rank", "item", "score", "source", "because", "title"]
+    assert lists.columns[:8] == [
+        "user",
+        "rank",
+        "item",
+        "score",
+        "source",
+        "because",
+        "why",
+        "title",
+    ]
     assert lists["user"].to_list() == np.repeat(range(310), 10).tolist()
     assert lists["rank"].to_list() == [*range(1, 11)] * 310
     assert lists.join(job[1], on=["user", "item"]).is_empty()

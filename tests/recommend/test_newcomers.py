@@ -131,8 +131,7 @@ def test_a_new_item_that_sells_is_learned_without_a_refit(purchases, name):
 @pytest.mark.parametrize("name", ["auto", "als"])
 def test_a_new_users_only_purchase_of_a_new_item_can_be_returned(purchases, name):
     model = Recommender(name).fit(purchases).update([{"user": 999, "item": 999, "quantity": 1}])
-    with pytest.warns(LikelyWarning, match="0 or less"):
-        model.update([{"user": 999, "item": 999, "quantity": -1}])
+    model.update([{"user": 999, "item": 999, "quantity": -1}])
     assert_frame_equal(model.recommend(999).drop("user"), model.recommend_for([]))
 
 

@@ -1,6 +1,5 @@
 """Between ids and row numbers. Two ids are the same if they are written the same."""
 
-import dataclasses
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -18,6 +17,7 @@ from likely.data.table import Table, as_table
 from likely.errors import LikelyError
 
 _DICT_ADVANTAGE = 20  # a dict that is built already beats a join for a twentieth of its ids
+_MOST_CHUNKS = 32  # each addition is a chunk, and look-ups slow down with their number
 
 
 def ids_in(table: Table, column: str) -> pl.Series:
@@ -98,6 +98,8 @@ class Ids:
     def number_of(self, text: str) -> int:
         """-1 for an unknown id."""
         number = self._first.get(text, self._later.get(text, -1))
+        if number >= len(self.values):  # the dict is shared with ids that have grown since
+            return -1
         if number < 0 and text and FLOAT_ID.fullmatch(text) and self._are_whole:
             return self.number_of(text[:-2])
         return number
@@ -125,16 +127,23 @@ class Ids:
         return found.to_numpy(writable=True)
 
     def including(self, cells: pl.Series) -> tuple["Ids", Ints]:
-        """These ids and the new ones among `cells`, and the number of each cell."""
+        """These ids and then the new ones among `cells` as they come, and the number of each cell.
+
+        A server adds ids one by one, so its cost must not grow with those that there are.
+        """
         numbers = self.find(cells)
         if not (unknown := numbers < 0).any():
             return self, numbers
-        new = cells.filter(unknown).unique()
-        new = new.gather(as_text(new).arg_sort())
-        grown = dataclasses.replace(self, values=joined(self.values, new))
-        if "_first" in vars(self):  # too costly to build again for a small change
-            vars(grown)["_first"] = self._first
-        numbers[unknown] = len(self) + Ids(new, len(new)).find(cells.filter(unknown))
+        cells = cells if unknown.all() else cells.filter(unknown)
+        new = cells.unique(maintain_order=True) if len(cells) > 1 else cells
+        values = joined(self.values, new)
+        grown = Ids(values.rechunk() if values.n_chunks() > _MOST_CHUNKS else values, self.fitted)
+        kept = vars(self)
+        vars(grown).update({name: kept[name] for name in ("_first", "_are_whole") if name in kept})
+        if "_later" in kept and len(self._later) == len(self) - self.fitted:
+            self._later.update(zip(as_text(new), range(len(self), len(grown)), strict=True))
+            vars(grown)["_later"] = self._later
+        numbers[unknown] = len(self) + (Ids(new, len(new)).find(cells) if len(cells) > 1 else 0)
         return grown, numbers
 
 

@@ -18,7 +18,7 @@ from likely.recommend.evaluation.baselines import RECENT_DAYS, buyers_of, end_of
 from likely.recommend.evaluation.evaluate import evaluate_both, has_learned_from
 from likely.recommend.inputs.events import DAY, are_dates
 from likely.recommend.inputs.reading import is_matrix
-from likely.recommend.query.predict import POPULAR
+from likely.recommend.query.lists import POPULAR
 from likely.recommend.query.requests import later_events
 from likely.recommend.query.similar import similar_items
 from likely.recommend.recommender import Recommender
@@ -73,7 +73,7 @@ class Inspection:
     @property
     def values(self) -> Floats:
         """The rating or the count of each pair of a user and an item."""
-        return self._state.history.fitted.values
+        return self._state.history.take(np.arange(self._state.fitted_users)).values
 
     @property
     def values_differ(self) -> bool:
@@ -96,7 +96,7 @@ class Inspection:
     @property
     def users(self) -> pl.Series:
         """Those of the fit, from the shortest history to the longest."""
-        lengths = np.diff(self._state.history.fitted.indptr)
+        lengths = np.diff(self._state.history.take(np.arange(self._state.fitted_users)).indptr)
         return self._state.users.values.gather(np.argsort(lengths, kind="stable"))
 
     def names(self, items: pl.Series) -> pl.Series:

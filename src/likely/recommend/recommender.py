@@ -1,7 +1,7 @@
 """The recommender: one class for every model."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from likely._spark import is_spark, spark_is_running
 from likely.data.ids import as_ids
 from likely.data.table import to_kind
 from likely.errors import LikelyError, check_choice, option
+from likely.recommend import forget as forgetting
 from likely.recommend import update as updating
 from likely.recommend.evaluation.evaluate import evaluate
 from likely.recommend.inputs.columns import OPTIONS
@@ -22,14 +23,13 @@ from likely.recommend.inputs.events import Events
 from likely.recommend.inputs.preparing import Stated
 from likely.recommend.models.factors import Factors
 from likely.recommend.query.answers import Answers, annotate
+from likely.recommend.query.lists import Repeat
 from likely.recommend.query.predict import predict
-from likely.recommend.query.requests import later_events, visitor
+from likely.recommend.query.requests import later_events
 from likely.recommend.query.similar import similar_items
 from likely.recommend.settings import checked_settings, whole_number
 from likely.recommend.state import RecommenderState
 from likely.recommend.summary import summary
-
-_VISITOR = np.array([-1], np.int32)
 
 
 def _listing(table: Any, role: str) -> Any:
@@ -146,6 +146,19 @@ class Recommender(Estimator[RecommenderState]):
             self._state = state
         return self
 
+    def forget(self, users: Any = None, items: Any = None) -> Self:
+        """Remove users or items, one or several, with their events and attributes."""
+        require_polars_threads("change a recommender")
+        with self._update_lock, single_threaded_blas():
+            state = self._fitted
+            if users is not None:
+                state = forgetting.without_users(state, users, self.n_jobs)
+            if items is not None:
+                state = forgetting.without_items(state, items)
+            self._state = state
+            vars(self).pop("_kept", None)
+        return self
+
     def recommend(
         self,
         users: Any = None,
@@ -154,15 +167,31 @@ class Recommender(Estimator[RecommenderState]):
         *,
         exclude: Any = None,
         among: Any = None,
-        repeat: bool = False,
+        repeat: Repeat = False,
+        cart: Any = None,
+        at_most: Mapping[str, int] | None = None,
+        new_share: float | None = None,
     ) -> Any:
         """The best `n` items for one user, for several, or for everyone.
 
-        Columns: user, rank, item, score, source, because, then the items' attributes. `where` is
-        a condition on those, `exclude` and `among` are items, and `repeat` allows items that the
-        user already has. An unknown user gets popular items.
+        Columns: user, rank, item, score, source, because, why, then the items' attributes. An
+        unknown user gets what sells now.
+
+        Parameters
+        ----------
+        where, exclude, among
+            A condition on the items' attributes; items to leave out; the only items to rank.
+        repeat
+            True allows items that the user already has, and "only" allows no others.
+        cart
+            The items that the user holds now, which the list should complete.
+        at_most
+            A limit for each value of an attribute, such as {"category": 2}.
+        new_share
+            The share of all slots that goes to items that have had no chance yet.
         """
-        options = {"exclude": exclude, "among": among, "repeat": repeat}
+        options = {"exclude": exclude, "among": among, "repeat": repeat, "cart": cart}
+        options |= {"at_most": at_most, "new_share": new_share}
         everyone_on_spark = users is None and self._fitted_on_spark and not self._output
         if is_spark(users) or (everyone_on_spark and spark_is_running()):
             from likely.recommend.spark import api as spark
@@ -172,19 +201,11 @@ class Recommender(Estimator[RecommenderState]):
         return self._result(frames[0] if len(frames) == 1 else pl.concat(frames))
 
     def recommend_in_batches(
-        self,
-        users: Any = None,
-        n: int = 10,
-        where: str | None = None,
-        *,
-        exclude: Any = None,
-        among: Any = None,
-        repeat: bool = False,
+        self, users: Any = None, n: int = 10, where: str | None = None, **options: Any
     ) -> Iterator[pl.DataFrame]:
         """The rows of `recommend` as Polars frames of bounded size, each made when asked for."""
         answers = self._answers()
-        request = answers.request(n, where, exclude=exclude, among=among, repeat=repeat)
-        return answers.lists(users, request, self.n_jobs)
+        return answers.lists(users, answers.request(n, where, **options), self.n_jobs)
 
     def recommend_for(
         self,
@@ -194,13 +215,20 @@ class Recommender(Estimator[RecommenderState]):
         *,
         exclude: Any = None,
         among: Any = None,
-        repeat: bool = False,
+        repeat: Repeat = False,
+        at_most: Mapping[str, int] | None = None,
+        new_share: float | None = None,
     ) -> Any:
-        """A list for a visitor, from {item: rating} or from a list of items bought or liked."""
+        """A list for a visitor, from {item: rating} or from a list of items.
+
+        These are a cart where the history has orders, and otherwise clicks or likes, oldest first.
+        """
         answers = self._answers()
-        request = answers.request(n, where, exclude=exclude, among=among, repeat=repeat)
-        lists = answers.ranker.lists(_VISITOR, visitor(answers.state, rated), request)
-        return self._result(answers.presenter.lists(None, lists))
+        request = answers.request(
+            n, where, exclude=exclude, among=among, repeat=repeat, at_most=at_most,
+            new_share=new_share,
+        )  # fmt: skip
+        return self._result(answers.list_for(rated, request))
 
     def similar_items(
         self,
@@ -211,7 +239,7 @@ class Recommender(Estimator[RecommenderState]):
         exclude: Any = None,
         among: Any = None,
     ) -> Any:
-        """The items most like one item. Columns: rank, item, score, source, then attributes."""
+        """The items that could replace one. Columns: rank, item, score, source, then attributes."""
         answers = self._answers()
         ranker, presenter = answers.ranker, answers.presenter
         known = ranker.state.items
@@ -269,7 +297,7 @@ class Recommender(Estimator[RecommenderState]):
     def _answers(self) -> Answers:
         state, kept = self._fitted, vars(self).get("_kept")
         if kept is None or kept.state is not state:
-            kept = self._kept = Answers(state)
+            kept = self._kept = Answers(state, kept)
         return kept
 
     @property

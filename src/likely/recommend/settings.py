@@ -4,10 +4,36 @@ import math
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from likely._kernels.threads import thread_count
 from likely.errors import LikelyError, check_choice, option
 
-MODELS = ("auto", "als", "gradient", "content", "popular")
+
+class Method(NamedTuple):
+    """What a choice of `model` takes, and what it learns."""
+
+    description: str
+    numbers: tuple[str, ...] = ("factors", "regularization", "iterations")  # the options it uses
+    needs_ratings: bool = False
+    needs_items: bool = False  # its items' factors are their features, in their own units
+    is_personal: bool = True
+    learns_a_ranker: bool = False
+
+
+METHODS = {
+    "auto": Method("", learns_a_ranker=True),
+    "als": Method("alternating least squares"),
+    "gradient": Method("collaborative filtering by gradient descent", needs_ratings=True),
+    "content": Method(
+        "a regression for each user on the items' features",
+        ("regularization",),
+        needs_ratings=True,
+        needs_items=True,
+    ),
+    "popular": Method("the most popular items for everyone", (), is_personal=False),
+}
+MODELS = tuple(METHODS)
 MOST_FACTORS = 512
 MOST_ITERATIONS = 100_000
 
@@ -23,8 +49,15 @@ class Settings(NamedTuple):
     random_state: int = 0
     n_jobs: int | None = None
 
+    @property
+    def method(self) -> Method:
+        return METHODS[self.model]
+
     def penalty(self, default: float) -> float:
         return default if self.regularization is None else self.regularization
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.random_state, *purpose])
 
 
 def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:

@@ -1,5 +1,7 @@
 """What a recommender has learned, guessed and skipped, in plain words."""
 
+import numpy as np
+
 from likely.errors import counted, listed, option
 from likely.recommend.evaluation.verdict import verdict
 from likely.recommend.inputs.attributes import Attributes
@@ -85,7 +87,7 @@ def _attributes(attributes: Attributes | None, role: str, new: int) -> str:
 
 def description(state: RecommenderState) -> list[str]:
     """What was learned, guessed and skipped."""
-    entries = len(state.history.fitted.items)
+    entries = state.fitted_pairs
     learned = (
         f"Learned from {counted(entries, 'interaction' if state.scale.implicit else 'rating')} "
         f"of {counted(state.fitted_items, 'item')} by {counted(state.fitted_users, 'user')}"
@@ -93,7 +95,9 @@ def description(state: RecommenderState) -> list[str]:
     learned += f", with {_MODELS[state.model]}." if state.model in _MODELS else "."
     new_items = int((state.counts == 0).sum())
     new_users = len(state.users) - state.fitted_users
-    new_users -= int((state.history.changed_users >= state.fitted_users).sum())
+    new_users -= int(
+        state.history.is_changed(np.arange(state.fitted_users, len(state.users))).sum()
+    )
     lines = [
         learned,
         _columns(state),

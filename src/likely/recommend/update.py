@@ -4,30 +4,37 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from likely._arrays import Ints
+from likely._kernels.events import Records
 from likely.data.ids import Ids
 from likely.errors import counted, option, warn
-from likely.recommend.csr import Csr
-from likely.recommend.inputs.attributes import Attributes
-from likely.recommend.inputs.events import GUEST, UNDATED, Events
-from likely.recommend.inputs.history import Pairs
-from likely.recommend.inputs.interactions import merge_notes, merge_repeats
-from likely.recommend.inputs.listing import read_listing
+from likely.recommend.csr import some
+from likely.recommend.inputs.attributes import Attributes, Listing
+from likely.recommend.inputs.events import GUEST, Events
+from likely.recommend.inputs.history import Log
+from likely.recommend.inputs.listing import listing_of_titles, new_items_note, read_listing
+from likely.recommend.inputs.timeline import as_records
+from likely.recommend.models.ranker.profiles import strengths_of
+from likely.recommend.settings import METHODS
 from likely.recommend.state import RecommenderState, features_of
 
 replace = dataclasses.replace
+_CHECKPOINT_BITS = 4
 
 
-def _merged(
-    source: Any, role: str, column: str, ids: Ids, old: Attributes | None
-) -> tuple[Ids, Attributes, Ints]:
-    """The ids and attributes after a table of changes, and the rows whose features may differ."""
+def _listing(source: Any, role: str, column: str, ids: Ids, old: Attributes | None) -> Listing:
     listing = read_listing(source, role, column, ids, old)
     for note in listing.notes:
         warn(note)
     if old is None:
         warn(f"The fit had no {option(role + 's')}, so scores will use these after the next fit.")
+    return listing
+
+
+def _merged(listing: Listing, ids: Ids, old: Attributes | None) -> tuple[Ids, Attributes, Ints]:
+    """The ids and attributes after a table of changes, and the rows whose features may differ."""
     ids, numbers = ids.including(listing.ids)
     merged = (old or Attributes.blank(listing)).merged(listing, numbers, len(ids))
     if old is None or not (used := [field.column for field in old.encoder.fields]):
@@ -39,111 +46,166 @@ def _merged(
 
 def _with_items(state: RecommenderState, items: Ids, changed: Ints) -> RecommenderState:
     """With room for all `items`, and the features of the `changed` ones taken in."""
-    count, factors, lookalikes = len(items), state.factors, state.lookalikes
-    more = (0, count - len(state.counts))
-    state = replace(
-        state,
-        items=items,
-        counts=np.pad(state.counts, more),
-        totals=np.pad(state.totals, more),
-        item_attributes=state.item_attributes and state.item_attributes.grown(count),
-    )
-    if not more[1] and not len(changed):
+    count, factors, ranker = len(items), state.factors, state.ranker
+    if more := count - len(state.counts):
+        state = replace(
+            state,
+            items=items,
+            counts=np.append(state.counts, np.zeros(more, np.int64)),
+            totals=np.append(state.totals, np.zeros(more)),
+            item_attributes=state.item_attributes and state.item_attributes.grown(count),
+            ranker=ranker and replace(ranker, sales=ranker.sales.grown(count)),
+        )
+    elif not len(changed):
         return state
     features = features_of(state.item_attributes, changed)
     if factors is not None:
-        guessed = ~state.has_behaviour(changed) | (state.model == "content")
+        guessed = ~state.has_behaviour(changed) | METHODS[state.model].needs_items
         rows = factors.items.guess(features[guessed])
         factors = replace(factors, items=factors.items.including(changed[guessed], rows, count))
-    lookalikes = lookalikes and lookalikes.including(changed, features, count)
+    lookalikes = state.lookalikes and state.lookalikes.including(changed, features, count)
     return replace(state, factors=factors, lookalikes=lookalikes)
+
+
+def _with_listed_items(state: RecommenderState, listing: Listing) -> RecommenderState:
+    items, attributes, changed = _merged(listing, state.items, state.item_attributes)
+    return _with_items(replace(state, item_attributes=attributes), items, changed)
 
 
 def with_item_attributes(state: RecommenderState, source: Any) -> RecommenderState:
-    column = state.origin.columns[1]
-    items, item_attributes, changed = _merged(
-        source, "item", column, state.items, state.item_attributes
-    )
-    return _with_items(replace(state, item_attributes=item_attributes), items, changed)
+    column, old = state.origin.columns[1], state.item_attributes
+    return _with_listed_items(state, _listing(source, "item", column, state.items, old))
 
 
 def with_user_attributes(state: RecommenderState, source: Any) -> RecommenderState:
-    users, user_attributes, _ = _merged(
-        source, "user", state.origin.columns[0], state.users, state.user_attributes
+    column, old = state.origin.columns[0], state.user_attributes
+    users, attributes, _ = _merged(
+        _listing(source, "user", column, state.users, old), state.users, old
     )
-    return replace(state, users=users, user_attributes=user_attributes)
+    return replace(state, users=users, user_attributes=attributes)
 
 
-def _times(old: Pairs, events: Events) -> Ints | None:
-    """An event without a time counts as later than all others."""
-    if old.times is None and events.times is None:
-        return None
-    before = np.full(len(old.items), UNDATED) if old.times is None else old.times
-    new = np.full(len(events.values), UNDATED) if events.times is None else events.times.copy()
-    undated = np.flatnonzero(new == UNDATED)
-    new[undated] = max(before.max(initial=0), new.max()) + np.arange(len(undated))
-    return np.concatenate([before, new])
+def _numbered(known: Ids, ids: pl.Series, places: Ints) -> tuple[Ids, Ints]:
+    """New ids are numbered as they come, so that the cuts between updates leave no trace."""
+    numbers = known.find(ids)
+    if some(numbers < 0):
+        used, firsts = np.unique(places[places >= 0], return_index=True)
+        new = used[np.argsort(firsts)]
+        if len(new := new[numbers[new] < 0]):
+            known, numbers[new] = known.including(ids if len(ids) == 1 else ids.gather(new))
+    return known, np.append(numbers, np.int32(-1))[places]
+
+
+def _with_items_of(state: RecommenderState, events: Events) -> tuple[RecommenderState, Ints]:
+    """And each event's item. A new item's title is taken from its events."""
+    items, numbers = _numbered(state.items, events.item_ids, events.items)
+    if items is state.items:
+        return state, numbers
+    for note in new_items_note(events.item_ids, state.items):
+        warn(note)
+    is_new, old = items.find(events.item_ids) >= len(state.items), state.item_attributes
+    state = _with_items(state, items, numbers[:0])
+    if old is not None and events.titles is not None and events.titles.name in old.frame.columns:
+        named = replace(
+            events, item_ids=events.item_ids.filter(is_new), titles=events.titles.filter(is_new)
+        )
+        if (listing := listing_of_titles(named, old.key)) is not None:
+            state = _with_listed_items(state, listing)
+    return state, numbers
+
+
+def _warn_of_range(state: RecommenderState, events: Events) -> None:
+    scale, values = state.scale, events.values
+    if outside := np.sum(
+        (values < np.float32(scale.lowest)) | (values > np.float32(scale.highest))
+    ):
+        warn(
+            f"The update has {counted(int(outside), 'rating')} outside the fitted range, "
+            f"{scale.lowest:g} to {scale.highest:g}. If the scale has changed, fit again."
+        )
+
+
+def replacing_histories(state: RecommenderState, old: Log, new: Log) -> RecommenderState:
+    """With what is counted of the items brought from some users' `old` events to their `new`."""
+    counts, totals = state.counts.copy(), state.totals.copy()
+    for pairs, sign in ((old.pairs(), -1), (new.pairs(), 1)):
+        np.add.at(counts, pairs.items, sign)
+        np.add.at(totals, pairs.items, sign * pairs.values.astype(np.float64))
+    ranker = state.ranker and state.ranker.replacing(old, new, state.timeline)
+    return replace(state, counts=counts, totals=totals, ranker=ranker)
+
+
+def _with_records(state: RecommenderState, records: Records) -> RecommenderState:
+    if not len(records):
+        return state
+    timeline, ranker = state.timeline.stamping(records), state.ranker
+    if some(guests := records["user"] == GUEST):  # they count in the sales, and are not kept
+        if ranker is not None:
+            ranker = ranker.counting_guests(records[guests], state.scale, timeline)
+        records = records[~guests]
+    history, users = state.history.adding(records), np.unique(records["user"])
+    old, new = state.history.log_of(users), history.log_of(users)
+    state = replace(state, history=history, timeline=timeline, ranker=ranker)
+    return replacing_histories(state, old, new)
+
+
+def _last_checkpoint(count: int) -> int:
+    """Every count up to 16, and then steps of 6% to 12%."""
+    spare = max(count.bit_length() - _CHECKPOINT_BITS, 0)
+    return count >> spare << spare
 
 
 def with_events(state: RecommenderState, events: Events, n_jobs: int | None) -> RecommenderState:
+    """The items that came after the fit are learned anew at checkpoints in the count of their
+    events. That costs each event the same on average, wherever the updates are cut.
+    """
     for note in events.notes:
         warn(note)
-    events = events.where(events.users != GUEST).compacted() if -1 in events.users else events
-    events = events.where(~np.isnan(events.values))
-    if not len(events.values):
+    if not len(events):
         return state
-    scale, history = state.scale, state.history
-    outside = (events.values < np.float32(scale.lowest)) | (
-        events.values > np.float32(scale.highest)
-    )
-    if not scale.implicit and outside.any():
-        warn(
-            f"The update has {counted(int(outside.sum()), 'rating')} outside the fitted range, "
-            f"{scale.lowest:g} to {scale.highest:g}. If the scale has changed, fit again."
-        )
-    users, user_numbers = state.users.including(events.user_ids)
-    items, item_numbers = state.items.including(events.item_ids)
-    state = _with_items(state, items, item_numbers[:0])
-    old, new_items = history.take(user_numbers), item_numbers[events.items]
-    merged = merge_repeats(
-        np.concatenate([old.rated.owners(), events.users]),
-        np.concatenate([old.items, new_items]),
-        np.concatenate([old.values, events.values]),
-        _times(old, events),
-        (len(user_numbers), len(items)),
-        scale.implicit,
-        first_new=len(old.items),
-    )
-    for note in merge_notes(merged._replace(repeats=0), scale.implicit):
-        warn(note)
-    new = Pairs.of(merged.rows, None if old.times is None else merged.times, scale, n_jobs)
-    for pairs, sign in ((old, -1), (new, 1)):  # the state's arrays are fresh copies
-        np.add.at(state.counts, pairs.items, sign)
-        np.add.at(state.totals, pairs.items, sign * pairs.values.astype(np.float64))
+    if not state.scale.implicit:
+        _warn_of_range(state, events)
+    users, user_numbers = _numbered(state.users, events.user_ids, events.users)
+    state, item_numbers = _with_items_of(state, events)
+    records = as_records(events, user_numbers, item_numbers, state.ranker is None)
+    later = np.flatnonzero((item_numbers >= state.fitted_items) & (user_numbers != GUEST))
+    before, origin = state.later_item_events, state.origin
+    if events.vocabulary is not origin.vocabulary:
+        origin = replace(origin, vocabulary=events.vocabulary)
     state = replace(
         state,
+        origin=origin,
         users=users,
-        history=history.replacing(user_numbers, new),
-        updates=state.updates + len(events.values),
+        updates=state.updates + len(events),
+        later_item_events=before + len(later),
     )
-    later = np.unique(new_items[new_items >= state.fitted_items])
-    return _with_later_items(state, later, n_jobs) if len(later) else state
-
-
-def _with_later_items(
-    state: RecommenderState, touched: Ints, n_jobs: int | None
-) -> RecommenderState:
-    """Learn the items that had no interactions at fit. All of theirs are among the changed rows."""
-    changed, factors, lookalikes = state.history.changed, state.factors, state.lookalikes
-    pairs = changed.take(np.unique(changed.rated.owners()[changed.items >= state.fitted_items]))
-    if state.blend is not None and lookalikes is not None:
-        lookalikes = replace(lookalikes, later=state.blend.neighbours.later(pairs.weighted, n_jobs))
-    if factors is not None and state.model != "content":
-        entries: Csr = pairs.weighted if factors.confidence else pairs.rated
-        raters = factors.new_users(
-            entries.where(entries.indices < state.fitted_items), None, n_jobs
+    if (due := _last_checkpoint(state.later_item_events) - before) > 0:
+        cut = later[due - 1] + 1
+        state, records = (
+            with_later_items(_with_records(state, records[:cut]), n_jobs),
+            records[cut:],
         )
-        rated = entries.transposed(len(state.items)).take(touched)
-        rows = factors.new_items(rated, raters, features_of(state.item_attributes, touched))
-        factors = replace(factors, items=factors.items.including(touched, rows, len(state.items)))
-    return replace(state, factors=factors, lookalikes=lookalikes)
+    return _with_records(state, records)
+
+
+def with_later_items(state: RecommenderState, n_jobs: int | None) -> RecommenderState:
+    """Learn the items that had no interactions at fit, from the users who have them."""
+    events, first, count = state.history.since_the_fit(), state.fitted_items, len(state.items)
+    log = state.history.log_of(np.unique(events["user"][events["item"] >= first]))
+    factors, lookalikes, ranker = state.factors, state.lookalikes, state.ranker
+    if state.neighbours is not None and lookalikes is not None:
+        rows = log.pairs().weighted if ranker is None else strengths_of(log, ranker.kind_weights)
+        lookalikes = replace(lookalikes, later=state.neighbours.later(rows, n_jobs))
+        if ranker is not None:
+            associations = ranker.associations.with_later_items(
+                log, state.timeline, ranker.kind_weights, lookalikes.later, count, n_jobs
+            )
+            ranker = replace(ranker, associations=associations)
+    if factors is not None and not METHODS[state.model].needs_items:
+        entries = log.pairs().weighted if factors.confidence else log.pairs().rated
+        if len(touched := np.unique(entries.indices[entries.indices >= first])):
+            raters = factors.new_users(entries.where(entries.indices < first), None, n_jobs)
+            rated = entries.transposed(count).take(touched)
+            solved = factors.new_items(rated, raters, features_of(state.item_attributes, touched))
+            factors = replace(factors, items=factors.items.including(touched, solved, count))
+    return replace(state, factors=factors, lookalikes=lookalikes, ranker=ranker)

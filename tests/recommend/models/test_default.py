@@ -3,13 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy import sparse, stats
+from scipy import sparse
 
 import likely
 from benchmarks.recommend_data import load, made_up, made_up_catalogue, ndcg, rmse
 from likely import Recommender
 from likely.recommend.csr import from_scipy
-from likely.recommend.inputs.history import Scale
 from likely.recommend.linalg import right_vectors
 from likely.recommend.models.ease import MOST_PER_USER, SLIGHT, Neighbours
 from likely.recommend.models.posterior import RunningMean
@@ -19,13 +18,6 @@ def random_rows(users, items, density):
     rng = np.random.default_rng(0)
     values = rng.integers(1, 5, (users, items)) * (rng.random((users, items)) < density)
     return values.astype(np.float32), from_scipy(sparse.csr_array(values.astype(np.float32)))
-
-
-def test_counts_become_ranks_within_the_user():
-    values, rows = random_rows(30, 20, 0.4)
-    expected = [0.5 + (stats.rankdata(row[row > 0]) - 0.5) / np.sum(row > 0) for row in values]
-    found = Scale.of(rows.data, implicit=True).strengths(rows)
-    np.testing.assert_allclose(found, np.concatenate(expected), rtol=1e-6)
 
 
 def test_an_order_of_500_counts_as_the_users_largest_and_no_more(purchases):
@@ -87,15 +79,6 @@ def test_ratings_come_close_to_the_noise_for_users_and_for_newcomers():
     misses = model.predict(user, item) - truth[~seen]
     assert misses[user < 450].std() < 0.15
     assert misses[user >= 450].std() < 0.2
-
-
-def test_the_low_rank_term_is_taken_only_where_it_helps():
-    niches = made_up(100_000, 8000, ratings=False)
-    assert Recommender().fit(niches)._state.blend.share > 0
-    rng = np.random.default_rng(0)
-    starts = rng.integers(2000, size=3000)  # each user has a run of items: there is no low rank
-    runs = {"user": np.arange(3000).repeat(8), "item": np.add.outer(starts, range(8)).ravel()}
-    assert Recommender().fit(runs)._state.blend.share == 0
 
 
 def test_on_sparse_data_popularity_keeps_the_lists_level_with_the_bestsellers():

@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
+from likely._kernels.events import HAD
 from likely.recommend.csr import Csr, pair_keys
+from likely.recommend.inputs.columns import Columns
 from likely.recommend.inputs.events import DAY, are_dates
 from likely.recommend.state import RecommenderState
 
@@ -27,8 +29,11 @@ class Purchases(NamedTuple):
 def purchases_of(state: RecommenderState, users: Ints | None = None) -> Purchases:
     """Everyone's; or those of some users, who are then numbered by their place in `users`."""
     users = np.arange(len(state.users), dtype=np.int32) if users is None else users
-    pairs = state.history.take(users)
-    return Purchases(pairs.rated.owners(), pairs.items, pairs.values, pairs.times)
+    log = state.history.log_of(users)
+    log = log.where((log.events["effect"] == HAD) & ~np.isnan(log.events["value"]))
+    items, values, times = (log.events[name].copy() for name in ("item", "value", "time"))
+    is_timed = bool(Columns(*state.origin.columns).time) and times.max(initial=0) > 0
+    return Purchases(log.owners(), items, values, times if is_timed else None)
 
 
 def buyers_of(bought: Purchases, chosen: Flags, items: int) -> Ints:

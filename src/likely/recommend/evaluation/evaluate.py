@@ -161,7 +161,7 @@ class Exam:
     def _contenders(self, users: Ints, history: Csr, repeat: bool) -> dict[str, Ints]:
         ranker, state = self._ranker, self._ranker.state
         n = min(self._n, len(state.items))
-        request = Request(ranker.shelf(), n, repeat, with_reasons=False)
+        request = Request(ranker.shelf(), n, repeat)
         lists = {
             "": ranker.lists_of(users, request, self._n_jobs).items,
             "popular_": self._bestsellers.lists(no_entries(len(users)) if repeat else history, n),

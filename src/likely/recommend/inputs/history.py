@@ -1,13 +1,20 @@
-"""Who has what, as a model keeps it."""
+"""Who did what and when, as a model keeps it, and the pairs that this adds up to."""
+
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.sparse import over_shares
+from likely._kernels import events as kernels
+from likely._kernels.events import EVENT, HAD, IN_CART, REFUSED, SEEN, Records
+from likely._kernels.profiles import Profiles
 from likely._model.records import record, require, require_array
-from likely.recommend.csr import Csr, among, pair_keys, spans
+from likely.recommend.csr import Csr, some, spans
 
-LIKED, NOT_LIKED = np.float32(1), np.float32(0.5)
+ANY_STATUS = HAD | SEEN | REFUSED
+_WORDS = EVENT.itemsize // 8  # a file holds an event as so many int64
+_MOST_RECENT = 4096  # events; an update copies these, and all later ones only when they overflow
 
 
 @record("recommend.scale")
@@ -29,51 +36,19 @@ class Scale:
     def likes(self, values: Floats) -> Flags:
         return np.ones(len(values), bool) if self.implicit else values >= np.float32(self.mean)
 
-    def strengths(self, rows: Csr, n_jobs: int | None = 1) -> Floats:
-        """1 for a like, 0.5 for another rating. Counts get 0.5 to 1.5, by rank within the user."""
-        if not self.implicit:
-            return np.where(self.likes(rows.data), LIKED, NOT_LIKED)
-        out = np.ones(len(rows.data), np.float32)
 
-        def rank(a: int, b: int) -> None:
-            first, last = rows.indptr[a], rows.indptr[b]
-            part = Csr(rows.indptr[a : b + 1] - first, rows.indices, rows.data[first:last])
-            owners = part.owners()
-            keys = pair_keys(owners, part.data.view(np.int32))  # counts are positive
-            order = keys.argsort()
-            runs = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
-            middles = np.repeat((runs[:-1] + runs[1:]) / 2, np.diff(runs))
-            out[first:last][order] = 0.5 + (middles - part.indptr[owners]) / part.lengths()[owners]
+class Pairs(NamedTuple):
+    """A row for each user, with their items in rising order.
 
-        if len(out) and rows.data.min() < rows.data.max():
-            over_shares(rank, rows.indptr, n_jobs)
-        return out
-
-
-@record("recommend.pairs")
-class Pairs:
-    """A row for each user, with their items in rising order."""
+    A strength is 1 for a like and 0.5 for another rating; for counts, 0.5 to 1.5 by rank within
+    the user; and 0 for an item that the user does not have.
+    """
 
     indptr: Ints
     items: Ints
     values: Floats
     strengths: Floats
-    times: Ints | None  # of ratings, so that an update can tell which is the latest
-
-    def check(self) -> None:
-        require_array(self.indptr, np.int64, None)
-        require(self.indptr[0] == 0 and (np.diff(self.indptr) >= 0).all(), "a row's start")
-        count = int(self.indptr[-1])
-        require_array(self.items, np.int32, count)
-        require_array(self.values, np.float32, count)
-        require_array(self.strengths, np.float32, count)
-        require(not count or (self.strengths.min() > 0 and self.strengths.max() < 2), "a strength")
-        if self.times is not None:
-            require_array(self.times, np.int64, count)
-
-    @classmethod
-    def of(cls, rows: Csr, times: Ints | None, scale: Scale, n_jobs: int | None = 1) -> "Pairs":
-        return cls(*rows, scale.strengths(rows, n_jobs), None if scale.implicit else times)
+    statuses: Ints
 
     @property
     def rated(self) -> Csr:
@@ -83,58 +58,152 @@ class Pairs:
     def weighted(self) -> Csr:
         return Csr(self.indptr, self.items, self.strengths)
 
-    def take(self, rows: Ints) -> "Pairs":
-        indptr, at = spans(self.indptr, rows)
-        times = None if self.times is None else self.times[at]
-        return Pairs(indptr, self.items[at], self.values[at], self.strengths[at], times)
 
-    def then(self, more: "Pairs") -> "Pairs":
-        both = [times for times in (self.times, more.times) if times is not None]
-        return Pairs(
-            np.concatenate([self.indptr, more.indptr[1:] + self.indptr[-1]]),
-            np.concatenate([self.items, more.items]),
-            np.concatenate([self.values, more.values]),
-            np.concatenate([self.strengths, more.strengths]),
-            np.concatenate(both) if both else None,
-        )
+class Log:
+    """The events of some users, a row for each, oldest first."""
+
+    def __init__(
+        self, indptr: Ints, events: Records, scale: Scale, later: Ints | None = None
+    ) -> None:
+        """`later` counts each row's events that the fit has not seen; by default, all."""
+        self.indptr, self.events, self.scale = indptr, events, scale
+        self.later = self.lengths() if later is None else later
+        self._pairs: dict[int, Pairs] = {}
+        self._by_item: Ints | None = None
+        self.profiles: Profiles | None = None  # a ranker keeps them here, to give reasons too
+
+    @classmethod
+    def grouped(cls, events: Records, height: int, scale: Scale) -> "Log":
+        """From events whose `user` is their row. Those of a row keep their order."""
+        return cls(*kernels.grouped_by_user(events, height), scale)
+
+    @property
+    def height(self) -> int:
+        return len(self.indptr) - 1
+
+    def lengths(self) -> Ints:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    def owners(self) -> Ints:
+        return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths())
+
+    @property
+    def by_item(self) -> Ints:
+        if self._by_item is None:
+            self._by_item = kernels.by_item(self.indptr, self.events)
+        return self._by_item
+
+    def pairs(self, statuses: int = HAD) -> Pairs:
+        """Those with any of these statuses."""
+        if statuses not in self._pairs:
+            meaning = self.scale.implicit, self.scale.mean
+            found = kernels.merge_pairs(self.indptr, self.events, self.by_item, *meaning, statuses)
+            self._pairs[statuses] = Pairs(*found)
+        return self._pairs[statuses]
+
+    def barred(self, also_had: bool) -> Csr:
+        """The items that no list may show to each user."""
+        return self.pairs(REFUSED | IN_CART | (HAD if also_had else 0)).rated
+
+    def where(self, kept: Flags) -> "Log":
+        """The same rows, with only these events."""
+        at = np.flatnonzero(kept)
+        return Log(at.searchsorted(self.indptr), self.events.take(at), self.scale)
+
+    def take(self, rows: Ints) -> "Log":
+        indptr, at = spans(self.indptr, rows)
+        return Log(indptr, self.events[at], self.scale, self.later[rows])
+
+    def ending_with(self, last: Records) -> "Log":
+        """With these events at the end of every row."""
+        events = joined(self.events, np.tile(last, self.height))
+        rows = np.repeat(np.arange(self.height), len(last))
+        events["user"] = np.concatenate([self.owners(), rows])
+        return Log.grouped(events, self.height, self.scale)
+
+
+def joined(*parts: Records) -> Records:
+    """Plain words are put together ten times as fast as records."""
+    return records_of(np.concatenate([words_of(part) for part in parts]))
+
+
+def words_of(events: Records) -> Ints:
+    return events.view(np.int64).reshape(-1, _WORDS)
+
+
+def records_of(words: Ints) -> Records:
+    return words.reshape(-1).view(EVENT)
 
 
 @record("recommend.history")
 class History:
-    """The rows of the fit, and apart from them those that updates have changed since."""
+    """Every user's events, in three runs that are each sorted by user: those of the fit, those of
+    updates, and those of the last few updates. So an update costs little however long the rest.
+    """
 
-    fitted: Pairs
-    changed_users: Ints  # in rising order
-    changed: Pairs
+    scale: Scale
+    words: tuple[Ints, ...]
+    size: int
 
     def check(self) -> None:
-        require_array(self.changed_users, np.int32, len(self.changed.indptr) - 1)
-        require((self.fitted.times is None) == (self.changed.times is None), "the times")
+        require(isinstance(self.scale, Scale) and len(self.words) == 3, "the history")
+        for words in self.words:
+            require_array(words, np.int64, None, _WORDS)
+        require(sum(map(len, self.words)) == self.size, "the number of events")
+        for run in self.runs:
+            require((np.diff(run["user"], prepend=0) >= 0).all(), "the order of events")
+            require(run["item"].min(initial=0) >= 0, "an event's item")
+
+    def stays_among(self, users: int, items: int) -> bool:
+        return all(
+            run["user"].max(initial=0) < users and run["item"].max(initial=0) < items
+            for run in self.runs
+        )
 
     @classmethod
-    def of(cls, pairs: Pairs) -> "History":
-        nobody = np.zeros(0, np.int32)
-        return cls(pairs, nobody, pairs.take(nobody))
+    def of(cls, scale: Scale, *runs: Records) -> "History":
+        every = (*runs, *[np.empty(0, EVENT)] * (3 - len(runs)))
+        return cls(scale, tuple(map(words_of, every)), sum(map(len, runs)))
 
-    def is_changed(self, users: Ints) -> Flags:
-        return among(users, self.changed_users)
+    @cached_property
+    def runs(self) -> tuple[Records, ...]:
+        return tuple(map(records_of, self.words))
+
+    def log_of(self, users: Ints) -> Log:
+        """A user who does not exist, such as -1, has no events."""
+        indptr, events, later = kernels.gathered(self.runs, np.require(users, np.int32, "CW"))
+        return Log(indptr, events, self.scale, later)
 
     def take(self, users: Ints) -> Pairs:
-        if not len(self.changed_users) or not (changed := self.is_changed(users)).any():
-            return self.fitted.take(users)
-        newer = self.changed.take(self.changed_users.searchsorted(users[changed]))
-        if changed.all():
-            return newer
-        both = self.fitted.take(users[~changed]).then(newer)
-        return both.take(np.argsort(np.argsort(changed, kind="stable")))
+        """What these users have."""
+        return self.log_of(users).pairs()
 
-    def has_entries(self, users: Ints) -> Flags:
-        found = (users >= 0) & (users < len(self.fitted.indptr) - 1)
-        changed = self.is_changed(users)
-        found[changed] = np.diff(self.take(users[changed]).indptr) > 0
-        return found
+    def all(self) -> Records:
+        """Every event, in no order of time."""
+        return joined(*self.runs)
 
-    def replacing(self, users: Ints, rows: Pairs) -> "History":
-        """With these rows in the place of those that `users` had."""
-        everyone, first = np.unique(np.concatenate([users, self.changed_users]), return_index=True)
-        return History(self.fitted, everyone.astype(np.int32), rows.then(self.changed).take(first))
+    def since_the_fit(self) -> Records:
+        return joined(*self.runs[1:])
+
+    def is_changed(self, users: Ints) -> Flags:
+        """Whether each user has events that came after the fit."""
+        return kernels.have_events(self.runs[1:], np.require(users, np.int32, "CW"))
+
+    def adding(self, events: Records) -> "History":
+        fitted, later, recent = self.runs
+        if len(events) > 1:
+            events = events.take(events["user"].argsort(kind="stable"))
+        recent = kernels.merged_runs(recent, events)
+        if len(recent) > _MOST_RECENT:
+            return History.of(self.scale, fitted, kernels.merged_runs(later, recent))
+        return History.of(self.scale, fitted, later, recent)
+
+    def renumbered(self, users: Ints, items: Ints) -> "History":
+        """With new numbers in the same order. The events of those numbered -1 go."""
+        runs = []
+        for run in self.runs:
+            run = run.copy()
+            run["user"], run["item"] = users[run["user"]], items[run["item"]]
+            gone = (run["user"] < 0) | (run["item"] < 0)
+            runs.append(run[~gone] if some(gone) else run)
+        return History.of(self.scale, *runs)

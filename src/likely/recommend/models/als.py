@@ -88,7 +88,7 @@ def fit_als(data: Training, solver: Solver | None = None) -> tuple[Factors, list
     solver, sweeps = solver or _local_solver(data), settings.iterations or (20 if implicit else 10)
     ridges = _ridges(data, settings.factors or (64 if implicit else 15))
     counts, width = (data.user_counts, data.item_counts), len(ridges[0])
-    start = data.rng(0).random((data.items, width), np.float32)
+    start = data.settings.rng(0).random((data.items, width), np.float32)
     sides = [np.zeros((data.users, width), np.float32), (start - np.float32(0.5)) * np.float32(0.1)]
 
     def base(side: int) -> Floats:

@@ -113,7 +113,7 @@ class _Chain:
 def fit_bayesian(data: Training) -> tuple[Factors, list[float]]:
     """The mean of the draws, and half the weighted squared error of each."""
     size, sweeps = data.settings.factors or FACTORS, data.settings.iterations or SWEEPS
-    rng, n_jobs, burn_in = data.rng(0), data.n_jobs, sweeps // 10
+    rng, n_jobs, burn_in = data.settings.rng(0), data.n_jobs, sweeps // 10
     z = data.pairs.rated.holding(data.standard_ratings())
     users = _Chain(z, data.items, data.user_features, size, rng, n_jobs)
     items = _Chain(z.transposed(data.items), data.users, data.item_features, size, rng, n_jobs)

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from likely._arrays import Floats, Ints
+from likely._arrays import Flags, Floats, Ints
+from likely._kernels.alignment import padded
 from likely._kernels.sparse import multiply
 from likely._model.records import record, require, require_array
 from likely.recommend.linalg import cross, unit_rows
@@ -41,10 +42,10 @@ class ContentScorer:
         if size := features.shape[1]:
             fitted, user_vectors = directions[: data.items], multiply(rows, directions, data.n_jobs)
             spread = cross(user_vectors, user_vectors, data.n_jobs)[:size, :size]
-            own = np.bincount(rows.indices, rows.data**2) @ np.sum(fitted**2, axis=1)
+            own = np.bincount(rows.indices, rows.data**2, data.items) @ np.sum(fitted**2, axis=1)
             everywhere = np.sum(spread * cross(fitted, fitted, data.n_jobs))
             gain = max(np.trace(spread) - own, 0.01 * own) / max(everywhere, 1e-30)
-        demand = (data.item_counts / data.item_counts.mean()).astype(np.float32)
+        demand = (data.item_counts / (data.item_counts.mean() or 1)).astype(np.float32)
         return cls(directions, float(gain), demand, Links.none())
 
     def including(self, numbers: Ints, features: Floats, count: int) -> "ContentScorer":
@@ -52,12 +53,20 @@ class ContentScorer:
         directions[numbers] = unit_rows(features)
         return dataclasses.replace(self, directions=directions)
 
+    def keeping(self, kept: Flags) -> "ContentScorer":
+        demand = self.demand[kept[: len(self.demand)]]
+        return ContentScorer(self.directions[kept], self.gain, demand, self.later.keeping(kept))
+
+    @cached_property
+    def padded_directions(self) -> Floats:
+        return padded(self.directions, np.float32)
+
     @cached_property
     def scorer(self) -> Scorer:
         vectors = self.directions * np.float32(self.gain)
         vectors[: len(self.demand)] *= self.demand[:, None]
         vectors[len(self.demand) :] *= _UNTRIED_DEMAND
-        return Scorer(self.later, self.directions, vectors, _LEAST_EVIDENCE)
+        return Scorer(self.later, self.padded_directions, vectors, _LEAST_EVIDENCE)
 
 
 @record("recommend.segments")

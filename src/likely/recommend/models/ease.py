@@ -7,7 +7,7 @@ With X the strengths, G = X' diag(user weights) X, and N the neighbours of item 
 
 import numpy as np
 
-from likely._arrays import Floats, Ints
+from likely._arrays import Flags, Floats, Ints
 from likely._kernels.neighbours import nearest_items, regress_on_nearest
 from likely._kernels.threads import over_ranges
 from likely._model.records import record, require, require_array
@@ -59,11 +59,18 @@ class Links:
             return np.zeros(0, np.int32), np.zeros(0, np.float32)
         return self.near[row][self.near[row] >= 0], self.weights[row][self.near[row] >= 0]
 
+    def keeping(self, kept: Flags) -> "Links":
+        """Among these items, numbered anew. A link from another one becomes a gap."""
+        numbers = np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype(np.int32)
+        rows = kept[self.targets]
+        near = numbers[self.near[rows]]
+        return Links(numbers[self.targets[rows]], near, self.weights[rows] * (near >= 0))
+
     def stay_among(self, items: int) -> bool:
         return bool(max(self.near.max(initial=0), self.targets.max(initial=0)) < items)
 
 
-def _thinned(rows: Csr) -> Csr:
+def thinned(rows: Csr) -> Csr:
     lengths = rows.lengths()
     if lengths.max(initial=0) <= MOST_PER_USER:
         return rows
@@ -75,7 +82,7 @@ def _nearest(
     rows: Csr, user_scale: Floats, scale: Floats, first: int, n_jobs: int | None
 ) -> tuple[Ints, Floats]:
     """The largest Gram entries of the items from `first` on."""
-    by_user = _thinned(rows).scaled(user_scale, scale)
+    by_user = thinned(rows).scaled(user_scale, scale)
     by_item, count = by_user.transposed(len(scale)), len(scale) - first
     near, gram = np.empty((count, NEIGHBOURS), np.int32), np.empty((count, NEIGHBOURS), np.float32)
     with progress("Linking items", count) as advance:
@@ -129,7 +136,9 @@ class Neighbours:
     @classmethod
     def of(cls, rows: Csr, items: int, penalty: float, n_jobs: int | None) -> "Neighbours":
         counts = rows.lengths()
-        usual = float(np.sqrt(counts).sum() / counts.sum())  # the mean weight over entries
+        usual = (
+            float(np.sqrt(counts).sum() / max(counts.sum(), 1)) or 1.0
+        )  # the mean weight over entries
         user_scale, scale = _scales(rows, items, usual, penalty)
         near, gram = _nearest(rows, user_scale, scale, 0, n_jobs)
         targets = np.arange(items, dtype=np.int32)
@@ -139,6 +148,14 @@ class Neighbours:
     @property
     def count(self) -> int:
         return len(self.scale)
+
+    def keeping(self, kept: Flags) -> "Neighbours":
+        links, rows = self.links.keeping(kept), kept[: self.count]
+        order = np.argsort(links.near < 0, axis=1, kind="stable")  # a row's gaps must be at its end
+        parts = links.near, links.weights, self.gram[rows] * (links.near >= 0)
+        near, weights, gram = (np.take_along_axis(part, order, axis=1) for part in parts)
+        links = Links(links.targets, near, weights)
+        return Neighbours(links, gram, self.scale[rows], self.usual_weight, self.penalty)
 
     def later(self, rows: Csr, n_jobs: int | None) -> Links:
         """Links into the items past the fit's, given the rows of all users who have one of them."""

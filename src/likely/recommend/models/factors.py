@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from likely._arrays import Floats, Ints
+from likely._arrays import Flags, Floats, Ints
 from likely._kernels.alignment import aligned_zeros, padded, whole_lanes
 from likely._kernels.least_squares import Problem, solve_rows
 from likely._kernels.sparse import pair_products
@@ -17,7 +17,7 @@ from likely._model.records import record, require, require_array
 from likely.recommend.csr import Csr
 from likely.recommend.linalg import cross
 from likely.recommend.models.ease import Links
-from likely.recommend.models.scoring import Scorer
+from likely.recommend.models.scoring import Liking, Scorer
 
 CONFIDENCE = np.float32(4)  # what an entry of strength 1 adds to a weight of 1, in implicit ALS
 _ATTRIBUTE_RIDGE = 10.0
@@ -91,6 +91,10 @@ class Side:
         weights = np.append(self.weights, np.full(more, self.weights.mean()))
         return dataclasses.replace(self, rows=grown, weights=weights)
 
+    def keeping(self, kept: Flags) -> "Side":
+        kept = kept[: len(self.rows)]
+        return dataclasses.replace(self, rows=self.rows[kept], weights=self.weights[kept])
+
 
 @record("recommend.factors")
 class Factors:
@@ -160,6 +164,12 @@ class Factors:
             anything = with_ones(self.items.unseen[:1].astype(rows.dtype), 0)
             values[unknown] = pair_products(left, anything, users[unknown], items[unknown] * 0)
         return self.mean + self.spread * values.astype(np.float64)
+
+    def liking(self, rows: Floats) -> Liking:
+        """For the users of these rows, and then for one of no particular taste."""
+        margins = with_ones(np.concatenate([rows, np.zeros_like(self.users.rows[:1])]), 1)
+        margins *= self.spread / self.noise_sd
+        return Liking(margins, self.design)
 
     def user_vectors(self, rows: Floats) -> Floats:
         """User rows whose product with `scorer.vectors` is the prediction."""

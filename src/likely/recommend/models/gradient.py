@@ -57,7 +57,7 @@ def fit_gradient(data: Training) -> tuple[Factors, list[float]]:
             costs.append(float(intermediate_result.fun))
             advance(1)
 
-        start = (0.1 * data.rng(0).standard_normal((len(steep), size)) * steep).ravel()
+        start = (0.1 * data.settings.rng(0).standard_normal((len(steep), size)) * steep).ravel()
         options = {"maxiter": steps, "maxcor": 5, "ftol": 1e-8}
         found = minimize(evened, start, jac=True, method="L-BFGS-B", callback=note, options=options)
     x, theta = np.split(found.x.reshape(-1, size) / steep, [data.items])

@@ -8,18 +8,18 @@ import numpy as np
 from likely._arrays import Floats, Ints
 from likely._kernels.alignment import padded
 from likely._kernels.contributions import contributions
+from likely._kernels.events import NOT_LIKED
 from likely._kernels.heap import EMPTY
 from likely._kernels.sparse import multiply
 from likely._kernels.top_k import Panels, offer_items, panels_of
 from likely.recommend.csr import Csr, every
-from likely.recommend.inputs.history import NOT_LIKED
 from likely.recommend.models.ease import Links
 
 HIDDEN = -np.inf
 
 
 class Liking(NamedTuple):
-    """A score is multiplied by the root of Phi(users[u] . items[i]), the chance of a like."""
+    """The chance of a like is Phi(users[u] . items[i])."""
 
     users: Floats
     items: Floats
@@ -55,12 +55,6 @@ class Scorer:
     def _panels(self) -> Panels:
         return panels_of(self.vectors)
 
-    def with_vectors(self, sources: Floats, vectors: Floats) -> "Scorer":
-        """The same links, which are costly to lay out again."""
-        other = Scorer(self._links, sources, vectors, self.floor)
-        other._by_source = self._by_source
-        return other
-
     def known(self, history: Csr) -> Csr:
         """Without the items that came later."""
         inside = history.indices < len(self.vectors)
@@ -88,6 +82,6 @@ class Scorer:
         """For each user's `chosen` items, the score and the liked items that add most to it."""
         return contributions(
             *(history, self._by_target, self.sources, self.vectors, chosen.indptr, chosen.indices),
-            nameable=float(NOT_LIKED),
+            nameable=NOT_LIKED,
             with_totals=with_totals,
         )

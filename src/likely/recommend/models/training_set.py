@@ -10,31 +10,25 @@ from likely.recommend.settings import Settings
 
 
 class Training:
-    """Every user and item has an entry, and the items are numbered from the most popular down."""
+    """The items are numbered from the most popular down.
+
+    For a model with factors, every user and every item has an entry.
+    """
 
     def __init__(
-        self,
-        pairs: Pairs,
-        scale: Scale,
-        user_features: Floats,
-        item_features: Floats,
+        self, pairs: Pairs, scale: Scale, user_features: Floats, item_features: Floats,
         settings: Settings,
-    ) -> None:
+    ) -> None:  # fmt: skip
+        """There is a row of features for each user and each item."""
         self.pairs, self.scale, self.settings, self.n_jobs = pairs, scale, settings, settings.n_jobs
+        self.users, self.items = len(user_features), len(item_features)
+        self.user_features, self.item_features = user_features, item_features
         self.user_counts: Ints = np.diff(pairs.indptr)
-        self.item_counts: Ints = np.bincount(pairs.items)
-        self.users, self.items = len(self.user_counts), len(self.item_counts)
-        self.user_features, self.item_features = (
-            user_features[: self.users],
-            item_features[: self.items],
-        )
-
-    def rng(self, purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.settings.random_state, purpose])
+        self.item_counts: Ints = np.bincount(pairs.items, minlength=self.items)
 
     @cached_property
     def item_totals(self) -> Floats:
-        return np.bincount(self.pairs.items, self.pairs.values).astype(np.float64)
+        return np.bincount(self.pairs.items, self.pairs.values, self.items).astype(np.float64)
 
     @cached_property
     def spread(self) -> float:

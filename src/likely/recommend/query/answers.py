@@ -1,36 +1,100 @@
 """A fitted state's answers as frames: what the estimator and the Spark executors both call."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from likely._arrays import Ints
+from likely._arrays import Flags, Ints
 from likely._kernels.threads import over_ranges
 from likely._progress import progress
+from likely.data.cells.categories import as_text
 from likely.data.ids import ids_in
 from likely.data.table import as_table
-from likely.errors import warn
+from likely.errors import LikelyError, option, warn
+from likely.recommend.inputs.history import Log
 from likely.recommend.inputs.origin import later_columns
+from likely.recommend.query.filters import ItemFilter
 from likely.recommend.query.frames import SOURCE_NAMES, Presenter
 from likely.recommend.query.predict import predict, sources_of
 from likely.recommend.query.ranking import Ranker, Request
-from likely.recommend.query.requests import asked_users
+from likely.recommend.query.requests import asked_users, visit
+from likely.recommend.query.rules import Caps, Novelties, checked_caps, checked_share, groups_in
+from likely.recommend.query.why import Wording, reason_keys
 from likely.recommend.settings import whole_number
 from likely.recommend.state import RecommenderState
 
 _ROWS_IN_A_TASK, _ROWS_IN_A_BATCH = 20_000, 400_000
+_VISITOR = np.array([-1], np.int32)
 
 
 class Answers:
-    def __init__(self, state: RecommenderState) -> None:
-        self.state, self.ranker, self.presenter = state, Ranker(state), Presenter(state)
+    def __init__(self, state: RecommenderState, earlier: "Answers | None" = None) -> None:
+        """What `earlier` has worked out of the items is kept, if they are the same."""
+        self.state, self.presenter = state, Presenter(state)
+        self._conditions: dict[str, Flags] = {}
+        self._groups: dict[str, Ints] = {}
+        if (
+            earlier is not None
+            and earlier.state.items is state.items
+            and earlier.state.item_attributes is state.item_attributes
+        ):
+            self.presenter = earlier.presenter
+            self._conditions, self._groups = earlier._conditions, earlier._groups
+        self.ranker = Ranker(state, self._conditions)
+
+    @cached_property
+    def _wording(self) -> Wording:
+        return Wording(self.state, self.presenter.names)
+
+    def _caps(self, at_most: Any) -> Caps | None:
+        if not (limits := checked_caps(at_most)):
+            return None
+        for name in limits.keys() - self._groups.keys():
+            self._groups[name] = groups_in(self.state, name)
+        return Caps(np.stack([self._groups[name] for name in limits]), np.array([*limits.values()]))
 
     def request(
-        self, n: int, where: str | None, *, exclude: Any, among: Any, repeat: bool
-    ) -> Request:
-        shelf = self.ranker.shelf(where, exclude, among)
-        return Request(shelf, whole_number("n", n, 0), bool(repeat))
+        self, n: int, where: str | None, *, exclude: Any = None, among: Any = None,
+        repeat: Any = False, cart: Any = None, at_most: Any = None, new_share: Any = None,
+    ) -> Request:  # fmt: skip
+        """The options of a call, checked and as row numbers."""
+        shelf, novelties = self.ranker.shelf(where, exclude, among), None
+        if isinstance(repeat, str) and repeat != "only":
+            raise LikelyError(f"{option('repeat', repeat)} is unknown. Give True, False or 'only'.")
+        if new_share is not None and (share := checked_share(new_share)) and repeat != "only":
+            untried = shelf.form("untried", lambda items: ItemFilter(items & self.ranker.untried))
+            novelties = Novelties(untried, share)
+        return Request(
+            shelf,
+            whole_number("n", n, 0),
+            "only" if isinstance(repeat, str) else bool(repeat),
+            None if cart is None else visit(self.state, cart, is_cart=True),
+            None if at_most is None else self._caps(at_most),
+            novelties,
+        )
+
+    def _frame(
+        self, ids: pl.Series | None, users: Ints, log: Log, request: Request
+    ) -> pl.DataFrame:
+        kind, lots = self.ranker.kind, None
+        if request.novelties is not None:
+            drawn = pl.Series([str(log.events["item"].tolist())]) if ids is None else as_text(ids)
+            lots = (drawn.hash().to_numpy() >> 1).astype(np.int64)
+        lists = self.ranker.lists(users, log, request, lots)
+        found = kind.reasons(log, lists, request.repeat)
+        why = reason_keys(kind, log, lists, found, request.repeat)
+        return self.presenter.lists(ids, lists, found.items, why, self._wording)
+
+    def list_for(self, rated: Any, request: Request) -> pl.DataFrame:
+        """For a visitor."""
+        state = self.state
+        events = visit(state, rated, is_cart=state.timeline.has_carts and state.scale.implicit)
+        return self._frame(
+            None, _VISITOR, Log(np.array([0, len(events)]), events, state.scale), request
+        )
 
     def lists(self, users: Any, request: Request, n_jobs: int | None) -> Iterator[pl.DataFrame]:
         """The lists of any number of users, in frames of bounded size."""
@@ -43,7 +107,7 @@ class Answers:
         task, batch = (max(rows // length, 4) for rows in (_ROWS_IN_A_TASK, _ROWS_IN_A_BATCH))
 
         def frame(ids: pl.Series, users: Ints) -> pl.DataFrame:
-            return self.presenter.lists(ids, self.ranker.lists_of(users, request, n_jobs))
+            return self._frame(ids, users, self.ranker.log_of(users, request), request)
 
         def frames(ids: pl.Series, users: Ints) -> list[pl.DataFrame]:
             return over_ranges(lambda a, b: frame(ids[a:b], users[a:b]), len(users), task, n_jobs)

@@ -7,20 +7,22 @@ import polars as pl
 
 from likely._arrays import Floats, Ints
 from likely.data.cells.categories import as_text
-from likely.recommend.query.predict import SOURCES
-from likely.recommend.query.ranking import Lists
+from likely.data.cells.short_path import FEW_ROWS
+from likely.recommend.query.lists import SOURCES, Lists
 from likely.recommend.query.similar import SIMILAR_SOURCES
+from likely.recommend.query.why import Wording
 from likely.recommend.state import RecommenderState
 
-_OWN_COLUMNS = ("user", "rank", "item", "score", "source", "because")
+_OWN_COLUMNS = ("user", "rank", "item", "score", "source", "because", "why")
 _BETWEEN = "; "
-_FEW_ROWS = 100  # up to here, Python joins text faster than a query can be planned
-_RANKS = pl.Series("rank", np.arange(1, _FEW_ROWS + 1))
+_RANKS = pl.Series("rank", np.arange(1, FEW_ROWS + 1))
 SOURCE_NAMES = pl.Series("source", SOURCES)
 _SIMILAR_NAMES = pl.Series("source", SIMILAR_SOURCES)
 
 
 class Presenter:
+    """It reads only a state's items and their attributes, so it outlives updates of events."""
+
     def __init__(self, state: RecommenderState) -> None:
         self._state = state
 
@@ -49,18 +51,20 @@ class Presenter:
             labels = titles.zip_with(titles.is_not_null(), labels)
         return labels.extend_constant(None, 1).rechunk()
 
+    @cached_property
+    def names(self) -> list[str]:
+        return self.labels.to_list()
+
     def _because(self, reasons: Ints) -> pl.Series:
         labels = self.labels
-        if len(reasons) <= _FEW_ROWS:
-            label = labels.item
-            named = ([label(item) for item in row if item >= 0] for row in reasons.tolist())
-            return pl.Series(
-                "because", [_BETWEEN.join(names) or None for names in named], pl.String
-            )
+        if len(reasons) <= FEW_ROWS:
+            names = self.names
+            named = ([names[item] for item in row if item >= 0] for row in reasons.tolist())
+            return pl.Series("because", [_BETWEEN.join(row) or None for row in named], pl.String)
         places = np.where(reasons < 0, len(labels) - 1, reasons).astype(np.uint32).T
-        names = pl.DataFrame({str(rank): labels[at] for rank, at in enumerate(places)})
+        ranks = pl.DataFrame({str(rank): labels[at] for rank, at in enumerate(places)})
         joined = pl.concat_str(pl.all(), separator=_BETWEEN, ignore_nulls=True)
-        return names.select(because=pl.when(pl.first().is_not_null()).then(joined)).to_series()
+        return ranks.select(because=pl.when(pl.first().is_not_null()).then(joined)).to_series()
 
     def _frame(
         self, before: list[pl.Series], items: Ints, scores: Floats, after: list[pl.Series]
@@ -69,16 +73,22 @@ class Presenter:
         ids, *attributes = (cells[rows] for cells in self._items)
         return pl.DataFrame([*before, ids, pl.Series("score", scores), *after, *attributes])
 
-    def lists(self, users: pl.Series | None, lists: Lists) -> pl.DataFrame:
+    def lists(
+        self, users: pl.Series | None, lists: Lists, because: Ints, why: Ints, wording: Wording
+    ) -> pl.DataFrame:
         """A visitor's list has no column of users."""
         real = lists.items >= 0
         owners, places = real.nonzero()
         before = [] if users is None else [_chosen(users, owners).alias("user")]
-        is_one_list = len(real) == 1 and len(places) <= _FEW_ROWS
+        is_one_list = len(real) == 1 and len(places) <= FEW_ROWS
         before.append(
             _RANKS.slice(0, len(places)) if is_one_list else pl.Series("rank", places + 1)
         )
-        after = [_chosen(SOURCE_NAMES, lists.sources[real]), self._because(lists.reasons[real])]
+        after = [
+            _chosen(SOURCE_NAMES, lists.sources[real]),
+            self._because(because[real]),
+            _in_words(why[real], wording),
+        ]
         return self._frame(before, lists.items[real], lists.scores[real], after)
 
     def similar(self, items: Ints, scores: Floats, sources: Ints) -> pl.DataFrame:
@@ -86,7 +96,15 @@ class Presenter:
         return self._frame([ranks], items, scores, [_chosen(_SIMILAR_NAMES, sources)])
 
 
+def _in_words(keys: Ints, wording: Wording) -> pl.Series:
+    distinct, places = (
+        (keys, None) if len(keys) <= FEW_ROWS else np.unique(keys, return_inverse=True)
+    )
+    texts = pl.Series("why", [*map(wording, distinct.tolist())], pl.String)
+    return texts if places is None else texts[places.astype(np.uint32)]
+
+
 def _chosen(values: pl.Series, places: Ints) -> pl.Series:
-    if 0 < len(places) <= _FEW_ROWS and len(set(few := places.tolist())) == 1:
+    if 0 < len(places) <= FEW_ROWS and len(set(few := places.tolist())) == 1:
         return values.new_from_index(few[0], len(few))  # a tenth of the cost of a gather
     return values[places.astype(np.uint32)]

@@ -2,118 +2,84 @@
 
 import numpy as np
 
-from likely._arrays import Floats, Ints
+from likely._arrays import Flags, Floats, Ints
 from likely._kernels.sparse import pair_products
 from likely._kernels.threads import over_ranges
-from likely.recommend.csr import Csr, pair_keys, some, starts_of
-from likely.recommend.inputs.history import Pairs
-from likely.recommend.models.factors import Factors, with_intercept
-from likely.recommend.models.scoring import Scorer
+from likely.recommend.csr import Csr, pair_keys
+from likely.recommend.models.factors import with_intercept
+from likely.recommend.query.kinds import PopularKind
+from likely.recommend.query.lists import ATTRIBUTES, PERSONAL, POPULAR
+from likely.recommend.query.ranking import kind_of
 from likely.recommend.state import RecommenderState, described, features_of
 
-SOURCES = ("personal", "attributes", "popular")
-PERSONAL, ATTRIBUTES, POPULAR = range(3)
 _USERS_AT_A_TIME = 4096
 
 
-def user_rows(
-    state: RecommenderState, factors: Factors, users: Ints, pairs: Pairs | None = None
-) -> Floats:
-    """As fitted where that still holds, else solved from `pairs` or the history, else guessed."""
-    rows = factors.users.rows.take(users, axis=0, mode="clip")
-    stale = (users < 0) | (users >= state.fitted_users) | state.history.is_changed(users)
-    if not some(stale):
-        return rows
-    who = stale.nonzero()[0]
-    if pairs is None:
-        pairs = state.history.take(users[who])
-    elif len(who) < len(users):
-        pairs = pairs.take(who)
-    entries = pairs.weighted if factors.confidence else pairs.rated
-    features = features_of(state.user_attributes, users[who])
-    rows[who] = factors.new_users(entries, features)
-    if some(blank := entries.lengths() == 0):
-        rows[who[blank]] = factors.users.guess(features[blank])
-    return rows
+def _distinct(state: RecommenderState, users: Ints) -> tuple[Ints, Ints]:
+    if len(users) > len(state.users):  # then a row for everyone costs less than a sort
+        return np.arange(-1, len(state.users)), users + 1
+    distinct, places = np.unique(users, return_inverse=True)
+    return distinct, places
+
+
+def _are_active(kind: PopularKind, users: Ints) -> Flags:
+    state, (distinct, places) = kind.state, _distinct(kind.state, users)
+    active = (distinct >= 0) & (distinct < state.fitted_users)
+    if len(changed := np.flatnonzero(state.history.is_changed(distinct))):
+        active[changed] = kind.is_active(state.history.log_of(distinct[changed]))
+    return active[places]
 
 
 def sources_of(state: RecommenderState, users: Ints, items: Ints) -> Ints:
-    if state.model == "popular":
+    if not (kind := kind_of(state)).is_personal:
         return np.full(len(users), POPULAR)
-    active, had = state.history.has_entries(users), state.has_behaviour(items)
-    usable = (active | described(state.user_attributes, users)) & (
-        had | described(state.item_attributes, items)
-    )
+    active, had = _are_active(kind, users), state.has_behaviour(items)
+    usable = active | described(state.user_attributes, users)
+    usable &= had | described(state.item_attributes, items)
     return np.where(active & had, PERSONAL, np.where(usable, ATTRIBUTES, POPULAR))
 
 
-def _totals(scorer: Scorer, history: Csr, users: Ints, items: Ints) -> Floats:
+def _ratings(kind: PopularKind, users: Ints, items: Ints, n_jobs: int | None) -> Floats:
+    state = kind.state
+    if state.factors is None:
+        return state.item_means(items)
+    distinct, places = _distinct(state, users)
+    values = state.factors.predict(state.user_rows(distinct), places, items, n_jobs)
+    if kind.ranks_by_rating:  # mean normalisation: an unknown user gets each item's mean
+        unknown = ~_are_active(kind, users) & ~described(state.user_attributes, users)
+        values[unknown] = state.item_means(items[unknown])
+    return values
+
+
+def _list_scores(kind: PopularKind, users: Ints, items: Ints, n_jobs: int | None) -> Floats:
+    """For pairs whose user has a history and whose item is known."""
     keys, places = np.unique(pair_keys(users, items), return_inverse=True)
-    lengths = np.bincount(keys >> 32, minlength=history.height)
-    chosen = Csr(starts_of(lengths), keys.astype(np.int32), None)
-    return scorer.explain(scorer.known(history), chosen, with_totals=True)[0][places]
+    distinct, starts = np.unique((keys >> 32).astype(np.int32), return_index=True)
+    chosen = Csr(np.append(starts, len(keys)), keys.astype(np.int32), keys)
 
+    def work(a: int, b: int) -> Floats:
+        log = kind.state.history.log_of(distinct[a:b])
+        return kind.scores(distinct[a:b], log, chosen.take(np.arange(a, b)))
 
-def _list_scores(state: RecommenderState, users: Ints, items: Ints, n_jobs: int | None) -> Floats:
-    """The default model's score, for pairs whose user has a history and whose item is known."""
-    assert state.blend is not None and state.lookalikes is not None
-    new = items >= state.fitted_items
-    parts = [(~new, state.blend.scorer)] + ([(new, state.lookalikes.scorer)] if new.any() else [])
-    order, scores = np.argsort(users), np.zeros(len(users))
-    distinct, starts = np.unique(users[order], return_index=True)
-    starts = np.append(starts, len(users))
-
-    def work(a: int, b: int) -> None:
-        history, span = state.history.take(distinct[a:b]).weighted, order[starts[a] : starts[b]]
-        for kind, scorer in parts:
-            at = span[kind[span]]
-            scores[at] = _totals(scorer, history, distinct[a:b].searchsorted(users[at]), items[at])
-
-    over_ranges(work, len(distinct), _USERS_AT_A_TIME, n_jobs)
-    return np.maximum(scores + state.blend.prior * state.shares(items), 0)
-
-
-def _by_factors(
-    state: RecommenderState, factors: Factors, users: Ints, items: Ints, n_jobs: int | None
-) -> Floats:
-    if len(users) > len(state.users):  # then a row for everyone costs less than a sort
-        distinct, places = np.arange(-1, len(state.users)), users + 1
-    else:
-        distinct, places = np.unique(users, return_inverse=True)
-    return factors.predict(user_rows(state, factors, distinct), places, items, n_jobs)
+    return np.concatenate(over_ranges(work, len(distinct), _USERS_AT_A_TIME, n_jobs))[places]
 
 
 def predict(state: RecommenderState, users: Ints, items: Ints, n_jobs: int | None) -> Floats:
     """Ratings within the range seen; for counts, the score by which lists are ranked."""
-    factors, scale = state.factors, state.scale
-    active = state.history.has_entries(users)
+    kind, scale = kind_of(state), state.scale
     if not scale.implicit:
-        if factors is None:
-            return state.item_means(items).clip(scale.lowest, scale.highest)
-        values = _by_factors(state, factors, users, items, n_jobs)
-        if state.model != "auto":  # mean normalisation: an unknown user gets each item's mean
-            unknown = ~active & ~described(state.user_attributes, users)
-            values[unknown] = state.item_means(items[unknown])
-        return values.clip(scale.lowest, scale.highest)
-
-    values = state.shares(items)
-    if state.model == "popular":
-        return values
-    if (own := active & (items >= 0)).any():
-        pairs = users[own], items[own], n_jobs
-        values[own] = (
-            _list_scores(state, *pairs) if factors is None else _by_factors(state, factors, *pairs)
-        )
-    alike = (
-        ~active
-        & described(state.user_attributes, users)
-        & (items >= 0)
-        & (items < state.fitted_items)
+        return _ratings(kind, users, items, n_jobs).clip(scale.lowest, scale.highest)
+    values, active = (
+        np.where(items >= 0, kind.shares[items], np.float64(0)),
+        _are_active(kind, users),
     )
+    if kind.is_personal and (own := active & (items >= 0)).any():
+        values[own] = _list_scores(kind, users[own], items[own], n_jobs)
+    alike = ~active & described(state.user_attributes, users)
+    alike &= (items >= 0) & (items < state.fitted_items)
     if state.segments is not None and alike.any():
         distinct, places = np.unique(users[alike], return_inverse=True)
         known = with_intercept(features_of(state.user_attributes, distinct)).astype(np.float32)
-        values[alike] = pair_products(
-            known, state.segments.coefficients, places, items[alike]
-        ).clip(0)
+        products = pair_products(known, state.segments.coefficients, places, items[alike])
+        values[alike] = products.clip(0)
     return values

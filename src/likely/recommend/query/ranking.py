@@ -5,195 +5,189 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from likely._arrays import Flags, Floats, Ints
+from likely._arrays import Flags, Ints
 from likely._kernels.alignment import padded
-from likely._kernels.contributions import REASONS
-from likely._kernels.heap import EMPTY, best_first
+from likely._kernels.events import Records
+from likely._kernels.listing import arrange, offer_candidates
 from likely._kernels.threads import over_ranges
 from likely._kernels.top_k import fill_in_order
-from likely.recommend.csr import Csr, among, every, no_entries, some, starts_of
-from likely.recommend.inputs.history import Pairs
-from likely.recommend.models.factors import with_intercept, with_ones
-from likely.recommend.models.scoring import HIDDEN, INDIFFERENT, Liking, Scorer, empty_heaps
-from likely.recommend.query.filters import ItemFilter, items_where
-from likely.recommend.query.predict import ATTRIBUTES, POPULAR, user_rows
+from likely.recommend.csr import every, no_entries, some
+from likely.recommend.inputs.history import Log
+from likely.recommend.models.factors import with_intercept
+from likely.recommend.models.scoring import empty_heaps
+from likely.recommend.query.blended import BlendKind
+from likely.recommend.query.filters import ItemFilter, items_named, items_where
+from likely.recommend.query.kinds import (
+    ContentKind,
+    FactorKind,
+    GradientKind,
+    PopularKind,
+    has_refusals,
+)
+from likely.recommend.query.learned import LearnedKind
+from likely.recommend.query.lists import ATTRIBUTES, POPULAR, Lists, Repeat
+from likely.recommend.query.rules import Caps, Novelties, untried_items
 from likely.recommend.state import RecommenderState, described, features_of
 
 _SHELVES_KEPT = 32
-
-
-class Lists(NamedTuple):
-    """Users x ranks. A list that runs out ends in items of -1."""
-
-    items: Ints
-    scores: Floats
-    sources: Ints
-    reasons: Ints  # x REASONS items, or -1
+_USERS_AT_A_TIME = 1024
+_DEEPER = 8  # times as many items are ranked, each time that the rules leave a list short
+_FIRST_DEPTH, _NOVELTIES_RANKED = 100, 64
+_MOST_PLACES = 2_000_000  # in the long lists that are held at once
+_TEXTBOOK = {"als": FactorKind, "gradient": GradientKind, "content": ContentKind}
 
 
 class Request(NamedTuple):
     shelf: ItemFilter
     n: int
-    repeat: bool = False
-    with_reasons: bool = True
+    repeat: Repeat = False
+    cart: Records | None = None  # events that end every user's history
+    caps: Caps | None = None
+    novelties: Novelties | None = None
+
+
+def kind_of(state: RecommenderState) -> PopularKind:
+    if state.ranker is not None:
+        return LearnedKind(state)
+    return (BlendKind if state.blend else _TEXTBOOK.get(state.model, PopularKind))(state)
 
 
 class Ranker:
     """Answers from one state, and keeps what that takes to work out."""
 
-    def __init__(self, state: RecommenderState) -> None:
-        self.state = state
+    def __init__(self, state: RecommenderState, conditions: dict[str, Flags] | None = None) -> None:
+        """`conditions` keeps the items that meet each one, and may outlive the state."""
+        self.state, self.kind = state, kind_of(state)
+        self._conditions = {} if conditions is None else conditions
         self._shelves: dict[str | None, ItemFilter] = {}
 
-    @cached_property
-    def by_popularity(self) -> Ints:
-        """Ties go by id, as text."""
-        state, items = self.state, len(self.state.items)
-        if not state.updates and state.fitted_items == items:
-            return np.arange(items, dtype=np.int32)
-        by_text = state.items.by_text
-        return by_text[np.argsort(-state.counts[by_text], kind="stable")]
-
-    @cached_property
-    def places(self) -> Ints:
-        places = np.empty_like(self.by_popularity)
-        places[self.by_popularity] = np.arange(len(places))
-        return places
+    def _meeting(self, where: str | None) -> Flags:
+        if where is None:
+            return np.ones(len(self.state.items), bool)
+        allowed = self._conditions.get(where) if isinstance(where, str) else None
+        if allowed is None:
+            if len(self._conditions) >= _SHELVES_KEPT:
+                self._conditions.clear()
+                self._shelves = {}
+            allowed = self._conditions[where] = items_where(self.state, where)
+        return allowed
 
     def shelf(self, where: str | None = None, exclude: Any = None, among: Any = None) -> ItemFilter:
         shelf = self._shelves.get(where) if isinstance(where, str | None) else None
         if shelf is None:
-            state = self.state
-            allowed = (
-                np.ones(len(state.items), bool) if where is None else items_where(state, where)
-            )
-            if len(self._shelves) >= _SHELVES_KEPT:
-                self._shelves = {}
-            shelf = self._shelves[where] = ItemFilter(state, allowed, self.by_popularity)
-        return shelf if exclude is None and among is None else shelf.narrowed(exclude, among)
+            shelf = self._shelves[where] = ItemFilter(self._meeting(where))
+        if among is not None:
+            shelf = ItemFilter(shelf.allowed & items_named(self.state, among, "among"))
+        if exclude is not None:
+            shelf = ItemFilter(shelf.allowed & ~items_named(self.state, exclude, "exclude"))
+        return shelf
+
+    @cached_property
+    def untried(self) -> Flags:
+        return untried_items(self.state)
+
+    def log_of(self, users: Ints, request: Request) -> Log:
+        log = self.state.history.log_of(users)
+        return log if request.cart is None else log.ending_with(request.cart)
 
     def lists_of(self, users: Ints, request: Request, n_jobs: int | None) -> Lists:
         def work(a: int, b: int) -> Lists:
-            return self.lists(users[a:b], self.state.history.take(users[a:b]), request)
+            return self.lists(users[a:b], self.log_of(users[a:b], request), request)
 
-        parts = over_ranges(work, len(users), min(max(-(-len(users) // 4), 64), 1024), n_jobs)
-        return (
-            parts[0]
-            if len(parts) == 1
-            else Lists._make(map(np.concatenate, zip(*parts, strict=True)))
-        )
+        parts = over_ranges(work, len(users), _USERS_AT_A_TIME, n_jobs)
+        return Lists._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def lists(self, users: Ints, pairs: Pairs, request: Request) -> Lists:
-        """`pairs` is the history of `users`, among whom a visitor is -1."""
-        state, history, shelf = self.state, pairs.weighted, request.shelf
-        heaps = empty_heaps(len(users), max(min(request.n, shelf.count), 1))
-        active = history.lengths() > 0
-        strangers = np.zeros(len(users), bool)  # whose lists come from attributes alone
-        if state.blend is not None and some(active):
-            strangers = self._offer_default(heaps, users, pairs, active, request)
-        elif state.factors is not None and some(active):
-            user_vectors = state.factors.user_vectors(user_rows(state, state.factors, users, pairs))
-            scorer, own = state.factors.scorer, 0.0 if request.repeat else HIDDEN
-            self._offer(scorer, active, heaps, history, user_vectors, shelf.informed, own=own)
+    def lists(self, users: Ints, log: Log, request: Request, lots: Ints | None = None) -> Lists:
+        """`log` is the history of `users`, among whom a visitor is -1.
+
+        `lots` is a random number for each, by which novelties are shared out.
+        """
+        length = min(request.n, request.shelf.count)
+        if not length or not len(users):
+            return Lists.empty(len(users), length)
+        has_rules = request.caps is not None or request.novelties is not None
+        if not has_rules and (self.kind.keeps_rules or not has_refusals(log)):
+            return self._ranked(users, log, request.shelf, length, request.repeat)
+        lots = np.zeros(len(users), np.int64) if lots is None else lots
+        depth = length if request.caps is None else max(_FIRST_DEPTH, length)
+        return self._arranged(users, log, request, lots, depth)
+
+    def _ranked(
+        self, users: Ints, log: Log, shelf: ItemFilter, length: int, repeat: Repeat
+    ) -> Lists:
+        state, kind = self.state, self.kind
+        active = kind.is_active(log)
+        if not some(active):
+            lists = Lists.empty(len(users), length)
+        elif repeat == "only" and not kind.keeps_rules:
+            lists = self._own(users, log, shelf, length)
+        else:
+            lists = kind.best(users, log, active, shelf, length, repeat)
+        if repeat == "only":
+            return lists
         if state.segments is not None and some(
             alike := ~active & described(state.user_attributes, users)
         ):
-            user_vectors = padded(
-                with_intercept(features_of(state.user_attributes, users)), np.float32
-            )
-            nothing, barred = no_entries(len(users)), shelf.fitted_without_prior
-            self._offer(state.segments.scorer, alike, heaps, nothing, user_vectors, barred)
-            strangers |= alike
+            lists.put(alike, self._by_segment(users[alike], shelf, length))
+        if state.fitted_items < len(state.counts) and not kind.keeps_rules:
+            untried = (lists.items >= state.fitted_items) & (state.counts[lists.items] == 0)
+            lists.sources[untried] = ATTRIBUTES
+        if not every(lists.items[:, -1] >= 0):
+            self._fill(lists, log, shelf, bool(repeat))
+        return lists
 
-        places, found = best_first(heaps)
-        ranked, scores, items = places >= 0, found.astype(np.float64), self.by_popularity[places]
-        if state.blend is None and not state.scale.implicit:
-            scores[active] = scores[active].clip(state.scale.lowest, state.scale.highest)
-        untried = (items >= state.fitted_items) & (state.counts[items] == 0)
-        sources = (strangers[:, None] | untried) * np.uint8(ATTRIBUTES)
-        lists = Lists(items, scores, sources, np.full((*items.shape, REASONS), -1, np.int32))
-        if request.with_reasons:
-            self._explain(lists, history, ranked & active[:, None], strangers, request.repeat)
-        if not every(ranked):
-            items[~ranked] = -1
-            self.fill(items, history, request)
-            sources[~ranked], scores[~ranked] = POPULAR, state.shares(items[~ranked])
-            np.minimum.accumulate(scores, axis=1, out=scores)
-        return lists if request.n else Lists._make(part[:, :0] for part in lists)
+    def _own(self, users: Ints, log: Log, shelf: ItemFilter, length: int) -> Lists:
+        own, heaps = log.pairs().rated, empty_heaps(len(users), length)
+        own = own.where(shelf.allowed[own.indices])
+        scores = self.kind.scores(users, log, own).astype(np.float32)
+        offer_candidates(own.indptr, self.kind.places[own.indices], scores, heaps)
+        return Lists.of(heaps, self.kind.by_place)
 
-    def fill(self, items: Ints, history: Csr, request: Request) -> None:
+    def _by_segment(self, users: Ints, shelf: ItemFilter, length: int) -> Lists:
+        state, kind, heaps = self.state, self.kind, empty_heaps(len(users), length)
+        assert state.segments is not None
+        vectors = padded(with_intercept(features_of(state.user_attributes, users)), np.float32)
+        barred = kind.fitted_barrier(shelf)
+        state.segments.scorer.offer(heaps, no_entries(len(users)), vectors, barred, kind.places)
+        return Lists.of(heaps, kind.by_place, ATTRIBUTES)
+
+    def _fill(self, lists: Lists, log: Log, shelf: ItemFilter, repeat: bool) -> None:
         """Put the most popular of the allowed items in the empty places."""
-        taken, order = np.zeros(len(self.state.items), np.int32), request.shelf.in_order
-        fill_in_order(history.indptr, history.indices, not request.repeat, order, items, taken)
+        (items, scores, sources), barred = lists, log.barred(also_had=not repeat)
+        order = self.kind.leading(shelf, 2 * items.shape[1] + int(barred.lengths().max()))
+        empty, taken = items < 0, np.zeros(len(self.state.items), np.int32)
+        fill_in_order(barred.indptr, barred.indices, True, order, items, taken)
+        sources[empty], scores[empty] = POPULAR, self.kind.shares[items[empty]]
+        np.minimum.accumulate(scores, axis=1, out=scores)
 
-    def _offer(
-        self, scorer: Scorer, who: Flags, heaps: Ints, history: Csr, user_vectors: Floats,
-        barred: Floats, liking: Liking = INDIFFERENT, **options: Any,
-    ) -> None:  # fmt: skip
-        if every(who):
-            return scorer.offer(
-                heaps, history, user_vectors, barred, self.places, liking, **options
+    def _arranged(self, users: Ints, log: Log, request: Request, lots: Ints, depth: int) -> Lists:
+        """Lists that keep the rules, from longer ones of `depth` items."""
+        shelf, n, repeat, _, caps, novelties = request
+        length, depth = min(n, shelf.count), min(depth, shelf.count)
+        if len(users) > 1 and len(users) * depth > _MOST_PLACES:
+            halves = np.array_split(np.arange(len(users)), 2)
+            parts = [self._arranged(users[h], log.take(h), request, lots[h], depth) for h in halves]
+            return Lists._make(map(np.concatenate, zip(*parts, strict=True)))
+        long = self._ranked(users, log, shelf, depth, repeat)
+        has_more = (long.items[:, -1] >= 0) & (depth < shelf.count)
+        quotas = np.zeros(len(users), np.int64)
+        if novelties is not None and novelties.shelf.count:
+            count = min(max(_NOVELTIES_RANKED, length), novelties.shelf.count)
+            novel = novelties.shuffled(
+                self._ranked(users, log, novelties.shelf, count, repeat), lots
             )
-        rows = who.nonzero()[0]
-        part, history, liking = heaps[rows], history.take(rows), liking.take(rows)
-        scorer.offer(part, history, user_vectors[rows], barred, self.places, liking, **options)
-        heaps[rows] = part
-        return None
-
-    def _offer_default(
-        self, heaps: Ints, users: Ints, pairs: Pairs, active: Flags, request: Request
-    ) -> Flags:
-        """Returns the users of whose items behaviour tells nothing."""
-        state, history, shelf = self.state, pairs.weighted, request.shelf
-        assert state.blend is not None and state.lookalikes is not None
-        liking, own = INDIFFERENT, state.scale.again if request.repeat else HIDDEN
-        if (factors := state.factors) is not None:  # holds back what they would try and dislike
-            margins = with_ones(user_rows(state, factors, users, pairs), 1)
-            margins *= factors.spread / factors.noise_sd
-            liking = Liking(margins, factors.design)
-        scorer = state.blend.scorer
-        known = scorer.known(history)
-        linked = active if known is history else known.lengths() > 0
-        self._offer(
-            scorer, linked, heaps, known, scorer.user_vectors(known), shelf.fitted, liking, own=own
+            long = Lists._make(np.hstack(both) for both in zip(long, novel, strict=True))
+            quotas = novelties.quotas(length, lots)
+        caps = caps or Caps(np.zeros((0, len(shelf.allowed)), np.int32), np.zeros(0, np.int64))
+        picks, barred = np.full((len(users), length), -1), log.barred(also_had=False)
+        arrange(
+            long.items, depth, quotas, self.untried, *caps, barred.indptr, barred.indices, picks
         )
-
-        strangers = active & (heaps[:, -1] == EMPTY)
-        if some(strangers):
-            strangers &= heaps.max(axis=1) == EMPTY
-        has_later = len(state.counts) > state.fitted_items
-        if has_later or some(strangers):
-            scorer = state.lookalikes.scorer
-            inputs = heaps, history, scorer.user_vectors(history)
-            if has_later:
-                first = state.fitted_items
-                self._offer(scorer, active, *inputs, shelf.later, liking, own=own, first_item=first)
-            if some(strangers):
-                self._offer(scorer, strangers, *inputs, shelf.fitted_without_prior, liking, own=own)
-        return strangers
-
-    def _explain(
-        self, lists: Lists, history: Csr, asked: Flags, strangers: Flags, repeat: bool
-    ) -> None:
-        state = self.state
-        has_prior = state.blend is not None and state.blend.prior > 0
-
-        def by(scorer: Scorer, slots: Flags) -> None:
-            if not some(slots):
-                return
-            chosen = Csr(starts_of(slots.sum(axis=1)), lists.items[slots], None)
-            totals, reasons = scorer.explain(scorer.known(history), chosen, with_totals=has_prior)
-            if has_prior:  # which alone may have put an item in the list
-                plain = totals < scorer.floor
-                plain &= ~among(chosen.keys(), history.keys()) if repeat else True
-                lists.sources[slots] = np.where(plain, POPULAR, lists.sources[slots])
-                reasons[plain] = -1
-            lists.reasons[slots] = reasons
-
-        if state.blend is not None and state.lookalikes is not None:
-            linked = asked & (lists.items < state.fitted_items) & ~strangers[:, None]
-            by(state.blend.scorer, linked)
-            if some(others := asked ^ linked):
-                by(state.lookalikes.scorer, others)
-        elif state.factors is not None:
-            by(state.factors.scorer, asked)
+        lists = long.at(picks)
+        if len(short := np.flatnonzero(has_more & (picks[:, -1] < 0))):
+            again = self._arranged(
+                users[short], log.take(short), request, lots[short], _DEEPER * depth
+            )
+            lists.put(short, again)
+        np.minimum.accumulate(lists.scores, axis=1, out=lists.scores)
+        return lists

@@ -8,11 +8,12 @@ import polars as pl
 
 from likely._arrays import Ints
 from likely._forks import require_polars_threads
+from likely._kernels.events import EVENT, HAD, IN_CART, Records
+from likely.data.cells.categories import as_text
 from likely.data.ids import as_ids, in_type
 from likely.errors import LikelyError, listed, warn
-from likely.recommend.csr import Csr
+from likely.recommend.csr import some
 from likely.recommend.inputs.events import LARGEST_VALUE, Events
-from likely.recommend.inputs.history import Pairs
 from likely.recommend.inputs.origin import events_after, later_rows
 from likely.recommend.state import RecommenderState
 
@@ -61,24 +62,32 @@ def _from_pandas(state: RecommenderState, series: Any) -> Any:
     )
 
 
-def visitor(state: RecommenderState, rated: Any) -> Pairs:
-    """From a mapping of items to values, or from items alone, each a purchase or a top rating."""
+def visit(state: RecommenderState, rated: Any, is_cart: bool) -> Records:
+    """The events of a mapping of items to values, or of items alone, as of now.
+
+    They are one order where the history has orders, and otherwise clicks, oldest first.
+    """
     if type(rated).__name__ == "Series" and hasattr(rated, "index"):
         rated = _from_pandas(state, rated)
     elif isinstance(rated, list) and rated and all(type(e) is tuple and len(e) == 2 for e in rated):
         rated = dict(rated)
     ids = as_ids(list(rated) if isinstance(rated, Mapping) else [] if rated is None else rated)
-    values = rated.values() if isinstance(rated, Mapping) else [None] * len(ids)
-    numbers, amounts = state.items.find(ids), dict[int, float]()
-    for item, number, value in zip(ids.to_list(), numbers.tolist(), values, strict=True):
-        earlier = amounts.get(number, 0) if state.scale.implicit else 0
-        amounts[number] = earlier + _amount(state, item, value)
-    if amounts.pop(-1, None) is not None:
-        warn(f"Left out items that the model does not know: {listed(ids.filter(numbers < 0))}.")
-    items = sorted(n for n, amount in amounts.items() if amount > 0 or not state.scale.implicit)
-    data = np.array([amounts[item] for item in items], np.float32)
-    rows = Csr(np.array([0, len(items)]), np.array(items, np.int32), data)
-    return Pairs.of(rows, None, state.scale)
+    events, timeline = np.zeros(len(ids), EVENT), state.timeline
+    events["item"] = numbers = state.items.find(ids)
+    events["value"] = (
+        [_amount(state, item, value) for item, value in rated.items()]
+        if isinstance(rated, Mapping)
+        else _amount(state, None, None)
+    )
+    events["time"] = timeline.now + 1 + (0 if timeline.has_carts else np.arange(len(ids)))
+    events["kind"], events["effect"] = state.origin.vocabulary.usual, HAD | IN_CART * is_cart
+    if some(numbers < 0):
+        unknown = as_text(ids.filter(numbers < 0))
+        if len(unknown := unknown.filter(~unknown.is_in(state.origin.fees).fill_null(False))):
+            warn(f"Left out items that the model does not know: {listed(unknown)}.")
+        events = events[numbers >= 0]
+    is_nothing = state.scale.implicit and isinstance(rated, Mapping)
+    return events[events["value"] > 0] if is_nothing else events
 
 
 def later_events(state: RecommenderState, source: Any) -> Events:

@@ -1,5 +1,6 @@
 """The recommender's methods for a Spark frame."""
 
+import copy
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from likely._spark.answering import in_place_of, with_columns
 from likely._spark.blocks import task_slots
 from likely._spark.shipping import task_threads
 from likely._spark.tables import TableMaker, column
-from likely.data.ids import as_ids, ids_in
+from likely.data.ids import ids_in
 from likely.data.table import Table
 from likely.errors import LikelyError, listed, option
 from likely.recommend import fit as fitting
@@ -90,14 +91,13 @@ def recommended(
     state: RecommenderState, users: DataFrame | None, n: int, where: str | None, **options: Any
 ) -> DataFrame:
     """Without `users`, for everyone."""
-    options |= {k: as_ids(options[k]) for k in ("exclude", "among") if options[k] is not None}
-    # A first list checks the request on the driver, and shows the columns.
-    checked, answers = Answers(state), Answers(state)
-    example = next(checked.lists(state.users.values[:1], checked.request(n, where, **options), 1))
+    # The request is checked on the driver, and a first list shows the columns.
+    request = Answers(state).request(n, where, **options)
+    sent, answers = copy.deepcopy(request), Answers(state)
+    example = next(Answers(state).lists(state.users.values[:1], request, 1))
 
     def lists(ids: pl.Series) -> Iterator[pl.DataFrame]:
-        request = answers.request(n, where, **options)
-        for found in answers.lists(ids.drop_nulls(), request, task_threads()):
+        for found in answers.lists(ids.drop_nulls(), sent, task_threads()):
             yield found.with_columns(found["user"].cast(ids.dtype))
 
     if users is not None:

@@ -1,0 +1,1 @@
+"""The default model's lists: links propose candidates, and a small network orders them."""

@@ -1,0 +1,88 @@
+"""The network's starting weights, and its training from there.
+
+It minimises, over the lessons' lists, the cross-entropy between the softmax of the scores and the
+wanted items, plus a ridge penalty around the start. The penalty weighs as a fixed number of lists,
+so a short history stays near the start and a long one is free of it.
+"""
+
+import numpy as np
+
+from likely._arrays import Floats
+from likely._kernels import candidates as feature
+from likely._kernels import profiles as profile
+from likely._kernels.network import FEATURES, HIDDEN, train
+from likely.recommend.csr import starts_of
+from likely.recommend.models.ranker.lessons import Lessons
+from likely.recommend.models.ranker.model import log_odds
+
+FEWEST_LISTS = 50  # fewer would teach more chance than sense
+_BATCH, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 32, 10, 300, 3000
+_RATE = 0.01
+_LINEAR_RIDGE, _HIDDEN_RIDGE = 6.0, 20.0  # in lists
+_LEAST_SPREAD = 0.3  # doublings; a feature that hardly varies must not be blown up
+_ROWS_FOR_MOMENTS = 50_000
+
+# Log odds for each doubling of a feature: links first, then popularity and its trend, a like by
+# the predicted rating, attributes, and the user's own looks and habits.
+_START = {
+    feature.EVIDENCE: 0.6,
+    feature.POPULARITY: 0.35,
+    feature.TRENDS + 1: 0.25,
+    feature.TRENDS + 2: 0.1,
+    feature.LIKING: 0.3,
+    feature.DISLIKING: 0.5,
+    feature.LIKENESS: 1.5,
+    feature.OWN + profile.INTENT: 1.0,
+    feature.OWN + profile.HABIT: 1.0,
+    feature.OWN + profile.FADED_TIMES: 0.5,
+    feature.ONE: -11.0,
+}
+_IF_ALL_COME_BACK = {feature.OWN + profile.OWNED: 3.0, feature.OWN + profile.STRENGTH: 4.0}
+
+
+def starting_parameters(again: float) -> Floats:
+    """A linear ranker. `again` is the chance that a user takes one of their items again."""
+    parameters = np.zeros((FEATURES + 1, HIDDEN), np.float32)
+    parameters[list(_START), 0] = list(_START.values())
+    parameters[list(_IF_ALL_COME_BACK), 0] = np.sqrt(again) * np.array(
+        [*_IF_ALL_COME_BACK.values()]
+    )
+    parameters[FEATURES, 0] = 1
+    return parameters
+
+
+def trained(lessons: Lessons, start: Floats, rng: np.random.Generator) -> Floats:
+    """The lessons' rows are standardised in place."""
+    rows, owned, lists = lessons.rows, lessons.owned, len(lessons.lengths)
+    sample = rows[:: len(rows) // _ROWS_FOR_MOMENTS + 1]
+    mean, spread = sample.mean(axis=0, dtype=np.float64), sample.std(axis=0, dtype=np.float64)
+    varies = spread > 1e-4
+    mean[feature.ONE], spread = 0, np.where(varies, np.maximum(spread, _LEAST_SPREAD), 1)
+    odds = np.exp(log_odds(start, rows, np.empty(len(rows), np.float32))) * lessons.boosts
+    indptr = starts_of(lessons.lengths)
+    excess = np.log(np.add.reduceat(odds, indptr[:-1])).mean()
+    rows -= mean.astype(np.float32)
+    rows *= (1 / spread).astype(np.float32)
+
+    anchor = start.copy()
+    anchor[:FEATURES, 0] *= spread
+    anchor[feature.ONE, 0] += mean @ start[:FEATURES, 0] - excess
+    parameters = anchor.copy()
+    scatter = 0.5 / np.sqrt(max(varies.sum(), 1))
+    parameters[:FEATURES, 1:] = rng.normal(0, scatter, (FEATURES, HIDDEN - 1)) * varies[:, None]
+    parameters[FEATURES, 1:] = rng.normal(0, 0.05, HIDDEN - 1)
+    decay = np.full_like(anchor, _HIDDEN_RIDGE / lists)
+    decay[:, 0], decay[feature.ONE] = _LINEAR_RIDGE / lists, 0
+    steps = int(np.clip(_PASSES * lists // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
+    turns = [rng.permutation(lists) for _ in range(steps * _BATCH // lists + 1)]
+    batches = np.concatenate(turns)[: steps * _BATCH].reshape(steps, _BATCH)
+    examples = indptr, rows, lessons.boosts, lessons.wanted, owned
+    train(*examples, batches, parameters, anchor, decay, _RATE)
+
+    # Of a feature that never varied, nothing was learned but noise.
+    unseen = np.append(~varies, False)
+    unseen[feature.ONE] = False
+    parameters[unseen] = anchor[unseen]
+    parameters[:FEATURES] /= spread[:, None].astype(np.float32)
+    parameters[feature.ONE] -= (mean @ parameters[:FEATURES]).astype(np.float32)
+    return parameters

@@ -1,0 +1,172 @@
+"""A history cut into what came before and what came after, to learn from foretelling the one.
+
+On a clock, the last stretch is held out, in a few windows. Where only each user's own order is
+known, it is their last step; and with no order at all, a random share of their events.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likely._arrays import Flags, Ints
+from likely._kernels.events import HAD, IN_CART, NO_STEPS
+from likely.recommend.csr import Csr, starts_of
+from likely.recommend.inputs.history import Log, joined
+from likely.recommend.inputs.timeline import Timeline, step_starts
+
+HELD_OUT = 0.15  # less gives too few lessons, and more leaves tables unlike the final ones
+WINDOWS = 4  # each sees the sales up to its start, as a model does that is kept up to date
+MOST_LISTS = 24_000
+_MOST_FOR_A_USER = 8  # so that a few heavy users do not set the weights for all
+_CART_SHARE = 0.5  # carts for each list that has none
+_VISITORS = 0.03  # of the users of an unordered history, held out whole to stand for visitors
+_SMALL_CART, _SMALL_CARTS = 3, 0.8  # most carts hold so many items at most; the rest, up to half
+
+
+class Questions(NamedTuple):
+    """Each is a run of the log that is known, and a run that is to be foretold."""
+
+    first: Ints
+    known: Ints  # where the known run ends
+    start: Ints
+    stop: Ints
+    is_cart: Flags  # whether some of the second run are in the cart already
+    window: Ints
+
+    def take(self, rows: Ints) -> "Questions":
+        return Questions(*(part[rows] for part in self))
+
+
+class Rehearsal(NamedTuple):
+    log: Log
+    earlier: Flags  # the events that the tables may learn from
+    cuts: Ints  # the time at which each window starts; none without a clock
+    questions: Questions
+
+
+def _ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Every place in these runs, and the number of its run."""
+    lengths = stops - starts
+    owners = np.repeat(np.arange(len(starts), dtype=np.int32), lengths)
+    return (starts - starts_of(lengths)[:-1])[owners] + np.arange(len(owners)), owners
+
+
+def _ranks_within(owners: Ints, keys: np.ndarray) -> Ints:
+    """Each entry's place by its key, from 0 to 1, among those of its owner. `owners` rises."""
+    ranks = np.empty(len(owners), np.int64)
+    ranks[np.argsort(owners + keys)] = np.arange(len(owners)) - owners.searchsorted(owners)
+    return ranks
+
+
+def _is_wanted(log: Log) -> Flags:
+    values = log.events["value"]
+    return (log.events["effect"] & HAD > 0) & ~np.isnan(values) & log.scale.likes(values)
+
+
+def _sampled(steps: Ints, owners: Ints, keys: np.ndarray, most: float) -> Ints:
+    """Up to `most` of these steps, and a few of each user's at most, by the smallest keys."""
+    steps = steps[_ranks_within(owners[steps], keys[steps]) < _MOST_FOR_A_USER]
+    return np.sort(steps[np.argsort(keys[steps])[: int(most)]])
+
+
+def _questions(
+    log: Log, starts: Ints, windows: Ints, has_carts: bool, rng: np.random.Generator
+) -> tuple[Questions, Ints]:
+    """On the steps whose window is 0 or more; and the steps that are asked about."""
+    late = np.flatnonzero(windows >= 0)
+    begins, ends, windows = starts[late], starts[late + 1], windows[late]
+    owners = log.indptr.searchsorted(begins, "right") - 1
+    firsts, before = log.indptr[owners], np.append(0, _is_wanted(log).cumsum())
+    # At their first step in a window, a user wants all that they will take in it.
+    opens = np.diff(owners * WINDOWS + windows, prepend=-1) != 0
+    closes = np.roll(opens, -1)
+    reaches = np.where(opens, ends[closes][opens.cumsum() - 1], ends)
+    keys = (rng.random(len(late)) + ~opens) / 2
+    usable = np.flatnonzero((begins > firsts) & (before[reaches] > before[begins]))
+    plain = _sampled(usable, owners, keys, MOST_LISTS / (1 + _CART_SHARE * has_carts))
+    usable = np.flatnonzero((before[ends] - before[begins] > 1) & has_carts)
+    most = min(MOST_LISTS - len(plain), max(_CART_SHARE * len(plain), MOST_LISTS / 10))
+    carts = _sampled(usable, owners, rng.random(len(late)), most)
+    has_past = np.append(np.ones(len(plain), bool), rng.random(len(carts)) < 0.5)
+    asked = np.append(plain, carts)
+    questions = Questions(
+        first=firsts[asked],
+        known=np.where(has_past, begins[asked], firsts[asked]),
+        start=begins[asked],
+        stop=np.append(reaches[plain], ends[carts]),
+        is_cart=np.arange(len(asked)) >= len(plain),
+        window=windows[asked],
+    )
+    return questions, late[asked]
+
+
+def _by_clock(log: Log, timeline: Timeline, rng: np.random.Generator) -> Rehearsal:
+    times, starts = log.events["time"], step_starts(log, timeline.steps)
+    shares = np.linspace(1 - HELD_OUT, 1, WINDOWS, endpoint=False)
+    cuts = np.unique(np.quantile(times, shares, method="lower"))
+    cuts = cuts[cuts > times.min()] if cuts[-1] > times.min() else times.max(keepdims=True)
+    windows = cuts.searchsorted(times[starts[:-1]], "right") - 1
+    questions = _questions(log, starts, windows, timeline.has_carts, rng)[0]
+    return Rehearsal(log, times < cuts[0], cuts, questions)
+
+
+def _by_last_steps(log: Log, starts: Ints, has_carts: bool, rng: np.random.Generator) -> Rehearsal:
+    """Of those who have taken only one step, a few are held out whole, as carts."""
+    owners = log.owners()[starts[:-1]]
+    is_last, is_first = starts[1:] == log.indptr[owners + 1], starts[:-1] == log.indptr[owners]
+    late = is_last & (~is_first | (rng.random(len(owners)) < HELD_OUT))
+    questions, asked = _questions(log, starts, late - 1, has_carts, rng)
+    earlier = np.ones(len(log.events), bool)
+    earlier[_ranges(starts[asked], starts[asked + 1])[0]] = False
+    return Rehearsal(log, earlier, np.zeros(0, np.int64), questions)
+
+
+def _at_random(log: Log, rng: np.random.Generator) -> Rehearsal:
+    owners, lengths = log.owners(), log.lengths()
+    is_visitor = lengths > 0
+    is_visitor[is_visitor] = rng.random(np.count_nonzero(lengths)) < _VISITORS
+    late = (rng.random(len(owners)) < HELD_OUT) & (log.events["effect"] & HAD > 0)
+    late |= is_visitor[owners]
+    splits = log.indptr[:-1] + lengths - np.bincount(owners[late], minlength=log.height)
+    log = Log(log.indptr, log.events.take(np.argsort(2 * owners + late, kind="stable")), log.scale)
+    before = np.append(0, _is_wanted(log).cumsum())
+    wanted = before[log.indptr[1:]] - before[splits]
+    usable = np.where(is_visitor, wanted > 1, (wanted > 0) & (splits > log.indptr[:-1]))
+    asked = np.sort(rng.permutation(np.flatnonzero(usable))[:MOST_LISTS])
+    firsts, splits, stops = log.indptr[asked], splits[asked], log.indptr[asked + 1]
+    earlier = np.ones(len(owners), bool)
+    earlier[_ranges(splits, stops)[0]] = False
+    questions = Questions(firsts, splits, splits, stops, is_visitor[asked], np.zeros_like(asked))
+    return Rehearsal(log, earlier, np.zeros(0, np.int64), questions)
+
+
+def rehearsal_of(log: Log, timeline: Timeline, rng: np.random.Generator) -> Rehearsal:
+    if timeline.span:
+        return _by_clock(log, timeline, rng)
+    if timeline.steps == NO_STEPS:
+        return _at_random(log, rng)
+    return _by_last_steps(log, step_starts(log, timeline.steps), timeline.has_carts, rng)
+
+
+def posed(
+    log: Log, questions: Questions, has_carts: bool, rng: np.random.Generator
+) -> tuple[Log, Csr]:
+    """For each question, the events that are known, and the items that are wanted."""
+    count = len(questions.first)
+    past, askers = _ranges(questions.first, questions.known)
+    future, owners = _ranges(questions.start, questions.stop)
+    ahead = Log(starts_of(questions.stop - questions.start), log.events.take(future), log.scale)
+    is_wanted = _is_wanted(ahead)
+    events, owners = ahead.events[is_wanted], owners[is_wanted]
+    sizes = np.bincount(owners, minlength=count)
+    most = np.where(
+        rng.random(count) < _SMALL_CARTS, np.minimum(_SMALL_CART, sizes - 1), sizes // 2
+    )
+    shown = (1 + rng.random(count) * most).astype(np.int64) * questions.is_cart
+    in_cart = _ranks_within(owners, rng.random(len(owners))) < shown[owners]
+    known = joined(log.events.take(past), events[in_cart])
+    known["user"] = np.concatenate([askers, owners[in_cart]])
+    if has_carts:
+        known["effect"][len(past) :] |= IN_CART
+    wanted = Csr(starts_of(sizes), events["item"].copy(), events["value"]).where(~in_cart)
+    return Log.grouped(known, count, log.scale), wanted
