@@ -113,7 +113,9 @@ def test_the_summary_says_what_was_taken_and_guessed(camps):
 def test_a_return_cancels_a_purchase():
     rows = {"user": [1, 1, 1, 2], "item": ["a", "a", "b", "a"], "quantity": [2, -2, 1, 1]}
     with pytest.warns(LikelyWarning, match="1 pair whose count is 0 or less"):
-        assert Recommender().fit(rows).recommend(1)["item"].to_list() == ["a"]
+        model = Recommender().fit(rows)
+    assert model.recommend(1, repeat=True)["item"].to_list() == ["b"]
+    assert model.recommend(2, repeat="only")["item"].to_list() == ["a"]
 
 
 def test_pandas_ids_with_blanks_and_categories_keep_their_meaning():
