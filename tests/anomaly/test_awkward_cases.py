@@ -249,14 +249,26 @@ def test_a_few_past_faults_are_counted_and_flagged_again(tables):
     assert "5 rows far from all others: likely past faults" in detector.summary()
 
 
-def test_a_group_apart_is_described_listed_and_can_be_left_out(tables):
-    history = with_cell(tables[0], "x2", range(0, 2000, 50), lambda x: x + 8)
+def test_a_larger_group_apart_is_described_listed_and_can_be_left_out(tables):
+    history = with_cell(tables[0], "x2", range(0, 2000, 16), lambda x: x / 2 + 8)
     detector = AnomalyDetector().fit(history)
     listed = detector.rows_apart(history).drop("group_apart")
-    assert listed.equals(history.filter(col("x2") > 5)) and len(listed) >= 39
+    assert listed.equals(history.filter(col("x2") > 5)) and len(listed) == 125
     assert f"{len(listed)} rows with x2 from" in detector.summary()
     assert "counts as normal" in detector.summary() and "leave_out=1" in detector.summary()
     assert_works(AnomalyDetector(leave_out=1).fit(history), tables[1])
+
+
+def test_a_small_group_apart_is_a_repeated_fault_until_it_is_accepted(tables):
+    history = with_cell(tables[0], "x2", range(0, 2000, 50), lambda x: x + 8)
+    detector = AnomalyDetector().fit(history)
+    assert_works(detector, tables[1])
+    assert "Rows like them are flagged" in detector.summary() and "accept=1" in detector.summary()
+    seen, new = detector.annotate(pl.concat([S, S * 5]))["reason"]
+    assert "seen before, in 40 rows" in seen and "accept=1" in seen and "seen before" not in new
+    assert detector.update(pl.concat([tables[1], S])).is_anomaly(S)[0]
+    accepting = AnomalyDetector(accept=1).fit(history)
+    assert not accepting.is_anomaly(S)[0] and not accepting.update(tables[1]).is_anomaly(S)[0]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -55,6 +55,7 @@ class AnomalyDetector(Watching):
     epsilon, log_epsilon: for a textbook model, the threshold on p(x) itself.
     anomaly_label: the label, or labels, that mean an anomaly.
     leave_out: the number that the summary gave a group apart, if that group is a fault.
+    accept: the same for a group that is flagged as a repeated fault, if it is normal.
     """
 
     _kind = "anomaly"
@@ -79,6 +80,7 @@ class AnomalyDetector(Watching):
         log_epsilon: float | None = None,
         anomaly_label: Any = None,
         leave_out: int | Iterable[int] | None = None,
+        accept: int | Iterable[int] | None = None,
         random_state: int | None = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -98,6 +100,7 @@ class AnomalyDetector(Watching):
         self.log_epsilon = log_epsilon
         self.anomaly_label = anomaly_label
         self.leave_out = leave_out
+        self.accept = accept
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -222,9 +225,17 @@ class AnomalyDetector(Watching):
         _say(table.notes)
         return evaluation(scored.scores, scored.flags, labels)
 
-    def score(self, table: Any, y: Any) -> float:
-        """Average precision, so that a grid search needs no sign."""
-        return float(self.evaluate(table, y)["average_precision"])
+    def score(self, table: Any, y: Any = None) -> float:
+        """Higher is better: average precision or, without labels, the mean of `score_samples`.
+
+        Where no row is an anomaly, as in some folds of a search, it is the share not flagged.
+        """
+        if y is None:
+            return float(np.nanmean(self.score_samples(table)))
+        found = self.evaluate(table, y)
+        if found["true_positives"] + found["false_negatives"]:
+            return float(found["average_precision"])
+        return found["true_negatives"] / max(found["true_negatives"] + found["false_positives"], 1)
 
     def summary(self, *, warnings: bool = True) -> str:
         """What was learned. With `warnings`, also what `fit`, `tune` and `update` warned of."""

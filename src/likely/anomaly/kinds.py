@@ -11,7 +11,6 @@ from likely.anomaly.density.ensemble import (
     DESCRIPTIONS,
     FINE_NORMAL,
     GAUSSIAN,
-    THREE_MIXTURES,
     Density,
     Weights,
     fit_ensemble,
@@ -47,7 +46,7 @@ class Kind:
 
     def weighted(self, density: Density, best_weights: Callable[[], Weights]) -> Density:
         """With the weights that held-out rows favour, where there is a choice."""
-        return Density(density.members, best_weights())
+        return density.reweighted(best_weights())
 
     def normal_part(self, held_out: Floats) -> Floats:
         """The held-out scores that count as those of normal rows."""
@@ -67,7 +66,7 @@ class Kind:
         if density.stack:
             return "a logistic regression on the labels, which is weaker on new kinds of fault"
         weights = density.weights
-        if weights == THREE_MIXTURES:
+        if max(weights.values()) < 0.5:
             return "three mixtures"
         best = DESCRIPTIONS[max(weights, key=weights.__getitem__)]
         return best if len(weights) == 1 else f"three mixtures and {best}"

@@ -15,13 +15,14 @@ from likely.anomaly.columns.observations import Observations, Sample
 from likely.anomaly.columns.schema import Schema
 from likely.anomaly.columns.targets import LabelMapping
 from likely.anomaly.density.ensemble import Density
-from likely.anomaly.density.fences import Fences
-from likely.anomaly.density.regimes import RegimeRule
+from likely.anomaly.guards.guards import Alarms, Guards
+from likely.anomaly.guards.regimes import Regime
 from likely.anomaly.kinds import Kind
 from likely.anomaly.stats.calibration import Calibration
 from likely.anomaly.stats.moments import Moments
 
 _ROWS_FOR_A_SHARE = 4000  # enough to show a share of 0.1%, and scored in milliseconds
+_LIFT = 0.1  # nats over the threshold at most: too little to pass for a rarity
 
 
 @record("anomaly.held_out")
@@ -34,22 +35,6 @@ class HeldOut:
 
     def check(self) -> None:
         require_array(self.members, np.float64, len(self.usual), None)
-
-
-@record("anomaly.regime")
-class Regime:
-    """A group of rows that lies apart, with the range of its telling column in the user's units."""
-
-    rule: RegimeRule
-    column: str
-    rows: int
-    low: float
-    high: float
-    usual_low: float
-    usual_high: float
-
-    def check(self) -> None:
-        require(self.rows >= 0 and self.low <= self.high, "a group apart")
 
 
 @record("anomaly.fit_info")
@@ -87,7 +72,6 @@ class Scored:
     residuals: Residuals
     scores: Floats  # -log p(x); NaN for a row with no cell
     flags: Flags
-    lifted: Flags | None  # flagged whatever their density: beyond a fence, or of an unseen level
     verdicts: Verdicts | None = None  # where the model has a classifier
 
     @property
@@ -102,11 +86,10 @@ class AnomalyModel:
     schema: Schema
     baseline: Baseline
     density: Density
-    fences: Fences | None
+    guards: Guards
     calibration: Calibration
     threshold: float  # on the scores: -log epsilon
     held_out: HeldOut
-    regimes: list[Regime]
     memory: Sample
     moments: Moments | None  # of a textbook model
     info: FitInfo
@@ -122,12 +105,17 @@ class AnomalyModel:
         """Of the history itself. Ties and past faults can keep it from the budget."""
         return float(self.score(self.memory.cut(_ROWS_FOR_A_SHARE).observations).flags.mean())
 
-    def lifted(self, residuals: Residuals) -> Flags | None:
-        lifted: Any = None if residuals.unseen is None else residuals.unseen.any(axis=1)
-        if self.fences:
-            crossed = self.fences.crossed(residuals.z)
-            lifted = crossed if lifted is None else lifted | crossed
-        return lifted
+    @property
+    def regimes(self) -> list[Regime]:
+        return self.guards.regimes
+
+    def _apply_guards(self, scores: Floats, alarms: Alarms) -> None:
+        if not self.classifier:  # labels have said how much a rare value counts
+            np.maximum.at(scores, alarms.row, self.calibration.scores_at(alarms.rarity))
+        rows = alarms.row[alarms.flagged]
+        rows = rows[scores[rows] <= self.threshold]
+        # Just over the threshold, and still in their order.
+        scores[rows] = self.threshold + _LIFT / (1 + self.threshold - scores[rows])
 
     def score(self, observations: Observations, n_jobs: int | None = 1) -> Scored:
         residuals = self.baseline.residuals(observations)
@@ -139,13 +127,11 @@ class AnomalyModel:
             cells = classifier.encoder.cells(observations, residuals, rarity)
             rarity, verdicts = classifier.judge(self.density, cells, n_jobs)
             scores = self.calibration.scores_at(rarity)
-        lifted = self.lifted(residuals)
-        if lifted is not None and lifted.any():
-            lifted &= scores <= self.threshold
-            # Just over the threshold, and still in their order.
-            scores[lifted] = self.threshold + 0.1 / (1 + self.threshold - scores[lifted])
+        numbers = observations.numbers
+        if alarms := self.guards.alarms(self.baseline, numbers, residuals.z, residuals.unseen):
+            self._apply_guards(scores, alarms)
         scores[observations.empty_rows()] = np.nan
-        return Scored(observations, residuals, scores, scores > self.threshold, lifted, verdicts)
+        return Scored(observations, residuals, scores, scores > self.threshold, verdicts)
 
     def check(self) -> None:
         require(isinstance(self.kind, Kind), "the kind of model")
@@ -154,5 +140,6 @@ class AnomalyModel:
         require(self.memory.observations.numbers.shape[1] == width, "the sample's width")
         require(len(self.baseline.categories) == len(self.schema.categories), "the categories")
         require(self.held_out.members.shape[1] == len(self.density.members), "the members")
+        self.guards.check_against(width, self.density.gaussian.width)
         if self.classifier:
             self.classifier.encoder.check_against(self.density, width, len(self.schema.categories))

@@ -60,6 +60,13 @@ def _several(given: object) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
+def _group_numbers(name: str, given: object) -> list[int]:
+    numbers = _several(given)
+    if not all(isinstance(number, Integral) for number in numbers):
+        raise LikelyError(f"{option(name)} takes the numbers that the summary gives groups.")
+    return [int(number) for number in numbers]
+
+
 def _log_epsilon(kind: Kind, epsilon: Any, log_epsilon: Any) -> float | None:
     if epsilon is None and log_epsilon is None:
         return None
@@ -100,6 +107,7 @@ class Settings:
     log_epsilon: float | None
     anomaly_labels: list[Any]
     leave_out: list[int]
+    accept: list[int]
     seed: int
     n_jobs: int | None
     # Of incidents. These are checked once the columns are known.
@@ -112,13 +120,17 @@ def settings_from(params: Mapping[str, Any]) -> Settings:
     check_choice("model", params["model"], tuple(KINDS))
     kind = KINDS[params["model"]]
     thread_count(params["n_jobs"])
-    seed, leave_out = params["random_state"] or 0, _several(params["leave_out"])
+    seed = params["random_state"] or 0
     if not isinstance(seed, Integral) or seed < 0:
         raise LikelyError(
             f"{option('random_state', seed, flag='seed')} is no seed. Give 0 or more."
         )
-    if not all(isinstance(number, Integral) for number in leave_out):
-        raise LikelyError(f"{option('leave_out')} takes the numbers that the summary gives groups.")
+    leave_out, accept = (_group_numbers(name, params[name]) for name in ("leave_out", "accept"))
+    if both := sorted(set(leave_out) & set(accept)):
+        raise LikelyError(
+            f"Group {both[0]} is named by {option('leave_out')} and by {option('accept')}. "
+            "Choose one."
+        )
     for needy in ("metric", "time_zone", "holidays") if params["time"] is None else ():
         if params[needy]:
             raise LikelyError(
@@ -139,7 +151,8 @@ def settings_from(params: Mapping[str, Any]) -> Settings:
         budget=_budget(params["false_alarms"], params["time"] is not None),
         log_epsilon=_log_epsilon(kind, params["epsilon"], params["log_epsilon"]),
         anomaly_labels=_several(params["anomaly_label"]),
-        leave_out=[int(number) for number in leave_out],
+        leave_out=leave_out,
+        accept=accept,
         seed=int(seed),
         n_jobs=params["n_jobs"],
         direction=params["direction"],

@@ -112,6 +112,10 @@ class Baseline:
     def counted(self) -> Ints:
         return np.flatnonzero(self.scales.counted) if self.scales else np.zeros(0, np.int64)
 
+    def dense(self, width: int) -> Ints:
+        """The measurement behind each of the density's first columns."""
+        return np.delete(np.arange(width), self.counted)
+
     def working_values(self, observations: Observations) -> tuple[Floats, Floats | None]:
         """The measurements as they would be at the latest level, and what that took off them."""
         assert self.scales
@@ -197,7 +201,7 @@ class Baseline:
             for index, category in enumerate(self.categories):
                 blank = blank_cells(observations.categories[index])
                 parts.append(category.surprise(own_codes[index], blank, codes, own)[:, None])
-                found.unseen[:, index] = (own_codes[index] < 0) & ~blank & category.is_closed
+                found.unseen[:, index] = (own_codes[index] < 0) & ~blank
             found.surprises = np.hstack(parts)
         return found
 

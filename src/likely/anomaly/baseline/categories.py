@@ -91,11 +91,6 @@ class Category:
     def _counts(self) -> Floats:
         return padded(self.counts)
 
-    @cached_property
-    def is_closed(self) -> bool:
-        """Whether the history suggests that it has shown every level (Good-Turing)."""
-        return bool((self.counts == 1).sum() <= max(0.002 * self.counts.sum(), 1))
-
     def faded(self, weight: float) -> LevelCounts:
         return LevelCounts(self.levels, self.counts * weight)
 

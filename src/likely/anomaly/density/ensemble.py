@@ -1,9 +1,10 @@
 """The default density: a weighted mean of the negative log densities of a few mixtures.
 
-    score(x) = sum over members m of  w_m * -log p_m(s_m(x))  +  surprise(x)
+    score(x) = sum over members m of  w_m * -log p_m(s_m(x))  +  penalty(x)  +  surprise(x)
 
-s_m is the member's scaler, and the surprise is that of the row's counts and categories. It is a
-geometric mean of densities, so a row must be likely under every member to pass.
+s_m is the member's scaler, the penalty is that of the cells in far tails, and the surprise is that
+of the row's counts and categories. It is a geometric mean of densities, so a row must be likely
+under every member to pass.
 """
 
 import math
@@ -18,8 +19,9 @@ from likely._kernels.threads import in_parallel, over_ranges
 from likely._model.records import record, require
 from likely.anomaly.density.mixture import Mixture
 from likely.anomaly.density.mixture_fit import fit_mixture
-from likely.anomaly.density.scalers import normal_scores, z_scores
+from likely.anomaly.density.scalers import Scaler, normal_scores, z_scores
 from likely.anomaly.density.supervised import Stack
+from likely.anomaly.density.tails import TailPenalty, fit_tail_penalty
 
 Weights = dict[str, float]  # of the members in use
 
@@ -35,12 +37,25 @@ DESCRIPTIONS = {
     GAUSSIAN_NORMAL: "one multivariate Gaussian on normal scores",
     DIAGONAL_NORMAL: "independent Gaussians on normal scores",
 }
-THREE_MIXTURES: Weights = dict.fromkeys([FINE, FINE_NORMAL, CORE], 1 / 3)
+THREE_MIXTURES: Weights = {FINE: 5 / 12, FINE_NORMAL: 5 / 12, CORE: 1 / 6}
 ONE_GAUSSIAN: Weights = {GAUSSIAN: 1.0}
 
-_CORE_SHARE = 0.96
-_FINE_DOF = 50
-_ROWS_FOR_A_SHAPE = 200
+# These were chosen on ADBench, for clean histories and those with 2% of faults alike.
+_CORE_SHARE = 0.96  # of the rows: twice as many are left out as such a history has faults
+_FINE_DOF, _CORE_DOF = 8, 20  # heavy tails, so that no one member decides
+_TAIL_WEIGHT, _TAIL_WEIGHT_IN_A_SCAN = 3.75, 10
+_CORE_COMPONENTS = 32
+_FINE_RIDGE = 1e-4  # a larger one would hide a broken relation between columns
+_PLAIN_RIDGE, _CORE_RIDGE = 1e-3, 1e-2
+_MAJORITY, _MAJORITY_ROUNDS = 0.75, 4  # as in the minimum covariance determinant
+_MAJORITY_RIDGES = {GAUSSIAN: 0.01, GAUSSIAN_NORMAL: 0.1}
+
+# The time to score grows with components x columns ** 2, and lanes take components in sixteens.
+_COMPONENT_COLUMNS, _LANES, _FINE_COMPONENTS = 2560, 16, (96, 256)
+_ROWS_FOR_A_SHAPE = 200  # fewer cannot show that one Gaussian is enough
+_COARSE_COMPONENTS, _KNOWN_SHARE = 4, 0.75
+# In nats a row: the most that one row adds, what is worth a mixture, and what is for a wander.
+_MOST_GAIN, _LEAST_GAIN, _LEAST_GAIN_OF_A_WANDER = 20, 0.02, 0.5
 _WORK_IN_A_PART, _CELLS_IN_A_PART = 1 << 25, 1 << 17
 
 
@@ -49,6 +64,7 @@ class Density:
     members: dict[str, Mixture]
     weights: Weights
     stack: Stack | None = None  # learned from labels; it takes the place of the weights
+    tails: TailPenalty | None = None  # is part of every member's score
 
     @property
     def gaussian(self) -> Mixture:
@@ -59,6 +75,9 @@ class Density:
     def _in_use(self) -> list[tuple[float, Mixture]]:
         return [(self.weights[name], m) for name, m in self.members.items() if name in self.weights]
 
+    def reweighted(self, weights: Weights, stack: Stack | None = None) -> "Density":
+        return Density(self.members, weights, stack, self.tails)
+
     def weight_vector(self, weights: Weights | None = None) -> Floats:
         """Its own weights or others, in the order of the columns of `member_scores`."""
         return np.array([(weights or self.weights).get(name, 0.0) for name in self.members])
@@ -67,10 +86,11 @@ class Density:
         return dict(zip(self.members, member_scores.T, strict=True))
 
     def member_scores(self, rows: Floats, n_jobs: int | None = 1) -> Floats:
-        rows = read_only(rows, np.float64)
-        return np.column_stack(
-            in_parallel(lambda m: m.scores(rows), list(self.members.values()), n_jobs)
-        )
+        rows, penalties = read_only(rows, np.float64), np.zeros(len(rows))
+        if self.tails:
+            self.tails.add(rows, penalties)
+        members = list(self.members.values())
+        return np.column_stack(in_parallel(lambda m: m.scores(rows) + penalties, members, n_jobs))
 
     def scores(self, rows: Floats, surprise: Floats | None, n_jobs: int | None) -> Floats:
         """Higher is stranger. `surprise` is what each row's counts and categories add."""
@@ -89,6 +109,8 @@ class Density:
                 out *= weight
             for weight, member in others:
                 out += weight * member.scores(part)
+            if self.tails:
+                self.tails.add(part, out)
             if surprise is not None:
                 out += extra
 
@@ -106,6 +128,7 @@ class Density:
         require(GAUSSIAN in self.members, "the members")
         require(self.weights and self.weights.keys() <= self.members.keys(), "the weights")
         require(len({member.width for member in self.members.values()}) == 1, "a member's width")
+        require(not self.tails or self.tails.bounds.shape[1] == self.gaussian.width, "the tails")
 
 
 def lone_gaussian(gaussian: Mixture) -> Density:
@@ -117,64 +140,77 @@ def _lowest(rows: Floats, scores: Floats, share: float) -> Floats:
     return rows[np.sort(np.argsort(scores, kind="stable")[: max(1, round(share * len(rows)))])]
 
 
+def _core(rows: Floats, gaussianise: Scaler) -> Floats:
+    """Without the most remote rows, so that faults in the history cannot vouch for themselves."""
+    z = gaussianise(rows)
+    return _lowest(rows, np.einsum("ij,ij->i", z, z), _CORE_SHARE)
+
+
 def fit_ensemble(rows: Floats, trusted: Flags, n_jobs: int | None) -> Density:
     """Fit to shuffled rows without blanks. Only the fine mixtures see the untrusted ones."""
     plain, gaussianise = in_parallel(lambda find: find(rows), [z_scores, normal_scores], n_jobs)
     sound = rows if trusted.all() or trusted.sum() < 2 else rows[trusted]
-    # The time to score grows with components x columns ** 2.
-    components = int(np.clip(2560 // rows.shape[1] // 16 * 16, 96, 256))
+    components = int(
+        np.clip(_COMPONENT_COLUMNS // rows.shape[1] // _LANES * _LANES, *_FINE_COMPONENTS)
+    )
 
     def fit_core() -> Mixture:
-        z = gaussianise(rows)
-        core = _lowest(rows, np.einsum("ij,ij->i", z, z), _CORE_SHARE)
-        return fit_mixture(core, normal_scores(core), 32, 1e-2, dof=20)
+        core = _core(rows, gaussianise)
+        return fit_mixture(core, normal_scores(core), _CORE_COMPONENTS, _CORE_RIDGE, _CORE_DOF)
 
     jobs: dict[str, Callable[[], Mixture]] = {
-        FINE: partial(fit_mixture, rows, plain, components, 1e-4, _FINE_DOF),
-        FINE_NORMAL: partial(fit_mixture, rows, gaussianise, components, 1e-4, _FINE_DOF),
+        FINE: partial(fit_mixture, rows, plain, components, _FINE_RIDGE, _FINE_DOF),
+        FINE_NORMAL: partial(fit_mixture, rows, gaussianise, components, _FINE_RIDGE, _FINE_DOF),
         CORE: fit_core,
-        GAUSSIAN: partial(fit_mixture, sound, plain, 1, 1e-4),
-        DIAGONAL: partial(fit_mixture, sound, plain, 1, 1e-3, diagonal=True),
-        GAUSSIAN_NORMAL: partial(fit_mixture, sound, gaussianise, 1, 1e-3),
-        DIAGONAL_NORMAL: partial(fit_mixture, sound, gaussianise, 1, 1e-3, diagonal=True),
+        GAUSSIAN: partial(fit_mixture, sound, plain, 1, _FINE_RIDGE),
+        DIAGONAL: partial(fit_mixture, sound, plain, 1, _PLAIN_RIDGE, diagonal=True),
+        GAUSSIAN_NORMAL: partial(fit_mixture, sound, gaussianise, 1, _PLAIN_RIDGE),
+        DIAGONAL_NORMAL: partial(fit_mixture, sound, gaussianise, 1, _PLAIN_RIDGE, diagonal=True),
     }
-    members = in_parallel(lambda job: job(), list(jobs.values()), n_jobs)
-    return Density(dict(zip(jobs, members, strict=True)), THREE_MIXTURES)
+    fitted = in_parallel(lambda job: job(), list(jobs.values()), n_jobs)
+    members = dict(zip(jobs, fitted, strict=True))
+    tails = fit_tail_penalty(members[CORE].scaler, _TAIL_WEIGHT)
+    return Density(members, THREE_MIXTURES, tails=tails)
 
 
 def _gain(worse: Floats, better: Floats) -> float:
-    return float(np.clip(worse - better, -20, 20).mean())
+    return float(np.clip(worse - better, -_MOST_GAIN, _MOST_GAIN).mean())
 
 
 def weights_for(rows: Floats, held_out: dict[str, Floats], is_near_random_walk: bool) -> Weights:
-    """One Gaussian where neither the fine mixture nor a coarse one foretells unseen rows better.
+    """One Gaussian where neither the fine mixture nor a coarse one predicts unseen rows better.
 
-    A short wander has not shown where its range ends, so there a mixture must be far better.
+    A slow wander has not shown where its range ends, so there a mixture must be far better.
     """
     if len(held_out[FINE]) < _ROWS_FOR_A_SHAPE:
         return THREE_MIXTURES
     gain = _gain(held_out[GAUSSIAN], held_out[FINE])
-    if is_near_random_walk or gain > 0:
-        return ONE_GAUSSIAN if is_near_random_walk and gain < 0.5 else THREE_MIXTURES
-    known, unseen = np.split(rows[:20_000], [min(len(rows), 20_000) * 3 // 4])
+    if is_near_random_walk:
+        return ONE_GAUSSIAN if gain < _LEAST_GAIN_OF_A_WANDER else THREE_MIXTURES
+    if gain > 0:
+        return THREE_MIXTURES
+    known, unseen = np.split(rows, [int(_KNOWN_SHARE * len(rows))])
     scaler = z_scores(known)
-    lone, coarse = (fit_mixture(known, scaler, k, 1e-4).scores(unseen) for k in (1, 4))
-    return ONE_GAUSSIAN if _gain(lone, coarse) < 0.02 else THREE_MIXTURES
+    lone, coarse = (
+        fit_mixture(known, scaler, k, _FINE_RIDGE).scores(unseen) for k in (1, _COARSE_COMPONENTS)
+    )
+    return ONE_GAUSSIAN if _gain(lone, coarse) < _LEAST_GAIN else THREE_MIXTURES
 
 
 def fit_majority(rows: Floats, n_jobs: int | None) -> Density:
     """For a scan: on each scale, one Student t for the three quarters of the rows that fit best."""
+    scalers = {GAUSSIAN: z_scores(rows), GAUSSIAN_NORMAL: normal_scores(rows)}
 
-    def fit_one(job: int) -> Mixture:
-        scaler, ridge = (z_scores(rows), 0.01) if job == 0 else (normal_scores(rows), 0.1)
+    def fit_one(name: str) -> Mixture:
+        scaler, ridge = scalers[name], _MAJORITY_RIDGES[name]
         z = scaler(rows)
         scores = ((z - np.median(z, axis=0)) ** 2).sum(axis=1)
-        for _ in range(4):
-            member = fit_mixture(_lowest(rows, scores, 0.75), scaler, 1, ridge, dof=20)
+        for _ in range(_MAJORITY_ROUNDS):
+            member = fit_mixture(_lowest(rows, scores, _MAJORITY), scaler, 1, ridge, _CORE_DOF)
             scores = member.scores(rows)
         return member
 
-    members = dict(
-        zip([GAUSSIAN, GAUSSIAN_NORMAL], in_parallel(fit_one, range(2), n_jobs), strict=True)
-    )
-    return Density(members, dict.fromkeys(members, 0.5))
+    members = dict(zip(scalers, in_parallel(fit_one, list(scalers), n_jobs), strict=True))
+    core = normal_scores(_core(rows, scalers[GAUSSIAN_NORMAL]))
+    tails = fit_tail_penalty(core, _TAIL_WEIGHT_IN_A_SCAN)
+    return Density(members, dict.fromkeys(members, 0.5), tails=tails)

@@ -1,4 +1,10 @@
-"""Which columns of a flagged row are at fault, and what each was expected to hold."""
+"""Attribution: which columns of a flagged row are at fault, and what each was expected to hold.
+
+    relief(j) = score(x) - score(x with the cell j blank)
+
+The column with the largest relief is blamed and blanked, and so on until the row would pass. Then
+come the cells that a guard flags. A level never seen comes before all.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -15,9 +21,9 @@ from likely.anomaly.explain.learned import Usual, blamed_by_classifier
 from likely.anomaly.model import AnomalyModel, Scored
 
 MOST_FAULTS = 3
-_ALL_TRIED, _TRIED_BY_A_HINT = 8, 3
+_ALL_TRIED, _TRIED_BY_A_HINT = 8, 3  # each trial costs as much as scoring several rows
 _LEAST_RELIEF = 2.0  # what blanking a further column must take off the score
-_FENCED, _UNSEEN = 1e290, 1e300
+_GUARDED, _UNSEEN = 1e290, 1e300  # reliefs that outrank any other
 ROWS_FOR_REASONS = 300  # gives each column's share of the flags to within a few points
 _ROWS_AT_ONCE = 512
 _AN_OUTLIER = 3  # a rarity: from the default budget on, the density has a range to show
@@ -37,7 +43,7 @@ class Attributions:
 
 def dense_columns(model: AnomalyModel) -> Ints:
     """The measurement behind each of the density's first columns."""
-    return np.delete(np.arange(len(model.schema.measurements)), model.baseline.counted)
+    return model.baseline.dense(len(model.schema.measurements))
 
 
 def _suspects(model: AnomalyModel, z: Floats, width: int) -> Ints:
@@ -49,8 +55,6 @@ def _suspects(model: AnomalyModel, z: Floats, width: int) -> Ints:
     hints = [standard]
     if (precision := gaussian.precision) is not None:
         hints.append(np.einsum("ij,jk->ik", standard, precision) / np.sqrt(precision.diagonal()))
-    if model.fences:
-        hints[0] = hints[0] + 1e6 * np.sign(standard) * model.fences.crossed_cells(z)
     count = 2 * _TRIED_BY_A_HINT // len(hints)
     sizes = [np.where(np.isnan(z), 1, -np.abs(hint))[:, :width] for hint in hints]
     return np.hstack([np.argsort(size, axis=1, kind="stable")[:, :count] for size in sizes])
@@ -70,6 +74,20 @@ def _reliefs(
     return np.where(np.isnan(z[:, :width]), -np.inf, reliefs)
 
 
+def _guarded_cells(model: AnomalyModel, scored: Scored, rows: Ints) -> Flags:
+    """Those that a guard flags: the density's columns, then the counts and the categories."""
+    found, width = scored.residuals, len(model.schema.measurements)
+    categories = width + np.arange(len(model.schema.categories))
+    order = np.concatenate([dense_columns(model), model.baseline.counted, categories])
+    unseen = None if found.unseen is None else found.unseen[rows]
+    alarms = model.guards.alarms(
+        model.baseline, scored.observations.numbers[rows], found.z[rows], unseen
+    )
+    if alarms is None:
+        return np.zeros((len(rows), len(order)), bool)
+    return alarms.flagged_cells(len(rows), len(order))[:, order]
+
+
 def _blame(model: AnomalyModel, scored: Scored, rows: Ints) -> tuple[Ints, Floats]:
     """Rows x ranks of the columns at fault, or -1; and the density's rows with those blank.
 
@@ -82,29 +100,25 @@ def _blame(model: AnomalyModel, scored: Scored, rows: Ints) -> tuple[Ints, Float
         [~np.isnan(scored.observations.numbers[rows][:, model.baseline.counted])]
         + [~blank_cells(cells.gather(rows))[:, None] for cells in scored.observations.categories]
     )
-    urgency = np.zeros((len(rows), width + surprises.shape[1]))
-    if found.unseen is not None:
-        urgency[:, -found.unseen.shape[1] :] = _UNSEEN * found.unseen[rows]
-    crossed = (
-        model.fences.crossed_cells(z)[:, :width] if model.fences else np.zeros((len(z), width))
-    )
+    guarded = _guarded_cells(model, scored, rows)
+    is_category = np.arange(guarded.shape[1]) >= len(model.schema.measurements)
     blamed, active = np.full((len(rows), MOST_FAULTS), -1), np.arange(len(rows))
     for rank in range(MOST_FAULTS):
         surprise = surprises[active].sum(axis=1)
         scores = model.density.scores(z[active], surprise, 1)
-        explained = scores <= model.threshold
-        urgency[active, :width] = _FENCED * crossed[active] * explained[:, None]
-        going_on = ~explained | urgency[active].any(axis=1) | (rank == 0)
+        passes = scores <= model.threshold
+        going_on = ~passes | guarded[active].any(axis=1) | (rank == 0)
         active, surprise, scores = active[going_on], surprise[going_on], scores[going_on]
         if not len(active):
             break
         own = np.where(present[active], surprises[active], -np.inf)
         reliefs = np.hstack([_reliefs(model, z[active], surprise, scores, width), own])
-        reliefs = np.where(urgency[active] > 0, urgency[active], reliefs)
+        reliefs[guarded[active] & passes[going_on, None]] = _GUARDED
+        reliefs[guarded[active] & is_category] = _UNSEEN
         worth_it = (reliefs.max(axis=1) > _LEAST_RELIEF) | (rank == 0)
         active, column = active[worth_it], reliefs.argmax(axis=1)[worth_it]
-        blamed[active, rank], urgency[active, column], dense = column, 0, column < width
-        z[active[dense], column[dense]], crossed[active[dense], column[dense]] = np.nan, False
+        blamed[active, rank], guarded[active, column], dense = column, False, column < width
+        z[active[dense], column[dense]] = np.nan
         surprises[active[~dense], column[~dense] - width] = 0
     return blamed, z
 

@@ -11,13 +11,16 @@ from likely._arrays import Floats, Ints
 from likely.anomaly.baseline.categories import blank_cells
 from likely.anomaly.columns.schema import KEY_SEPARATOR
 from likely.anomaly.explain.attribution import MOST_FAULTS, Attributions, attribute, dense_columns
+from likely.anomaly.explain.privacy import are_impersonal
 from likely.anomaly.model import AnomalyModel, Scored
-from likely.errors import listed
+from likely.errors import counted, listed
 
 Texts = NDArray[Any]
 TEXT = np.dtypes.StringDType()
-_LEAST_PARTIAL_CORRELATION = 0.3
-_NAMES_IN_A_NOTE = 3
+_LEAST_PARTIAL_CORRELATION = 0.3  # a weaker link moves a range by less than a twentieth
+_NAMES_IN_A_NOTE, _LEVELS_IN_A_REASON = 3, 5  # fit on a line
+_COMMON_SHARE = 0.002  # of the rows: such a level is not rare by itself
+_MOST_FURTHER_DECIMALS = 12  # a float has no more
 _AS_LABELLED = ", as in labelled anomalies"
 _UNLIKE_LABELS = "unlike the labelled anomalies: perhaps a new kind of fault"
 
@@ -30,13 +33,17 @@ def join(*parts: Any) -> Texts:
     return reduce(np.strings.add, parts[1:], texts(parts[0]))
 
 
-def written(values: Floats, decimals: Any) -> Texts:
-    """Rounded, and with no zeros at the end."""
+def _rounded(values: Floats, decimals: Any) -> Floats:
     power = 10.0 ** np.clip(decimals, 0, 300)
     with np.errstate(over="ignore", invalid="ignore"):
-        rounded = (
+        return (
             np.where(np.abs(values * power) < 1e15, np.rint(values * power) / power, values) + 0.0
         )
+
+
+def written(values: Floats, decimals: Any) -> Texts:
+    """Rounded, and with no zeros at the end."""
+    rounded = _rounded(values, decimals)
     words = rounded.astype(TEXT)
     whole = (rounded == np.rint(rounded)) & (np.abs(rounded) < 1e15)
     words[whole] = rounded[whole].astype(np.int64).astype(TEXT)
@@ -74,6 +81,7 @@ def _setting(model: AnomalyModel) -> str:
     """What every range depends on, as in ` for this host at this hour`."""
     schema, baseline = model.schema, model.baseline
     owners = schema.by + [schema.categories[index] for index in baseline.effects]
+    owners += [schema.measurements[switch.column] for switch in baseline.switches]
     whose = f" for this {listed(owners, 3)}" if owners else ""
     cycle = baseline.by and baseline.by.cycle
     return whose + ("" if not cycle else " at this hour" if cycle.daily else " on this weekday")
@@ -105,19 +113,33 @@ def _contexts(model: AnomalyModel, scored: Scored, faults: Attributions) -> Text
     return contexts
 
 
-def _of_numbers(names: Texts, values: Floats, bounds: Floats, contexts: Texts) -> Texts:
+def _name_the_counts(model: AnomalyModel, columns: Ints, contexts: Texts) -> None:
+    """The range of a rate depends on its count before all."""
+    for rate in model.baseline.rates:
+        count = model.schema.measurements[rate.count]
+        contexts[columns == rate.column] = f"{_setting(model)} for so many {count}"
+
+
+def _of_numbers(
+    names: Texts, values: Floats, bounds: Floats, contexts: Texts, is_alone: bool
+) -> Texts:
     low, expected, high = bounds.T
     with np.errstate(invalid="ignore"):
         distance = np.abs(values - expected)
         decimals = decimals_for(
             np.fmax(high - low, np.fmin(distance / 1000, np.abs(expected) / 100))
         )
+    inside = (low <= values) & (values <= high)
+    for _ in range(_MOST_FURTHER_DECIMALS):  # until a value outside its range is written so
+        shown = _rounded(values, np.maximum(decimals, 0) + 1)
+        blurred = ~inside & (_rounded(low, decimals) <= shown) & (shown <= _rounded(high, decimals))
+        if not blurred.any():
+            break
+        decimals = np.where(blurred, np.maximum(decimals, 0) + 1, decimals)
     lows, highs = written(low, decimals), written(high, decimals)
     usual = np.where(lows == highs, lows, join(lows, " to ", highs))
-    inside = (low <= values) & (values <= high)
-    verdict = np.where(
-        inside, texts(" is rare with these other values, though within "), texts(", expected ")
-    )
+    rare = " is rare" if is_alone else " is rare with these other values"
+    verdict = np.where(inside, texts(f"{rare}, though within "), texts(", expected "))
     return join(names, " ", written(values, np.maximum(decimals, 0) + 1), verdict, usual, contexts)
 
 
@@ -149,14 +171,32 @@ def _of_category(model: AnomalyModel, scored: Scored, index: int, rows: Ints) ->
         category.levels.find(cells),
         join(f'{schema.categories[index]} "', cells.to_list(), '"'),
     )
-    never = f" was never seen, expected {listed(category.commonest()[:6], 5, 'or')}"
+    never = " was never seen"
+    if are_impersonal(schema.categories[index], category):
+        never += f", expected {listed(category.commonest(), _LEVELS_IN_A_REASON, 'or')}"
     seen = written(category.counts[codes], 0)
     rare = join(" is rare: ", seen, f" of {category.counts.sum():,.0f} rows")
     if category.pairing:
         parents = [listed(schema.by)] * bool(schema.by) + schema.categories
-        is_common = category.counts[codes] > 0.002 * category.counts.sum()
+        is_common = category.counts[codes] > _COMMON_SHARE * category.counts.sum()
         rare[is_common] = f" is rare for this {parents[category.pairing.parent]}"
     return join(start, np.where(codes < 0, texts(never), rare))
+
+
+def _say_what_was_seen_before(
+    model: AnomalyModel, scored: Scored, faults: Attributions, sentences: Texts
+) -> None:
+    """Both spellings of the option, since a reason is the same wherever it is read."""
+    first = np.flatnonzero(faults.rank == 0)
+    for number, regime in enumerate(model.regimes, 1):
+        if regime.is_fault:
+            alike = regime.has_the_like_of(scored.residuals.z[faults.row[first]])
+            own, first = first[alike], first[~alike]
+            sentences[own] = join(
+                sentences[own],
+                f" (seen before, in {counted(regime.rows, 'row')} of the history: "
+                f"if that is normal, fit with accept={number} or --accept {number})",
+            )
 
 
 @dataclass
@@ -192,7 +232,11 @@ def explanation(
     )
     _keep_to_whole_numbers(model, faults.column, bounds)
     contexts = _contexts(model, scored, faults)[numeric]
-    sentences[numeric] = _of_numbers(names[numeric], seen[numeric], bounds[numeric], contexts)
+    _name_the_counts(model, faults.column[numeric], contexts)
+    is_alone = width + len(schema.categories) == 1
+    sentences[numeric] = _of_numbers(
+        names[numeric], seen[numeric], bounds[numeric], contexts, is_alone
+    )
     if (own := numeric & faults.is_learned).any():
         sentences[own] = _of_learned_numbers(names[own], seen[own], bounds[own], _setting(model))
     for column in np.unique(faults.column[~numeric]):
@@ -201,6 +245,7 @@ def explanation(
         if (own := own & faults.is_learned).any():
             cells = scored.observations.categories[column - width].gather(faults.row[own])
             sentences[own] = _of_learned_levels(names[own], cells.to_list())
+    _say_what_was_seen_before(model, scored, faults, sentences)
     return Explanation(faults, names, seen, bounds, sentences)
 
 

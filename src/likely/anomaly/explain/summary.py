@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 from likely.anomaly.classifier.classifier import Classifier
 from likely.anomaly.columns.schema import role_in_words
 from likely.anomaly.explain.reasons import decimals_for, written
-from likely.anomaly.model import AnomalyModel, Regime
+from likely.anomaly.guards.regimes import Regime
+from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import DAY, PERIODS
 from likely.errors import counted, listed, option, options_are_flags
 
@@ -53,6 +55,10 @@ def _columns(model: AnomalyModel) -> Iterator[str]:
         yield f"Modelled on a log scale: {listed(np.array(names)[scales.logged])}."
     if scales and scales.counted.any():
         yield f"Modelled as counts: {listed(np.array(names)[scales.counted])}."
+    for rate in model.baseline.rates:
+        yield f"{names[rate.column]} is judged as a share of {names[rate.count]}."
+    if switches := [names[switch.column] for switch in model.baseline.switches]:
+        yield f"What is normal depends on {listed(switches)}."
     if schema.categories:
         sizes = (counted(len(category.levels), "level") for category in model.baseline.categories)
         yield f"Categories: {listed(map('{} ({})'.format, schema.categories, sizes))}."
@@ -170,17 +176,50 @@ def _history(model: AnomalyModel) -> Iterator[str]:
         yield f"Found {faults} far from all others: likely past faults, not counted as normal."
     for regime in info.left_out:
         yield f"Left out, as asked: {regime_text(regime)}."
+
+
+def _shifts(model: AnomalyModel) -> Iterator[str]:
+    schema, shifts = model.schema, model.baseline.shifts
+    if not (shifts and schema.clock):
+        return
+    moves = []
+    for column in np.unique(shifts.column):
+        own = shifts.column == column
+        latest = str(schema.clock.shown(shifts.time[own].max(keepdims=True))[0].date())
+        groups = f" in {counted(len(np.unique(shifts.group[own])), 'group')}" if schema.by else ""
+        last = "last " if len(np.unique(shifts.time[own] // DAY)) > 1 else ""
+        moves.append(f"{schema.measurements[column]}{groups} ({last}on {latest})")
+    yield f"Moved to a new level, which is now the normal one: {listed(moves)}."
+
+
+def _groups_apart(model: AnomalyModel) -> Iterator[str]:
+    info, numbers = model.info, defaultdict[bool, list[int]](list)
     for number, regime in enumerate(model.regimes, 1):
-        yield f"Group {number} lies apart: {regime_text(regime)}."
+        numbers[regime.is_fault].append(number)
+        verdict = "Rows like them are flagged" if regime.is_fault else "It counts as normal"
+        yield f"Group {number} lies apart: {regime_text(regime)}. {verdict}."
+    remedies = []
+    if not (info.left_out or info.updates):  # else a fit would give the groups other numbers
+        if numbers[True]:
+            remedies.append(
+                f"If a flagged group is normal, fit with {option('accept', numbers[True][0])}."
+            )
+        if numbers[False]:
+            remedy = option("leave_out", numbers[False][0])
+            remedies.append(f"If a normal group is a fault, fit with {remedy}.")
     if model.regimes:
         lister = "likely anomaly apart" if options_are_flags() else "rows_apart(table)"
-        remedy = f" If it is a fault, fit with {option('leave_out', 1)}."
-        remedy = "" if info.left_out or info.updates else remedy
-        yield f"Such a group counts as normal.{remedy} `{lister}` lists its rows."
+        yield " ".join([*remedies, f"`{lister}` lists a group's rows."])
 
 
 def summarise(model: AnomalyModel, warnings: bool = True) -> str:
-    lines = [_learned(model), *_columns(model), *_history(model)]
+    lines = [
+        _learned(model),
+        *_columns(model),
+        *_shifts(model),
+        *_history(model),
+        *_groups_apart(model),
+    ]
     lines += [str(model.meaning)] if model.meaning else []
     lines += _threshold(model)
     if model.info.evaluation:

@@ -12,8 +12,11 @@ from likely.anomaly.columns.schema import Schema
 from likely.anomaly.columns.targets import LabelMapping
 from likely.anomaly.density.ensemble import lone_gaussian
 from likely.anomaly.density.gaussian import fit_gaussian
-from likely.anomaly.density.regimes import find_regimes
-from likely.anomaly.model import AnomalyModel, FitInfo, Regime
+from likely.anomaly.guards.guards import Guards, far_limits
+from likely.anomaly.guards.ranges import fit_ranges
+from likely.anomaly.guards.regimes import Regime
+from likely.anomaly.kinds import Kind
+from likely.anomaly.model import AnomalyModel, FitInfo
 from likely.anomaly.settings import Settings
 from likely.anomaly.stats.calibration import calibrate
 from likely.anomaly.stats.moments import Moments
@@ -24,7 +27,7 @@ from likely.anomaly.training.screening import ROWS_FOR_A_PILOT, ScreenedSample
 _HELD_OUT_ALARMS = 10  # hold out enough rows to see this many false alarms,
 _HELD_OUT_ROWS = 10_000, 40_000  # within what the time of a fit allows
 _HELD_OUT_WITH_LABELS = 50_000  # these count the false alarms of every threshold that is tried
-_USUAL_RANGE = [0.005, 0.995]  # as in a reason
+_ROWS_THAT_GO_TOGETHER = 24  # in a series, extremes come in runs, and a run counts once
 
 
 @dataclass
@@ -42,26 +45,19 @@ class Known:
     last_update: list[str] = field(default_factory=list)
 
 
-def regimes_in(history: ScreenedSample, schema: Schema, scale: float) -> list[Regime]:
-    """`scale` is how many rows each of the sample's stands for."""
-    columns = np.delete(np.arange(len(schema.measurements)), history.baseline.counted)
-    rows = np.flatnonzero(history.usual & history.learnable)
-    regimes = []
-    for rule in find_regimes(history.filled[rows[:ROWS_FOR_A_PILOT]], len(columns)):
-        j, members = columns[rule.column], rule.holds(history.residuals.z)
-        values = history.observations.numbers[:, j]
-        if not np.isfinite(values[members]).any():
-            continue
-        ranges = [
-            np.nanquantile(values[members], [0, 1]),
-            np.nanquantile(values[~members], _USUAL_RANGE),
-        ]
-        transform = schema.transforms.get(schema.measurements[j])
-        ends = np.sort(transform.inverse(np.array(ranges)) if transform else ranges).ravel()
-        regimes.append(
-            Regime(rule, schema.measurements[j], round(members.sum() * scale), *ends.tolist())
-        )
-    return regimes
+def _guards(history: ScreenedSample, kind: Kind, share: float, is_labelled: bool) -> Guards:
+    if kind.is_textbook:
+        return Guards(-math.log10(share), regimes=history.regimes)
+    normal = history.usual | history.learnable if is_labelled else history.usual
+    rows = slice(None) if normal.all() else normal
+    independent = normal.sum() / (1 if history.arrangement == "apart" else _ROWS_THAT_GO_TOGETHER)
+    z, filled = history.residuals.z[rows], history.filled[rows]
+    return Guards(
+        -math.log10(share),
+        fit_ranges(z, filled, independent, None if is_labelled else history.relations),
+        far_limits(history.observations.numbers, share),
+        history.regimes,
+    )
 
 
 def learn(
@@ -96,8 +92,8 @@ def learn(
         share=share,
         rows_per_second=pace,
         anomalies=known.anomalies,
-        past_faults=round((int((~history.usual).sum()) - history.incidents) * scale),
-        past_incidents=round(history.incidents * scale),
+        past_faults=round(history.lone_faults * scale),
+        past_incidents=round(history.past.sum() * scale),
         threshold_from=source,
         left_out=known.left_out,
         notes=known.notes,
@@ -111,11 +107,10 @@ def learn(
         schema=schema,
         baseline=known.baseline or history.baseline,
         density=lone_gaussian(fit_gaussian(known.moments)) if known.moments else density,
-        fences=None if kind.is_textbook else history.fences,
+        guards=_guards(history, kind, share, is_labelled),
         calibration=calibration,
         threshold=threshold,
         held_out=held_out,
-        regimes=[] if kind.is_scan else regimes_in(history, schema, scale),
         memory=sample.cut(memory_size(schema)),
         moments=known.moments or kind.moments(history.residuals.z),
         info=info,

@@ -63,7 +63,7 @@ class Chooser:
             scales = score_scales(members[known][~labels])
             stack = fit_stack(members[known], normal_scores[known], labels, weights, scales)
         named = {name: float(w) for name, w in zip(density.members, weights, strict=True) if w}
-        density = Density(density.members, named, stack)
+        density = density.reweighted(named, stack)
         scores = combined(density, members, normal_scores)
         return Choice(density, scores, self._cut(scores, known))
 

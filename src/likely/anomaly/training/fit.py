@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from likely._arrays import Flags
 from likely._kernels.threads import single_threaded_blas
 from likely.anomaly.baseline.baseline import Baseline
+from likely.anomaly.baseline.categories import LevelCounts
 from likely.anomaly.columns.counters import at_rest, counters_among, counters_note
 from likely.anomaly.columns.inference import infer_schema
 from likely.anomaly.columns.observations import Observations, Sample
@@ -22,15 +22,17 @@ from likely.anomaly.columns.targets import (
     require_mostly_normal,
 )
 from likely.anomaly.density.gaussian import singular_causes
+from likely.anomaly.guards.regimes import Regime
 from likely.anomaly.kinds import Independent, Kind, Multivariate
-from likely.anomaly.model import AnomalyModel, Regime
+from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
 from likely.anomaly.stats.group_moments import GroupMoments
 from likely.anomaly.stats.metrics import Costs
 from likely.anomaly.stats.moments import Moments
-from likely.anomaly.training.build import Known, learn, regimes_in
+from likely.anomaly.training.build import Known, learn
 from likely.anomaly.training.exact_moments import moments_of_every_row
 from likely.anomaly.training.leakage import giveaway_notes
+from likely.anomaly.training.past_faults import require_groups
 from likely.anomaly.training.sampling import (
     Gathered,
     gather,
@@ -38,11 +40,17 @@ from likely.anomaly.training.sampling import (
     sample_size,
     without_infinities,
 )
-from likely.anomaly.training.screening import ScreenedSample, screen
+from likely.anomaly.training.screening import (
+    Foreknowledge,
+    Membership,
+    ScreenedSample,
+    members_of,
+    screen,
+)
 from likely.anomaly.training.threshold import cross_tuned, textbook_tuned
 from likely.data.partitions import Parts
 from likely.data.table import Table
-from likely.errors import LikelyError, counted, listed, option
+from likely.errors import LikelyError, counted, listed
 
 NO_ANOMALIES = "No row is labelled as an anomaly, so the labels left the threshold as it was."
 _ROWS_FOR_A_COLUMN = 10  # the usual rule of thumb for a covariance
@@ -75,23 +83,25 @@ def _meaning(gathered: Gathered, settings: Settings, y: Any) -> LabelMapping | N
     return meaning
 
 
-def _leaving_out(
-    regimes: list[Regime], numbers: list[int], baseline: Baseline
-) -> tuple[list[Regime], Callable[[Observations], Flags]]:
-    """The groups that the summary gave these numbers, and a test for their rows."""
-    if unknown := [number for number in numbers if not 1 <= number <= len(regimes)]:
-        raise LikelyError(
-            f"There is no group {listed(unknown, last='or')} to leave out: this history has "
-            f"{counted(len(regimes), 'group')} apart. Fit without {option('leave_out')}, and "
-            "read the summary."
-        )
-    chosen = [regimes[number - 1] for number in numbers]
-
-    def is_member(observations: Observations) -> Flags:
-        z = baseline.residuals(observations).z
-        return np.any([regime.rule.holds(z) for regime in chosen], axis=0)
-
-    return chosen, is_member
+def _screened(
+    sample: Sample, schema: Schema, settings: Settings, counts: list[LevelCounts], is_labelled: bool
+) -> tuple[ScreenedSample, Sample, list[Regime], Membership]:
+    """The screened sample without the groups that `leave_out` names; those, and a test for them."""
+    known = Foreknowledge(sample.total / len(sample.keys), counts, accept=settings.accept)
+    if is_labelled:
+        known.is_accepted = lambda observations: np.ones(len(observations), bool)
+    history = screen(sample.observations, schema, settings, known)
+    require_groups(history.regimes, settings.accept, "accept")
+    require_groups(history.regimes, settings.leave_out, "leave_out")
+    left_out = [history.regimes[number - 1] for number in settings.leave_out]
+    is_left_out = members_of(left_out, history.baseline)
+    if left_out:
+        accepted = [history.regimes[number - 1] for number in settings.accept]
+        known.accept = ()
+        known.is_accepted = known.is_accepted or members_of(accepted, history.baseline)
+        sample = sample.without(is_left_out(sample.observations))
+        history = screen(sample.observations, schema, settings, known)
+    return history, sample, left_out, is_left_out
 
 
 def _from_every_row(
@@ -168,22 +178,17 @@ def fit_model(
         gathered.notes.append(counters_note(counters))
 
     with single_threaded_blas():
-        history = screen(sample.observations, schema, settings)
-        left_out: list[Regime] = []
-        is_left_out = None
-        if settings.leave_out:
-            regimes = regimes_in(history, schema, sample.total / len(sample.keys))
-            left_out, is_left_out = _leaving_out(regimes, settings.leave_out, history.baseline)
-            sample = sample.without(is_left_out(sample.observations))
-            history = screen(sample.observations, schema, settings)
+        counts = gathered.counts_of(meaning.normal if meaning else [BLANK])
+        history, sample, left_out, is_left_out = _screened(
+            sample, schema, settings, counts, is_labelled=bool(anomalies and anomalies.total)
+        )
 
         def normal_rows(table: Table) -> Observations:
             observations = without_infinities(schema.read(table))[0]
             skipped = observations.empty_rows()
             if meaning:
                 skipped |= meaning.flags(*labels_of(table, y))
-            if is_left_out:
-                skipped |= is_left_out(observations)
+            skipped |= is_left_out(observations)
             return observations.take(~skipped) if skipped.any() else observations
 
         baseline, moments = _from_every_row(history, sample, parts, normal_rows, settings)

@@ -34,9 +34,11 @@ def _member_scores(density: Density, found: Residuals, rows: Ints, n_jobs: int |
     return members if surprise is None else members + surprise[rows, None]
 
 
-def _lifted(model: AnomalyModel, residuals: Residuals) -> Flags:
-    lifted = model.lifted(residuals)
-    return np.zeros(len(residuals.z), bool) if lifted is None else lifted
+def _lifted(model: AnomalyModel, observations: Observations, residuals: Residuals) -> Flags:
+    alarms = model.guards.alarms(
+        model.baseline, observations.numbers, residuals.z, residuals.unseen
+    )
+    return alarms.flagged_rows(len(observations)) if alarms else np.zeros(len(observations), bool)
 
 
 def validation_rows(
@@ -48,7 +50,9 @@ def validation_rows(
     members = _member_scores(model.density, residuals, np.arange(len(labels)), n_jobs)
     follow = rows_follow_each_other(observations.numbers[~labels])
     folds = folds_of(observations, labels, members[:, 0], follow)
-    return Labelled(observations, residuals, members, _lifted(model, residuals), labels, 1, folds)
+    return Labelled(
+        observations, residuals, members, _lifted(model, observations, residuals), labels, 1, folds
+    )
 
 
 def _backcast(
@@ -110,7 +114,7 @@ def history_rows(
     z = np.vstack([own.z[normal], found.z])
     standard = np.vstack([own.standard[normal], found.standard])
     scores, labels = np.vstack([*members, odd]), np.arange(len(observations)) >= len(normal)
-    lifted = np.append(np.zeros(len(normal), bool), _lifted(model, found))
+    lifted = np.append(np.zeros(len(normal), bool), _lifted(model, anomalies, found))
     weight = model.info.rows / len(normal) * len(anomalies) / sample.total
     folds = folds_of(observations, labels, scores[:, 0], history.arrangement == "runs", weight)
     return Labelled(observations, Residuals(z, standard), scores, lifted, labels, weight, folds)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from likely._arrays import Ints
+from likely.anomaly.baseline.categories import LevelCounts, merged_counts
 from likely.anomaly.columns.observations import Observations, Sample, random_keys
 from likely.anomaly.columns.schema import Schema, ignore_remedy
 from likely.anomaly.columns.targets import BLANK, labels_of
@@ -52,22 +53,27 @@ def without_infinities(observations: Observations) -> tuple[Observations, Ints]:
 @dataclass
 class Gathered:
     samples: dict[str, Sample]  # for each label
+    counts: dict[str, list[LevelCounts]]  # of the categories in every row, for each label
     most: int
     infinite: Ints
     empty: int
     notes: list[str]
 
     def merged(self, other: "Gathered") -> "Gathered":
-        samples = self.samples | other.samples
+        samples, counts = self.samples | other.samples, self.counts | other.counts
         for label in self.samples.keys() & other.samples.keys():
             samples[label] = self.samples[label].merged(other.samples[label], self.most)
+            counts[label] = merged_counts(self.counts[label], other.counts[label])
         notes = list(dict.fromkeys(self.notes + other.notes))[:_MOST_NOTES]
         infinite, empty = self.infinite + other.infinite, self.empty + other.empty
-        return Gathered(samples, self.most, infinite, empty, notes)
+        return Gathered(samples, counts, self.most, infinite, empty, notes)
 
     def sample_of(self, labels: list[str]) -> Sample | None:
         found = [self.samples[label] for label in labels if label in self.samples]
         return reduce(lambda a, b: a.merged(b, self.most), found) if found else None
+
+    def counts_of(self, labels: list[str]) -> list[LevelCounts]:
+        return reduce(merged_counts, (self.counts[own] for own in labels if own in self.counts))
 
     def set_aside(self, schema: Schema) -> list[str]:
         notes = list(self.notes)
@@ -96,8 +102,14 @@ def gather(
         label: Sample.of(cleaned, keys, usable & (codes == code), most)
         for code, label in enumerate(labels)
     }
+    counts = {
+        label: [
+            LevelCounts.of(cells, 1.0 * (usable & (codes == code))) for cells in cleaned.categories
+        ]
+        for code, label in enumerate(labels)
+    }
     empty = len(usable) - int(usable.sum())
-    return Gathered(samples, most, infinite, empty, list(table.notes))
+    return Gathered(samples, counts, most, infinite, empty, list(table.notes))
 
 
 def read_history(schema: Schema, table: Table) -> Observations:

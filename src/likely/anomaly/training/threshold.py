@@ -131,7 +131,7 @@ def _untaught(model: AnomalyModel) -> AnomalyModel:
     """Without what earlier labels taught, but for the members' weights."""
     if not (model.classifier or model.density.stack):
         return model
-    density = Density(model.density.members, model.density.weights)
+    density = model.density.reweighted(model.density.weights)
     calibration = calibration_under(density, model.held_out)
     threshold = calibration.score_at(model.threshold_rarity)
     return dataclasses.replace(
@@ -159,12 +159,12 @@ def tuned_on(
     model: AnomalyModel, observations: Observations, labels: Flags, settings: Settings,
     costs: Costs | None,
 ) -> AnomalyModel:  # fmt: skip
-    """With the caller's own validation rows. Fences go if they catch more normal rows than not."""
+    """With the caller's own validation rows. The guards let the normal ones through."""
     model = _untaught(model)
-    if model.fences:
-        crossed = model.fences.crossed(model.baseline.residuals(observations).z)
-        if (crossed & ~labels).sum() > (crossed & labels).sum():
-            model = dataclasses.replace(model, fences=None)
+    guards = model.guards.passing(
+        observations.numbers, model.baseline.residuals(observations), ~labels
+    )
+    model = dataclasses.replace(model, guards=guards)
     rows = validation_rows(model, observations, labels, settings.n_jobs)
     return _tuned(model, rows, settings, costs)
 
@@ -174,7 +174,6 @@ def cross_tuned(
     settings: Settings, costs: Costs | None,
 ) -> AnomalyModel:  # fmt: skip
     """With the held-out rows of a history that is labelled normal, and its anomalies."""
-    model = dataclasses.replace(model, fences=None)
     rows = history_rows(model, history, trials, anomalies, settings.n_jobs)
     return _tuned(model, rows, settings, costs)
 

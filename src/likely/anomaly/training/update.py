@@ -9,22 +9,24 @@ from numbers import Real
 
 import numpy as np
 
-from likely._arrays import Flags
+from likely._arrays import Flags, Floats
 from likely._kernels.threads import single_threaded_blas
+from likely.anomaly.baseline.baseline import Baseline
+from likely.anomaly.baseline.categories import merged_counts
 from likely.anomaly.columns.clock import rows_per_second
 from likely.anomaly.columns.observations import Sample
 from likely.anomaly.columns.targets import BLANK, labels_of
-from likely.anomaly.density.ensemble import Density
 from likely.anomaly.explain.attribution import reason_counts
 from likely.anomaly.explain.drift import drift_notice, is_far_over_budget
 from likely.anomaly.model import AnomalyModel, Scored
 from likely.anomaly.settings import DAY, HOUR, WEEK, Settings
-from likely.anomaly.stats.group_moments import GroupMoments
+from likely.anomaly.stats.group_moments import GroupMoments, padded
 from likely.anomaly.stats.moments import Moments
+from likely.anomaly.stats.quantiles import without_strays
 from likely.anomaly.training.build import Known, learn
 from likely.anomaly.training.exact_moments import merged_moments
 from likely.anomaly.training.sampling import Gathered, gather, sample_size, without_infinities
-from likely.anomaly.training.screening import screen
+from likely.anomaly.training.screening import Foreknowledge, members_of, screen
 from likely.anomaly.training.threshold import calibration_under
 from likely.anomaly.watch.flags import rows_in_runs
 from likely.data.partitions import Parts
@@ -35,6 +37,7 @@ _FAR_BEYOND = 3  # a lone row a thousand times rarer than the threshold is no no
 _DRIFTING_SHARE = 0.3  # of the new rows: no incident takes so much of an update
 _FEWEST_ROWS_LEFT = 20  # one component of a mixture
 _NEARLY_A_DAY = 0.9 * DAY  # a shorter span shows the pace of some hours only
+_MOST_AGEING = 30  # times the time that the new rows cover: as with a day's rows once a month
 _UNITS = {"h": HOUR, "d": DAY, "w": WEEK}
 
 
@@ -65,6 +68,8 @@ def _not_normal(model: AnomalyModel, scored: Scored, follows_drift: bool) -> Fla
         skipped = flags.copy()
     else:
         skipped = model.calibration.rarity(scored.scores) > model.threshold_rarity + _FAR_BEYOND
+    for regime in model.regimes:
+        skipped |= regime.is_fault and regime.rule.holds(scored.residuals.z)
     if scored.verdicts:
         skipped |= scored.verdicts.by_trees
     if model.schema.clock:
@@ -119,22 +124,33 @@ def parse_half_life(given: object, has_time: bool) -> tuple[float, bool] | None:
     return float(found[1]) * (unit or 1), unit is not None
 
 
+def _sound_times(sample: Sample) -> Floats:
+    times = sample.observations.times
+    return np.zeros(0) if times is None else times[without_strays(times[:, 0]), 0]
+
+
+def _elapsed(model: AnomalyModel, new: Sample) -> float:
+    """In seconds. Rows cannot make up for far more time than they cover, whatever their dates."""
+    old, now = _sound_times(model.memory), _sound_times(new)
+    if not (len(old) and len(now)):
+        return 0.0
+    covered = new.total / model.info.rows_per_second
+    return float(np.fmin(now.max() - old.max(), _MOST_AGEING * covered))
+
+
 def _weight_of_the_past(
     model: AnomalyModel, new: Sample, half_life: tuple[float, bool] | None
 ) -> float:
     if half_life is None:
         return 1.0
     length, in_seconds = half_life
-    old, now = model.memory.observations.times, new.observations.times
-    age = new.total
-    if in_seconds and old is not None and now is not None:
-        age = np.nan_to_num(np.fmax.reduce(now[:, 0]) - np.fmax.reduce(old[:, 0]))
+    age = _elapsed(model, new) if in_seconds else new.total
     return float(0.5 ** (max(age, 0) / length))
 
 
 def _as_tuned(fresh: AnomalyModel, old: AnomalyModel) -> AnomalyModel:
     """What labels chose stays: the classifier, the members' weights and the share flagged."""
-    density = Density(fresh.density.members, old.density.weights, old.density.stack)
+    density = fresh.density.reweighted(old.density.weights, old.density.stack)
     calibration = calibration_under(density, fresh.held_out)
     threshold = calibration.score_at(old.threshold_rarity)
     kept = ("share", "threshold_from", "costs", "validation_f1", "evaluation")
@@ -144,9 +160,28 @@ def _as_tuned(fresh: AnomalyModel, old: AnomalyModel) -> AnomalyModel:
         classifier=old.classifier,
         calibration=calibration,
         threshold=threshold,
-        fences=old.fences and fresh.fences,
+        guards=fresh.guards.as_wide_as(old.guards),
         info=dataclasses.replace(fresh.info, **{name: getattr(old.info, name) for name in kept}),
     )
+
+
+def _with_levels(baseline: Baseline, levels: GroupMoments) -> Baseline:
+    """The merged levels of every row; but those would mix the two sides of a step."""
+    if baseline.shifts and baseline.by:
+        own = baseline.by.levels.moments
+        moved, places = (
+            baseline.shifts.moved(levels.names, own.mean.shape[1]),
+            own.names.find(levels.names.values),
+        )
+        parts = zip(
+            (own.count, own.mean, own.scatter),
+            (levels.count, levels.mean, levels.scatter),
+            strict=True,
+        )
+        levels = GroupMoments(
+            levels.names, *(np.where(moved, padded(a)[places], b) for a, b in parts)
+        )
+    return baseline.with_moments(levels)
 
 
 def _relearned(
@@ -164,16 +199,21 @@ def _relearned(
         updates=model.info.updates + 1,
         last_update=report,
     )
-    times = new.observations.times
-    if (
-        times is not None
-        and np.fmax.reduce(times[:, 0]) - np.fmin.reduce(times[:, 0]) > _NEARLY_A_DAY
-    ):
-        known.rows_per_second = rows_per_second(times[:, 0]) * news.rows / len(new.keys)
-    history = screen(sample.observations, schema, settings, model.baseline)
+    if len(times := _sound_times(new)) and np.ptp(times) > _NEARLY_A_DAY:
+        known.rows_per_second = rows_per_second(times) * news.rows / len(new.keys)
+    baseline, accepted = model.baseline, [own for own in model.regimes if not own.is_fault]
+    foreknowledge = Foreknowledge(
+        sample.total / len(sample.keys),
+        merged_counts(
+            [own.faded(weight) for own in baseline.categories], news.gathered.counts[BLANK]
+        ),
+        baseline,
+        is_accepted=members_of(accepted, baseline),
+    )
+    history = screen(sample.observations, schema, settings, foreknowledge)
     if (weight < 1 or not sample.is_whole) and news.levels and model.baseline.by:
         levels = model.baseline.by.levels.moments.faded(weight).merged(news.levels)
-        known.baseline = history.baseline.with_moments(levels)
+        known.baseline = _with_levels(history.baseline, levels)
     if model.moments and news.moments and not (model.baseline.by and sample.is_whole):
         known.moments = model.moments.faded(weight).merged(news.moments)
     fresh, _ = learn(history, sample, schema, settings, known)
