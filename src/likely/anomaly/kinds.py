@@ -48,7 +48,7 @@ class Kind:
         """With the weights that held-out rows favour, where there is a choice."""
         return density.reweighted(best_weights())
 
-    def normal_part(self, held_out: Floats) -> Floats:
+    def normal_part(self, held_out: Floats, penalties: Callable[[], Floats]) -> Floats:
         """The held-out scores that count as those of normal rows."""
         return held_out
 
@@ -105,8 +105,10 @@ class Scan(Kind):
     def weighted(self, density: Density, best_weights: Callable[[], Weights]) -> Density:
         return density
 
-    def normal_part(self, held_out: Floats) -> Floats:
-        return held_out[held_out <= outlier_limit(held_out)]
+    def normal_part(self, held_out: Floats, penalties: Callable[[], Floats]) -> Floats:
+        # The penalty sets in at a bound, and that bend would pass for the start of outliers.
+        smooth = held_out - penalties()
+        return held_out[smooth <= outlier_limit(smooth)]
 
     def describe(self, density: Density) -> str:
         return "the density of the rows that fit best"

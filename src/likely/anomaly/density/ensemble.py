@@ -42,8 +42,8 @@ ONE_GAUSSIAN: Weights = {GAUSSIAN: 1.0}
 
 # These were chosen on ADBench, for clean histories and those with 2% of faults alike.
 _CORE_SHARE = 0.96  # of the rows: twice as many are left out as such a history has faults
-_FINE_DOF, _CORE_DOF = 8, 20  # heavy tails, so that no one member decides
-_TAIL_WEIGHT, _TAIL_WEIGHT_IN_A_SCAN = 3.75, 10
+_FINE_DOF, _CORE_DOF = 50, 20  # heavier tails would hide a row that lies between clusters
+_TAIL_WEIGHT, _TAIL_WEIGHT_IN_A_SCAN = 5, 10
 _CORE_COMPONENTS = 32
 _FINE_RIDGE = 1e-4  # a larger one would hide a broken relation between columns
 _PLAIN_RIDGE, _CORE_RIDGE = 1e-3, 1e-2
@@ -85,11 +85,15 @@ class Density:
     def by_member(self, member_scores: Floats) -> dict[str, Floats]:
         return dict(zip(self.members, member_scores.T, strict=True))
 
-    def member_scores(self, rows: Floats, n_jobs: int | None = 1) -> Floats:
-        rows, penalties = read_only(rows, np.float64), np.zeros(len(rows))
+    def penalties(self, rows: Floats) -> Floats:
+        penalties = np.zeros(len(rows))
         if self.tails:
-            self.tails.add(rows, penalties)
-        members = list(self.members.values())
+            self.tails.add(read_only(rows, np.float64), penalties)
+        return penalties
+
+    def member_scores(self, rows: Floats, n_jobs: int | None = 1) -> Floats:
+        rows = read_only(rows, np.float64)
+        members, penalties = list(self.members.values()), self.penalties(rows)
         return np.column_stack(in_parallel(lambda m: m.scores(rows) + penalties, members, n_jobs))
 
     def scores(self, rows: Floats, surprise: Floats | None, n_jobs: int | None) -> Floats:

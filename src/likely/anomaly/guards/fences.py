@@ -79,7 +79,7 @@ def fenced_rows(rows: Floats, scores: Floats) -> tuple[Flags, bool]:
         cells = -rows[:, k] if k < width else rows[:, k - width] if k < 2 * width else scores
         return cells > places[k]
 
-    crossings, in_a_column = [*map(crossing, fences)], held.copy()
+    crossings, in_a_column = [*map(crossing, fences.tolist())], held.copy()
     if not crossings or np.any(crossings, axis=0).sum() > 2 * allowed:
         return held, False
     for k, crossed in zip(fences, crossings, strict=True):

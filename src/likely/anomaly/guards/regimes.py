@@ -166,7 +166,7 @@ class Candidate:
     @property
     def is_small_and_far(self) -> bool:
         cut, count = self.rule.cut, int(self.members.sum())
-        in_valley = np.count_nonzero(np.abs(self.distances - cut) < _VALLEY * cut)
+        in_valley = int((np.abs(self.distances - cut) < _VALLEY * cut).sum())
         is_small = count <= _LARGEST_FAULT * len(self.distances)
         return is_small and cut >= _LEAST_DISTANCE and in_valley <= _MOST_IN_A_VALLEY * count
 

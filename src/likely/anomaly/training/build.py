@@ -80,7 +80,9 @@ def learn(
         history, settings, _HELD_OUT_WITH_LABELS if is_labelled else most
     )
     scores = held_out.members[held_out.usual] @ density.weight_vector()
-    calibration = calibrate(kind.normal_part(scores))
+    calibration = calibrate(
+        kind.normal_part(scores, lambda: density.penalties(history.residuals.z)[held_out.usual])
+    )
     threshold, source = calibration.score_at(-math.log10(share)), "budget"
     if settings.log_epsilon is not None:
         threshold, source = -settings.log_epsilon, "epsilon"
