@@ -30,8 +30,9 @@ _MIDDLE, _DEVIATIONS_IN_THE_MIDDLE = [0.12, 0.88], 2.35  # clear of the largest 
 _COARSE_STEP = 0.74  # deviations at most between neighbouring values, so that no bin is skipped
 
 _LARGEST_FAULT = 0.03  # of the rows
-_LEAST_DISTANCE = 4  # deviations to the middle of the gap: a bell has no row there
-_VALLEY, _MOST_IN_A_VALLEY = 0.15, 0.1  # so near the cut lie no more rows than this of the group's
+_LEAST_DISTANCE = 6  # deviations to its median; nearer, its rows blend into the tail of a bell
+_MOST_IN_A_VALLEY, _STRAGGLERS = 0.1, 2  # just under the cut: this share of the group, and so many
+_CUT_IN_THE_GAP = 0.75  # nearer to the group, since normal rows will go further than they have
 _MOST_STATES = 12  # a column with no more values has states, of which some are rare
 _MOSTLY, _NEARLY_ALL = 0.5, 0.8
 
@@ -108,11 +109,11 @@ def _valleys(z: Floats) -> tuple[Floats, Floats]:
 
 
 def _widest_gap(values: Floats, dip: float) -> float:
-    """The middle of the widest gap, in ratio, between the dip and the bulk of the group."""
+    """A place in the widest gap, in ratio, between the dip and the bulk of the group."""
     last = np.quantile(values[values > dip], 0.25, method="higher")
     inside = np.sort(np.append(values[(values > dip / _GROWTH) & (values <= last)], dip / _GROWTH))
     widest = np.diff(np.log(inside)).argmax()
-    return float(np.sqrt(inside[widest] * inside[widest + 1]))
+    return float(inside[widest] * (inside[widest + 1] / inside[widest]) ** _CUT_IN_THE_GAP)
 
 
 def find_regimes(rows: Floats, width: int) -> list[RegimeRule]:
@@ -165,10 +166,13 @@ class Candidate:
 
     @property
     def is_small_and_far(self) -> bool:
-        cut, count = self.rule.cut, int(self.members.sum())
-        in_valley = int((np.abs(self.distances - cut) < _VALLEY * cut).sum())
-        is_small = count <= _LARGEST_FAULT * len(self.distances)
-        return is_small and cut >= _LEAST_DISTANCE and in_valley <= _MOST_IN_A_VALLEY * count
+        own, cut = self.distances[self.members], self.rule.cut
+        in_valley = ((self.distances > cut / _GROWTH) & (self.distances <= cut)).sum()
+        return bool(
+            len(own) <= _LARGEST_FAULT * len(self.distances)
+            and np.median(own) >= _LEAST_DISTANCE
+            and in_valley <= _MOST_IN_A_VALLEY * len(own) + _STRAGGLERS
+        )
 
     def is_explained_by(self, circumstances: Iterable[Ints]) -> bool:
         """Whether nearly all members come under levels of one code that are mostly members."""
