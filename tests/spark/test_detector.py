@@ -89,6 +89,13 @@ def test_other_columns_pass_through_whatever_their_name_and_type(spark):
     assert found[7].is_anomaly and found[7].reason_column == "cpu.load"
 
 
+def test_an_interval_of_months_is_carried_along(spark):
+    rows = spark.range(100).selectExpr("randn(1) as x", "make_ym_interval(1, int(id % 2)) as term")
+    scanned = likely.scan(rows, ignore="term")
+    assert scanned.schema["term"].dataType == rows.schema["term"].dataType
+    assert scanned.where("term = interval 13 months").count() == 50
+
+
 def test_numbers_written_as_text_are_read_as_in_a_file(spark, demo, brought, tmp_path):
     demo["parts"].write_csv(path := tmp_path / "parts.csv", separator=";", decimal_comma=True)
     texts = spark.read.csv(str(path), sep=";", header=True)

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField, StructType
 
 from likely._spark.shipping import Batches, mapped, numbered_names
-from likely._spark.tables import TableMaker, column, in_spark_types, spark_schema
+from likely._spark.tables import TableMaker, column, in_arrow_types, in_spark_types, spark_schema
 from likely.data.cells.formats import TableFormat
 from likely.data.names import kept_names
 from likely.data.table import Table
@@ -32,7 +32,8 @@ def with_columns(
     outer = [renamed.get(name, name) for name in names]
     kept = [place for place, name in enumerate(outer) if name is not None]
     needed = [names.index(name) for name in read]
-    fields = [*(frame.schema[place] for place in kept), *spark_schema(example)]
+    sent = in_arrow_types(frame)
+    fields = [*(sent.schema[place] for place in kept), *spark_schema(example)]
     inner = numbered_names(len(fields))
 
     def task(batches: Batches) -> Batches:
@@ -46,7 +47,11 @@ def with_columns(
             for n, f in zip(inner, fields, strict=True)
         ]
     )
-    return mapped(frame, task, schema).toDF(*(outer[place] for place in kept), *example.columns)
+    answered = mapped(sent, task, schema)
+    for name, place in zip(inner, kept, strict=False):
+        if (own := frame.schema[place].dataType) != sent.schema[place].dataType:
+            answered = answered.withColumn(name, column(name).cast(own))
+    return answered.toDF(*(outer[place] for place in kept), *example.columns)
 
 
 def in_place_of(
@@ -60,4 +65,4 @@ def in_place_of(
             for found in work(table):
                 yield from in_spark_types(found).to_batches(_ROWS_IN_A_BATCH)
 
-    return mapped(frame, task, schema)
+    return mapped(in_arrow_types(frame), task, schema)

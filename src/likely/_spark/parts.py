@@ -20,7 +20,7 @@ from likely._spark.shipping import (
     parcel,
     partition_number,
 )
-from likely._spark.tables import NAME, TableMaker, column
+from likely._spark.tables import NAME, TableMaker, column, in_arrow_types
 from likely.data.cells.formats import TableFormat
 from likely.data.sample import sample_rows
 from likely.data.table import Table
@@ -44,7 +44,8 @@ class SparkParts:
                 "Cannot learn from a stream, which has no end. Give a frame from spark.read, or "
                 "call update from foreachBatch."
             )
-        self.frame, self._maker, self._seed = frame, TableMaker.of(frame, formats), seed
+        self._maker, self._seed = TableMaker.of(frame, formats), seed
+        self.frame = in_arrow_types(frame)
 
     @cached_property
     def height(self) -> int:

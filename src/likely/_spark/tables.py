@@ -9,7 +9,7 @@ import polars.selectors as cs
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import StructType
+from pyspark.sql.types import StructType, YearMonthIntervalType
 
 from likely._spark.shipping import Batches, partition_number
 from likely.data.batches import BATCH_BYTES
@@ -40,6 +40,13 @@ _JAVA_ZONES = {
 
 def column(name: str) -> Column:
     return functions.col("`" + name.replace("`", "``") + "`")
+
+
+def in_arrow_types(frame: DataFrame) -> DataFrame:
+    """Intervals of years and months as text, since PySpark cannot send them as Arrow."""
+    fields = [f for f in frame.schema if isinstance(f.dataType, YearMonthIntervalType)]
+    texts = {field.name: column(field.name).cast("string") for field in fields}
+    return frame.withColumns(texts) if texts else frame
 
 
 def runs_of(batches: Batches) -> Iterator[pa.Table]:
@@ -84,7 +91,7 @@ class TableMaker:
     def without_rows(self, frame: DataFrame) -> Table:
         if frame.isStreaming:
             frame = frame.sparkSession.createDataFrame([], frame.schema)
-        return self.table(frame.limit(0).toArrow())
+        return self.table(in_arrow_types(frame).limit(0).toArrow())
 
     def tables(
         self, batches: Batches, columns: list[int] | None = None
