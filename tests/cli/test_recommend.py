@@ -30,7 +30,9 @@ def test_fit_reads_a_pipe_once_says_how_good_it_is_and_saves_everything(run, cam
     assert (done.returncode, done.stdout) == (0, "")
     assert done.stderr.count("blank rating") == 1
     assert "better than each item's mean" in done.stderr
-    expected = likely.Recommender().fit(camps).recommend()
+    unrated = pl.DataFrame({"user": ["u0"], "item": ["a0"]})
+    with pytest.warns(likely.LikelyWarning, match="blank rating"):
+        expected = likely.Recommender().fit(pl.concat([camps, unrated], how="diagonal")).recommend()
     assert_frame_equal(likely.load(tmp_path / "m.likely").recommend(), expected)
     done = run("fit - -o m.likely --no-evaluate --report r.html", input=camps.write_csv())
     assert "Tested" not in done.stderr
@@ -58,10 +60,41 @@ def test_update_saves_events_and_stock_in_place(run, saved, tmp_path):
     assert lists.select("user", "item").rows() == [("u0", "b0"), ("u1", "a1")]
 
 
+def test_a_shops_options_have_the_names_of_pythons(run, demo, tmp_path):
+    done = run(
+        f"fit {demo}/orders.csv --items {demo}/items.csv --fees SHIP --no-evaluate -o m.likely"
+    )
+    assert "invoice as the order" in done.stderr
+    shop = likely.load(tmp_path / "m.likely")
+    for line, expected in {
+        "--user 007 --repeat only": shop.recommend("007", repeat="only"),
+        "--repeat=only --user 007": shop.recommend("007", repeat="only"),
+        "--repeat --user 007": shop.recommend("007", repeat=True),
+        "--user 007 --cart 0451 0977": shop.recommend("007", cart=["0451", "0977"]),
+        "--cart 0451 0977": shop.recommend_for(["0451", "0977"]),
+        "--user 007 --at-most category=2": shop.recommend("007", at_most={"category": 2}),
+        "--all --new-share 0.2": shop.recommend(new_share=0.2),
+    }.items():
+        lists = pl.read_csv(run(f"top m.likely {line}").stdout.encode(), infer_schema=False)
+        assert_frame_equal(lists["item", "why"], expected["item", "why"])
+    assert run("forget m.likely --user 007 --item 0451").returncode == 0
+    left = likely.load(tmp_path / "m.likely")
+    assert set(shop.user_ids_) - set(left.user_ids_) == {"007"}
+    assert set(shop.item_ids_) - set(left.item_ids_) == {"0451"}
+
+
+def test_kinds_of_event_are_named_on_the_command_line(run):
+    rows = "user,item,what\n" + "".join(f"{k},{k % 5},{'abc'[k % 3]}\n" for k in range(30))
+    done = run("fit - -o m.likely --event what --goal a --negative c --no-evaluate", input=rows)
+    assert "a (10) as the goal; b (10) as a sign of interest; c (10) as against" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("top m.likely", "--user ID"),
+        ("top m.likely --all --at-most title", "COLUMN=N"),
+        ("forget m.likely", "Say what to forget"),
         ("similar m.likely zz", "no item zz"),
         ("fit no.csv", "no.csv"),
     ],

@@ -97,7 +97,7 @@ def _headline(recommender: Recommender, found: dict[str, Any] | None) -> list[st
 
 
 def _offers(seen: Inspection, lists: pl.DataFrame) -> list[tuple[str, str]]:
-    return [*zip(seen.names(lists["item"]), lists["because"].fill_null(""), strict=True)]
+    return [*zip(seen.names(lists["item"]), lists["why"].fill_null(""), strict=True)]
 
 
 def _customers(
@@ -109,7 +109,7 @@ def _customers(
     for user, letter in zip(chosen, "ABC", strict=False):
         history, again = seen.history(user), []
         if buy_again:
-            again = _offers(seen, recommender.recommend(user, _AGAIN, repeat=True))
+            again = _offers(seen, recommender.recommend(user, _AGAIN, repeat="only"))
         offers = _offers(seen, recommender.recommend(user, _LIST))
         name = user if with_ids else letter
         yield Customer(name, history.height, history.head(_HISTORY).rows(), offers, again)
