@@ -100,7 +100,12 @@ def send_all(pipe, data):
 
 @pytest.mark.parametrize(
     ("start", "line"),
-    [("name,size\n", "a,{}\n"), ("name,size\n", 'a 12" disk,{}\n'), ("", '{{"size": {}}}\n')],
+    [
+        ("name,size\n", "a,{}\n"),
+        ("name,size\n", 'a 12" disk,{}\n'),
+        ("", '{{"size": {}}}\n'),
+        ("", '{{"cpu": {{"user": 1}}, "size": {}, "tags": [{{}}]}}\n'),
+    ],
 )
 def test_each_line_is_answered_before_the_next_is_sent(start, line, pipe):
     assert is_live("-")

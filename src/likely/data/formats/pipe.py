@@ -18,6 +18,9 @@ from likely.errors import LikelyError, warn
 _QUOTE_PATIENCE = 0.2  # seconds to wait for the rest of a quoted cell, where a row seems whole
 _BLOCK_BYTES = 2**16  # what a pipe holds
 _BLOCKS_AHEAD = 32  # past these, the sender has to wait
+# An object of columns, or one around its rows. Any other list is taken for a cell of a row, since
+# a stream that is taken for a document is never answered.
+_A_WHOLE_TABLE = re.compile(rb'^{\s*"[^"]*"\s*:\s*(\[|{\s*"0")|"(rows|records|data)"\s*:\s*\[\s*{')
 
 
 def comes_by_line(pipe: io.BufferedReader) -> bool:
@@ -29,8 +32,7 @@ def comes_by_line(pipe: io.BufferedReader) -> bool:
     if not text.startswith(b"{"):
         return not is_json(text)
     first, end, _ = text.partition(b"\n")
-    holds_a_list = re.search(rb':\s*(\[|{\s*"0")', first)  # as a whole table in one object does
-    is_a_row = end and first.rstrip().endswith(b"}") and not holds_a_list
+    is_a_row = end and first.rstrip().endswith(b"}") and not _A_WHOLE_TABLE.search(first)
     return bool(is_a_row) or has_object_lines(text) or b"\n{" in text
 
 
