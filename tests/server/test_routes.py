@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -91,6 +92,28 @@ def test_lists_are_those_of_python(client, shop):
     assert rows_of(reply) == as_json(shop.similar_items("0451", **asked))
 
 
+@pytest.mark.parametrize(
+    ("query", "options"),
+    [
+        ("cart=0451&cart=0977", {"cart": ["0451", "0977"]}),
+        ("repeat=only", {"repeat": "only"}),
+        ("at_most=category=1", {"at_most": {"category": 1}}),
+        ("new_share=0.5", {"new_share": 0.5}),
+    ],
+)
+def test_the_options_of_a_list_have_the_names_that_python_has(client, shop, query, options):
+    path, expected = "/models/shop/recommend", as_json(shop.recommend("007", **options))
+    assert expected != as_json(shop.recommend("007")) and all(row["why"] for row in expected)
+    assert rows_of(client.get(f"{path}?user=007&{query}")) == expected
+    assert rows_of(client.post(path, json={"user": "007"} | options)) == expected
+
+
+def test_a_cart_without_a_user_is_a_visitors(client, shop):
+    expected = as_json(shop.recommend_for(["0451", "0977"]))
+    assert rows_of(client.get("/models/shop/recommend?cart=0451&cart=0977")) == expected
+    assert rows_of(client.post("/models/shop/recommend", json={"cart": ["0451", "0977"]})) == expected
+
+
 def test_predictions_are_those_of_python(client, shop):
     pairs = [{"user": "007", "item": "0451"}, {"user": "007", "item": "zz"}]
     expected = as_json(shop.annotate(pairs))
@@ -135,6 +158,10 @@ WIDE = ",".join(f"c{number}" for number in range(5000))
         ("shop/recommend?user=%ff", None, 422, "UTF-8"),
         ("shop/recommend?user=007&where=cost<5", None, 422, "no column cost"),
         ("shop/recommend?user=007&where=item in (select 1)", None, 422, "subqueries"),
+        ("shop/recommend?user=007&repeat=often", None, 422, '"only"'),
+        ("shop/recommend?user=007&at_most=2", None, 422, "at_most=category=2"),
+        ("shop/recommend?user=007&at_most=colour=2", None, 422, "colour"),
+        ("shop/recommend?user=007&new_share=nan", None, 422, "from 0 to 1"),
         ("shop/recommend", "{}", 422, "Give either"),
         ("shop/recommend", '{"rated": "items.csv"}', 422, "not a list"),
         ("shop/recommend", '{"rated": {"0451": 11}}', 422, "rating from 1 to 5"),
@@ -167,18 +194,43 @@ def test_on_loopback_the_host_header_must_name_this_machine(client, host, status
     assert client.get("/models", headers={"host": host}).status_code == status
 
 
-def test_the_description_has_each_models_columns_and_examples_that_work(client):
-    listed = {row["name"]: row for row in rows_of(client.get("/models"))}
+@pytest.fixture(scope="module")
+def writable(demo, in_process, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("writable")
+    paths = (shutil.copy(demo / f"{name}.likely", folder) for name in ("ops", "parts", "shop"))
+    with in_process(*paths, writable=True) as client:
+        yield client
+
+
+def test_the_description_has_each_models_columns_and_examples_that_work(writable):
+    listed = {row["name"]: row for row in rows_of(writable.get("/models"))}
     assert listed["shop"]["kind"] == "recommend" and "cpu_pct" in listed["ops"]["columns"]
-    paths = client.get("/openapi.json").json()["paths"]
+    paths = writable.get("/openapi.json").json()["paths"]
     assert "mass_g" in json.dumps(paths["/models/parts/score"]["post"]["requestBody"])
     assert "title" in json.dumps(paths["/models/shop/similar"]["get"]["responses"])
     posts = {path: methods["post"] for path, methods in paths.items() if "post" in methods}
-    assert len(posts) == 4
+    assert len(posts) == 7
     for path, post in posts.items():
         for kind, content in post["requestBody"]["content"].items():
             body = content["example"] if kind == "text/csv" else json.dumps(content["example"])
-            assert rows_of(client.post(path, content=body, headers={"content-type": kind}))
+            reply = writable.post(path, content=body, headers={"content-type": kind})
+            assert reply.json().get("accepted") or rows_of(reply)
+
+
+def test_the_description_names_no_person_and_no_folder(tmp_path, demo, in_process):
+    (folder := tmp_path / "secret-client").mkdir()
+    person = pl.format("secret-{}@example.org", pl.int_range(pl.len()) % 5)
+    tables = {"ratings.csv": "user", "parts.csv": "line"}
+    for name, column in tables.items():
+        rows = pl.read_csv(demo / name, n_rows=300).with_columns(person.alias(column))
+        (folder / name).write_text(rows.write_csv() + "," * (rows.width - 1) + "\n")
+    likely.Recommender("popular").fit(folder / "ratings.csv").save(folder / "shop.likely")
+    detector = likely.AnomalyDetector(by="line", ignore=["serial", "result"])
+    detector.fit(folder / "parts.csv").save(folder / "parts.likely")
+    with in_process(folder / "shop.likely", folder / "parts.likely", writable=True) as client:
+        for path in ("/models", "/openapi.json"):
+            reply = client.get(path)
+            assert reply.status_code == 200 and "secret" not in reply.text, reply.text
 
 
 def test_metrics_count_the_work_and_hold_no_users_data(client, ops, today):
@@ -207,11 +259,13 @@ def test_metrics_count_the_work_and_hold_no_users_data(client, ops, today):
     assert "secret" not in repr(after)
 
 
-def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_description(client, tmp_path):
+def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_description(
+    writable, tmp_path
+):
     command = [
         Path(sys.executable).with_name("schemathesis"),
         "run",
-        f"{client.base_url}/openapi.json",
+        f"{writable.base_url}/openapi.json",
     ]
     options = "--seed 1 --max-examples 60 --phases examples,coverage,fuzzing --checks "
     options += "not_a_server_error,status_code_conformance,response_schema_conformance"

@@ -2,19 +2,24 @@
 
 import json
 import re
+import shutil
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import httpx
 import polars as pl
+import psutil
 import pytest
 
 import likely
 from benchmarks.serving import serving
 from likely.cli import serve
 from likely.server.settings import MAX_ROWS, Settings
+from likely.server.writes.export import exported_events
 
 get = partial(httpx.get, trust_env=False, timeout=60, verify=False)  # loading CAs takes 50 ms
 post = partial(httpx.post, trust_env=False, timeout=60, verify=False)
@@ -58,10 +63,12 @@ def test_a_replaced_model_is_picked_up_and_a_damaged_one_is_not(
 
 
 @pytest.fixture(scope="module")
-def guarded(demo):
+def guarded(demo, tmp_path_factory):
     """Two workers behind a token."""
     options = "--workers", 2, "--allow-host", "api.example"
-    with serving(demo / "parts.likely", *options, token=TOKEN) as server:
+    path = Path(shutil.copy(demo / "parts.likely", tmp_path_factory.mktemp("guarded")))
+    with serving(path, *options, token=TOKEN) as server:
+        server.model = path
         yield server
     assert server.process.returncode == 0
 
@@ -93,15 +100,47 @@ def test_ids_that_are_numbers_come_as_text_with_every_digit(tmp_path, in_process
         assert row["user"] == str(first + 1)
 
 
+@pytest.fixture(scope="module")
+def single(demo, fitted_store, tmp_path_factory):
+    """One process that takes writes. The test of SIGTERM ends it."""
+    folder = tmp_path_factory.mktemp("single")
+    fitted_store.save(shop := folder / "shop.likely")
+    with serving(shop, shutil.copy(demo / "parts.likely", folder), "--writable") as server:
+        server.model = shop
+        yield server
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a running process's files")
+def test_a_full_disk_is_a_503_that_harms_nothing_while_reads_go_on(single):
+    def buy(item):
+        body, key = {"rows": [{"user": "007", "item": item}]}, {"idempotency-key": item}
+        return post(f"{single.url}/models/shop/events", json=body, headers=key).status_code
+
+    def first_item():
+        return get(f"{single.url}/models/shop/recommend?user=007").json()["rows"][0]["item"]
+
+    assert buy(first := first_item()) == 200
+    process, second = psutil.Process(single.process.pid), first_item()
+    usual = process.rlimit(psutil.RLIMIT_FSIZE)
+    process.rlimit(psutil.RLIMIT_FSIZE, (4096, usual[1]))  # the log still fits
+    stock = {"rows": [{"item": second, "price": 0.5}]}
+    assert buy(second) == 503
+    assert post(f"{single.url}/models/shop/items", json=stock).status_code == 503
+    assert httpx.delete(f"{single.url}/models/shop/users/007", trust_env=False).status_code == 503
+    assert first_item() == second != first
+    process.rlimit(psutil.RLIMIT_FSIZE, usual)
+    assert buy(second) == 200
+    assert exported_events(single.model)["item"].to_list() == [first, second]
+    assert "Writes are refused" in single.log()
+
+
 def test_small_requests_are_answered_while_a_large_one_runs_and_sigterm_lets_it_finish(
-    parts, row, wait_until
+    single, row, wait_until
 ):
     body = json.dumps({"rows": [row] * MAX_ROWS}).encode()
     head = f"POST /models/parts/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
-    with (
-        serving(parts) as server,
-        socket.create_connection(("127.0.0.1", server.port), 60) as large,
-    ):
+    server = single
+    with socket.create_connection(("127.0.0.1", server.port), 60) as large:
         large.sendall(f"{head}\r\n\r\n".encode() + body[:-1])
         assert post(f"{server.url}/models/parts/score", json={"rows": [row]}).status_code == 200
         server.process.terminate()
@@ -126,6 +165,40 @@ def test_workers_share_their_counts(guarded, row):
     assert scored() == before + 20
 
 
+def has_counts(worker):
+    """A worker opens its file of counts once it has loaded the models."""
+    return [Path(file.path) for file in worker.open_files() if "counter_" in file.path]
+
+
+def test_a_worker_that_cannot_start_waits_and_health_says_so(guarded, wait_until):
+    def status():
+        try:
+            return get(f"{guarded.url}/health").json()["status"]
+        except httpx.TransportError:  # the killed worker had taken the connection
+            return None
+
+    whole = guarded.model.read_bytes()
+    wait_until(lambda: all(map(has_counts, guarded.workers())))
+    guarded.model.write_bytes(whole[:-100])
+    wait_until(lambda: guarded.log().count("Kept the old model") == 2)
+    guarded.workers()[0].kill()
+    wait_until(lambda: status() == "degraded")
+    workers = guarded.workers()
+    guarded.model.write_bytes(whole)
+    wait_until(lambda: status() == "ready")
+    assert guarded.workers() == workers
+    assert guarded.log().count("died") == guarded.log().count("cannot start") == 1
+    assert "Traceback" not in guarded.log()
+
+
+def test_counts_whose_files_were_removed_are_an_error_and_not_zero(guarded, wait_until):
+    wait_until(lambda: all(map(has_counts, guarded.workers())))
+    for file in has_counts(guarded.workers()[0])[0].parent.glob("counter_*"):
+        file.unlink()
+    reply = get(f"{guarded.url}/metrics", headers={"authorization": f"Bearer {TOKEN}"})
+    assert (reply.status_code, "removed" in reply.text) == (503, True)
+
+
 @pytest.mark.parametrize(
     ("host", "token", "paths", "cause"),
     [
@@ -139,6 +212,23 @@ def test_workers_share_their_counts(guarded, row):
 def test_unsafe_or_unclear_settings_are_refused(host, token, paths, cause):
     with pytest.raises(likely.LikelyError, match=cause):
         Settings(paths, host, token, [])
+
+
+@pytest.mark.parametrize(
+    ("host", "token", "allowed_hosts", "write_token"),
+    [
+        ("0.0.0.0", TOKEN, [], ""),
+        ("0.0.0.0", TOKEN, [], TOKEN),
+        ("localhost", TOKEN, [], ""),
+        ("localhost", "", ["api.example"], ""),
+        ("localhost", "", [], "short"),
+    ],
+)
+def test_where_others_can_read_writes_need_a_token_of_their_own(
+    host, token, allowed_hosts, write_token
+):
+    with pytest.raises(likely.LikelyError, match="LIKELY_WRITE_TOKEN"):
+        Settings(["a"], host, token, allowed_hosts, writable=True, write_token=write_token)
 
 
 def test_a_port_in_use_and_a_bad_model_get_a_message(parts, demo, likely_process):

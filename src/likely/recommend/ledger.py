@@ -6,20 +6,21 @@ and still do after a refit. The server reaches a recommender's state through thi
 
 import re
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from likely._arrays import Floats
 from likely.data.cells.categories import as_text
 from likely.data.cells.formats import ColumnFormat
 from likely.data.cells.identifiers import LIKE_BLANKS, NULLS
 from likely.data.cells.times import shown
 from likely.data.table import Table
 from likely.errors import LikelyError, listed, warn
+from likely.recommend.inputs.cleaning import events_of
 from likely.recommend.inputs.columns import Columns, is_flag
-from likely.recommend.inputs.events import DAY, LARGEST_VALUE, UNDATED
+from likely.recommend.inputs.events import DAY, LARGEST_VALUE, UNDATED, are_dates
 from likely.recommend.inputs.origin import events_after, later_rows
 from likely.recommend.inputs.reading import Rows
 from likely.recommend.recommender import Recommender
@@ -52,20 +53,21 @@ class Ledger:
         self._roles |= {name: role for role, name in self.columns.items()}
         self._has_plain_rows = len(set(self.columns.values())) == len(self.columns)
         self._clock = origin.formats.get(self.columns.get("time", "")) or ColumnFormat()
-        scale = self._state.scale
+        self.latest, scale = self._state.timeline.now, self._state.scale
         ends = (-LARGEST_VALUE, LARGEST_VALUE) if scale.implicit else (scale.lowest, scale.highest)
         self._lowest, self._highest = ends
 
-    @cached_property
-    def _latest(self) -> int:
-        times = self._state.history.fitted.times
-        return int(times.max(initial=0)) if times is not None else 0
+    @property
+    def first_date(self) -> int | None:
+        """Of the fit's events."""
+        times = self._state.history.runs[0]["time"]
+        return int(times[times != UNDATED].min()) if are_dates(times) else None
 
     def _time_limit(self, now: int) -> int:
-        return self._latest + _REPLAY_AHEAD if self._latest > now + _AHEAD else now + _AHEAD
+        return self.latest + _REPLAY_AHEAD if self.latest > now + _AHEAD else now + _AHEAD
 
     def _time_of_undated(self, now: int) -> int | None:
-        return now if "time" in self.columns and abs(now - self._latest) < _LIVE else None
+        return now if "time" in self.columns and abs(now - self.latest) < _LIVE else None
 
     def checked(self, table: Table, now: int) -> pl.DataFrame:
         """The table's events. A row that `update` would set aside or warn of is an error here."""
@@ -174,18 +176,34 @@ class Ledger:
         cells = {"user": user, "item": item, "rating": rating, "event": self._usual_kind}
         return {self.columns[role]: cell for role, cell in cells.items() if role in self.columns}
 
+    def _amounts(self, values: Floats) -> Floats:
+        return np.abs(values) if self._origin.implicit else np.ones_like(values)
+
     def holdings(self, users: pl.Series) -> pl.DataFrame:
-        """`user`, `item`, `value` and `time` of all that the model holds of these users."""
+        """Each event that the model holds of these users: `user`, `item`, `time`, its kind's
+        `role`, and its `amount`, which is its count, or 1 for a rating.
+        """
         state = self._state
-        numbers = state.users.find(users)
-        pairs = state.history.take(numbers[numbers >= 0])
+        log = state.history.log_of(state.users.find(users))
+        events = {name: log.events[name].copy() for name in ("item", "time", "kind", "value")}
         return pl.DataFrame(
             {
-                "user": users.filter(numbers >= 0).gather(pairs.rated.owners()),
-                "item": as_text(state.items.values).gather(pairs.items),
-                "value": pairs.values,
+                "user": users.gather(log.owners()),
+                "item": as_text(state.items.values).gather(events["item"]),
+                "time": events["time"],
+                "role": self._origin.vocabulary.role_of[events["kind"]],
+                "amount": self._amounts(events["value"]).astype(np.float64),
             }
         )
+
+    def weighed(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Those that `update` would keep, with the `role` and `amount` of `holdings`."""
+        origin = self._origin
+        read, kept = events_of(
+            later_rows(origin, self.table(events)), origin.implicit, origin.vocabulary
+        )
+        amounts = self._amounts(read.values).astype(np.float64)
+        return events.filter(kept).with_columns(role=read.roles, amount=amounts)
 
     @property
     def item_keys(self) -> list[str]:

@@ -3,7 +3,7 @@
 A fit does not say when its data was taken, and a file's time does not either. So the new model
 is compared with the one that was served, which holds every write. For each user and item,
 
-    shortfall = |what the served model holds| - |what the new one holds|
+    shortfall = the amount that the served model holds - the amount that the new one holds
 
 and the latest events of that pair which make up the shortfall are the ones that it lacks.
 """
@@ -14,20 +14,34 @@ from likely.data.cells.categories import as_text
 from likely.data.names import by_folded_name, folded
 from likely.recommend.ledger import Ledger
 
-_PAIR = ("user", "item")
+_ALIKE = ("user", "item", "role")  # so that a view never stands in for a purchase
 
 
-def lacking_events(events: pl.DataFrame, old: Ledger, new: Ledger, implicit: bool) -> pl.DataFrame:
-    users = events["user"].drop_nulls().unique()
-    for name, ledger in {"old": old, "new": new}.items():
-        held = ledger.holdings(users).group_by(_PAIR).agg(pl.col("value").sum().alias(name))
-        events = events.join(held, _PAIR, "left", maintain_order="left")
-    shortfall = pl.col("old").fill_null(0) - pl.col("new").fill_null(0)
-    if implicit:
-        amount = pl.col("rating").fill_null(1).abs()
-        later = amount.cum_sum(reverse=True).over(_PAIR) - amount
-        return events.filter(later + amount / 2 < shortfall.abs())
-    return events.filter(pl.col("old").ne_missing(pl.col("new")))
+def _window_start(old: Ledger, new: Ledger) -> int | None:
+    """Where the new fit has let the oldest events go, which must not come back."""
+    before, after = old.first_date, new.first_date
+    return after if before is not None and after is not None and after > before else None
+
+
+def lacking_events(events: pl.DataFrame, old: Ledger, new: Ledger) -> pl.DataFrame:
+    """`events` are all that the server has taken, in order, with their `position`."""
+    if not events.height:
+        return events
+    users, start = events["user"].drop_nulls().unique(), _window_start(old, new)
+    in_window = pl.lit(True) if start is None else pl.col("time").fill_null(start) >= start
+    events = old.weighed(events).filter(in_window)
+    for name, held in ("old", old.holdings(users).filter(in_window)), ("new", new.holdings(users)):
+        totals = held.group_by(_ALIKE).agg(pl.col("amount").sum().alias(name))
+        events = events.join(totals, _ALIKE, "left", maintain_order="left")
+    amount, shortfall = pl.col("amount"), pl.col("old").fill_null(0) - pl.col("new").fill_null(0)
+    is_short = amount.cum_sum(reverse=True).over(_ALIKE) - amount / 2 < shortfall
+    events = events.with_columns(is_short=is_short)
+    # A model only counts its guests, so their events go by what it holds of the others.
+    last_held = pl.col("position").filter(pl.col("new").is_not_null(), ~pl.col("is_short")).max()
+    is_later = (pl.col("position") > last_held.fill_null(0)) & (
+        (pl.col("time") > new.latest).fill_null(True)
+    )
+    return events.filter(pl.when(pl.col("user").is_null()).then(is_later).otherwise("is_short"))
 
 
 def lacking_cells(

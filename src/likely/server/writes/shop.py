@@ -147,6 +147,7 @@ class Shop(Replica):
 
     def forget(self, user: str, key: Key | None) -> Receipt:
         """Only a salted digest stays, by which the user is known in a later fit's model."""
+        self.catch_up()
         copy.copy(self.served.model).forget(users=[user])  # the journal must hold no refusal
         journal, digest = self.journal, self.journal.digest(user.encode())
         with journal.transaction():
@@ -204,7 +205,7 @@ class Shop(Replica):
                 ~self._is_erased(events, self._forgotten(self.journal.fact("folded")))
             )
             if held is None:
-                lacking = refit.lacking_events(events, Ledger(old), Ledger(new), new.implicit_)
+                lacking = refit.lacking_events(events, Ledger(old), Ledger(new))
             else:  # one who was forgotten, and has come back since, has just lost those events too
                 lacking = events.filter(
                     (pl.col("position") > held) | pl.col("user").is_in(forgotten)
