@@ -98,7 +98,6 @@ def test_lists_are_those_of_python(client, shop):
         ("cart=0451&cart=0977", {"cart": ["0451", "0977"]}),
         ("repeat=only", {"repeat": "only"}),
         ("at_most=category=1", {"at_most": {"category": 1}}),
-        ("new_share=0.5", {"new_share": 0.5}),
     ],
 )
 def test_the_options_of_a_list_have_the_names_that_python_has(client, shop, query, options):

@@ -144,6 +144,14 @@ def test_a_change_of_an_item_leaves_the_cells_that_it_does_not_name(workers):
         assert first["item"] not in in_stock and second["item"] in in_stock
 
 
+def test_an_item_that_a_write_adds_gets_its_share_of_slots(store, in_process):
+    new = [{"item": f"new-{number}", "title": "New", "category": "Tea"} for number in range(10)]
+    expected = as_json(likely.load(store).update(items=new).recommend("007", new_share=0.5))
+    with in_process(store, writable=True) as client:
+        post(client, ITEMS, *new)
+        assert listed(client, "007", new_share=0.5) == expected != listed(client, "007")
+
+
 @pytest.mark.parametrize(
     ("headers", "status"),
     [
