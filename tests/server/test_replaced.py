@@ -101,7 +101,10 @@ def test_a_view_does_not_stand_in_for_a_purchase_and_a_guest_counts_once(purchas
 
     ordered = pl.format("{}-{}", "user", "date").alias("order"), pl.lit("purchase").alias("event")
     history, live = purchases.with_columns(ordered), live.with_columns(ordered)
-    view, guest = live[:1].with_columns(event=pl.lit("view")), live.with_columns(user=pl.lit(None, pl.String))
+    view, guest = (
+        live[:1].with_columns(event=pl.lit("view")),
+        live.with_columns(user=pl.lit(None, pl.String)),
+    )
     fit(history)
     write(shop := Shop(tmp_path / "shop.likely"), pl.concat([view, guest[1], live[3], guest[5]]))
     shop.fold()

@@ -110,7 +110,9 @@ def test_the_options_of_a_list_have_the_names_that_python_has(client, shop, quer
 def test_a_cart_without_a_user_is_a_visitors(client, shop):
     expected = as_json(shop.recommend_for(["0451", "0977"]))
     assert rows_of(client.get("/models/shop/recommend?cart=0451&cart=0977")) == expected
-    assert rows_of(client.post("/models/shop/recommend", json={"cart": ["0451", "0977"]})) == expected
+    assert (
+        rows_of(client.post("/models/shop/recommend", json={"cart": ["0451", "0977"]})) == expected
+    )
 
 
 def test_predictions_are_those_of_python(client, shop):
