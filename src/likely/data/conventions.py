@@ -15,10 +15,10 @@ import polars as pl
 from likely._forks import require_polars_threads
 from likely.data.cells.calendar.dates import ORDERS_IN_WORDS, order_of
 from likely.data.cells.categories import as_text, category_format
-from likely.data.cells.distinct import Distinct
+from likely.data.cells.distinct import SAMPLE, Distinct, spread
 from likely.data.cells.formats import ColumnFormat, DateOrder, Kind, TableFormat
 from likely.data.cells.identifiers import id_cells, id_format
-from likely.data.cells.kinds import SAMPLE, kind_of, number_format, spread
+from likely.data.cells.kinds import kind_of, number_format
 from likely.data.cells.notation.marks import OTHER, PLAIN_CELLS, Marks, count_marks, is_plain
 from likely.data.cells.short_path import is_few
 from likely.data.cells.times import numeric_unit, parse_times, with_clock

@@ -1,4 +1,4 @@
-"""A column of text as its distinct cells, so that Python looks at each of those once."""
+"""A column cut down to what Python can look at: its distinct cells, or a sample."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,6 +7,16 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Ints
+
+SAMPLE = 1000
+_SPOTS = np.sort(np.arange(SAMPLE) * 0.5**0.5 % 1)  # spread evenly, in step with no cycle
+
+
+def spread(cells: pl.Series) -> pl.Series:
+    """Up to `SAMPLE` cells that are not null, from all over the column."""
+    if cells.has_nulls():
+        cells = cells.drop_nulls()
+    return cells if len(cells) <= SAMPLE else cells.gather((_SPOTS * len(cells)).astype(int))
 
 
 class Distinct(NamedTuple):

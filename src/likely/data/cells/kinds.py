@@ -8,6 +8,7 @@ import polars as pl
 from likely._arrays import Floats
 from likely.data.cells.calendar.stamps import share_of_times
 from likely.data.cells.categories import as_text
+from likely.data.cells.distinct import SAMPLE, spread
 from likely.data.cells.formats import ColumnFormat, Kind
 from likely.data.cells.notation.marks import count_marks
 from likely.data.cells.notation.units import UNITS, find_unit, unit_in
@@ -20,8 +21,6 @@ from likely.data.cells.numbers import (
     without_blanks,
 )
 
-SAMPLE = 1000
-_SPOTS = np.sort(np.arange(SAMPLE) * 0.5**0.5 % 1)  # spread evenly, in step with no cycle
 _NEARLY_ALL = 0.9
 # Zero-padded, with more digits than a float holds, or an international phone number.
 _CODE = r"^'?(0[0-9]+|[0-9]{16,}|\+[0-9]{10,15})$"
@@ -31,13 +30,6 @@ _MOST_STATUSES = 5
 _STATUS_REPEATS = 3  # a word that stands once or twice is a typo
 _FEW_CODES = 20  # so few whole numbers beside many words are levels, as 200, 404 and timeout are
 _NUMBERS_IN_WORDS = "zero one two three four five six seven eight nine ten".split()
-
-
-def spread(cells: pl.Series) -> pl.Series:
-    """Up to `SAMPLE` cells that are not null, from all over the column."""
-    if cells.has_nulls():
-        cells = cells.drop_nulls()
-    return cells if len(cells) <= SAMPLE else cells.gather((_SPOTS * len(cells)).astype(int))
 
 
 def kind_of(cells: pl.Series, numbers_are_text: bool) -> Kind:
@@ -137,15 +129,17 @@ def number_format(cells: pl.Series) -> ColumnFormat:
     odd = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).drop_nulls()
     if odd.is_empty():
         return _plain_format(cells, named)
-    odd = without_blanks(odd).drop_nulls()
-    if odd.is_empty():
-        return _plain_format(without_blanks(cells), named)
-    words, sample = odd.filter(are_words(odd)), spread(without_blanks(cells))
-    digits = sample.filter(~are_words(sample))
+    is_word = are_words(odd)
+    words = without_blanks(odd.filter(is_word)).drop_nulls()
+    dressed = without_blanks(spread(odd.filter(~is_word))).drop_nulls()
+    sample = spread(cells.filter(~are_words(cells)) if 2 * is_word.sum() > len(cells) else cells)
+    digits = without_blanks(sample.filter(~are_words(sample))).drop_nulls()
+    if words.is_empty() and dressed.is_empty():
+        return _plain_format(digits, named)
     truths = bool(words.str.to_lowercase().is_in(list(TRUTH)).any())
     truths = truths and bool(digits.is_in(["0", "1"]).all())
     unit, mixed = find_unit(digits)
-    marks = count_marks(digits)
+    marks = count_marks(pl.concat([digits, dressed]))
     mark = marks.commonest or (count_marks(cells).commonest if any(marks.doubtful.values()) else "")
     return ColumnFormat(
         "boolean" if truths else "number",

@@ -27,7 +27,7 @@ from likely.data.cells.calendar.zones import (
     zone_showing,
 )
 from likely.data.cells.categories import as_text
-from likely.data.cells.distinct import Distinct
+from likely.data.cells.distinct import Distinct, spread
 from likely.data.cells.formats import ColumnFormat, DateOrder, TimeUnit
 from likely.data.cells.numbers import NO_NUMBER
 from likely.data.cells.short_path import is_few
@@ -134,6 +134,8 @@ def parse_times(cells: pl.Series, unit: TimeUnit, order_of: OrderOf, strict: boo
             return iso
     values = _numbers_in(cells)
     written, offsets = epoch_times(values, unit)
+    if not np.isnan(written).any():
+        return Times(written, offsets)
     if strict and (unread := np.isnan(written) & ~np.isnan(values)).any():
         raise CellError(int(unread.argmax()), _NOT_A_TIME)
     if cells.dtype == pl.String and len(rows := np.flatnonzero(np.isnan(values))):
@@ -148,11 +150,14 @@ def numeric_unit(cells: pl.Series) -> TimeUnit:
     """Empty unless most of the cells are numbers."""
     if not (cells.dtype.is_numeric() or cells.dtype == pl.String):
         return ""
-    values = cells.cast(pl.Float64, strict=False).to_numpy()
-    if np.isnan(values).all() and cells.head(100).str.contains(r"^[0-9]+,[0-9]+$").any():
-        values = _numbers_in(cells)
+    values = _numbers_in(sample := spread(cells))
     values = values[np.isfinite(values)]
-    return time_unit_of(values) if 2 * len(values) > cells.count() else ""
+    if 2 * len(values) <= len(sample):
+        return ""
+    if (unit := time_unit_of(values)) != "days":
+        return unit
+    values = _numbers_in(cells)  # one number outside the usual days makes them steps
+    return time_unit_of(values[np.isfinite(values)])
 
 
 def with_clock(form: ColumnFormat, times: Times) -> ColumnFormat:
@@ -174,12 +179,15 @@ def on_clock(times: Times, form: ColumnFormat) -> tuple[Floats, Floats]:
     if zone is None:
         return written, written
     bare = np.isnan(offsets)
+    if zone == "UTC" and not any(form.offsets):
+        instants = written - np.where(bare, 0, offsets)
+        return instants, instants
     if zone == "UTC":
         usual = np.array(form.offsets) * SECOND
         offsets = np.where(bare, usual[0], offsets)
         # An hour from a known offset is a clock change; anything else is another way to write it.
         gaps = np.abs(offsets[:, None] - usual).min(axis=1)
-        known = (gaps == 0) | ((gaps <= HOUR) & (offsets != 0) & usual.any())
+        known = (gaps == 0) | ((gaps <= HOUR) & (offsets != 0))
         return written - offsets, np.where(known, written, written - offsets + usual[0])
     zone = zone or times.zone or "UTC"
     if zone == times.zone:
