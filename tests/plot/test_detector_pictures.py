@@ -61,6 +61,15 @@ def test_the_default_density_follows_two_humps(by):
     assert np.abs(curve - heights).sum() < 15  # of 200 for curves that share nothing
 
 
+def test_no_histogram_is_one_block():
+    row, sizes = np.arange(1000), np.random.default_rng(0).lognormal(0, 3, 1000)
+    rows = pl.DataFrame({"jam": 1 * (row < 15), "bytes": sizes, "y": row < 20})
+    jam, size = plot.histograms(AnomalyDetector("independent").fit(rows, "y"), rows)[:2]
+    assert [[bar.get_height() for bar in kind] for kind in jam.containers] == [[100, 0], [25, 75]]
+    heights = bars(size, "rows")[0]
+    assert size.get_yscale() == "log" and size.get_ylim()[0] < heights[heights > 0].min()
+
+
 @pytest.mark.parametrize("columns", [["a", "b"], ["b", "a"]])
 def test_the_boundary_is_where_p_equals_epsilon(detector, table, columns):
     ax = plot.contours(detector, table, columns)

@@ -44,7 +44,10 @@ def test_new_labelled_rows_are_judged_as_evaluate_judges_them(text_of):
     detector, fresh = AnomalyDetector().fit(parts(0), "result"), parts(1)
     found, text = detector.evaluate(fresh, "result"), text_of(detector, fresh)
     assert f"{detector.is_anomaly(fresh).sum()} of 2,000 rows are flagged" in text
-    assert f"The detector caught {found['true_positives']} of" in text
+    assert (
+        f"flagged: {found['true_positives']} of {(fresh['result'] == 'fail').sum()} known" in text
+    )
+    assert f"the detector caught {found['recall']:.0%} of the anomalies" in text
     assert f"F1 {found['f1']:.2f}" in text
     assert detector.annotate(fresh).sort("anomaly_score")["reason"][-1].split(";")[0] in text
 
@@ -52,8 +55,31 @@ def test_new_labelled_rows_are_judged_as_evaluate_judges_them(text_of):
 def test_the_history_is_judged_by_held_out_figures(text_of):
     detector = AnomalyDetector().fit(parts(0), "result")
     text, found = text_of(detector, parts(0)[:1500]), detector.evaluation_
-    assert f"had not seen, the detector caught {found['true_positives']} of" in text
+    assert f"had not seen, it caught {found['recall']:.0%} of" in text
     assert "This table, which the model has seen" in text
+
+
+def test_the_verdicts_counts_add_up_and_its_words_are_plain(text_of):
+    table = parts(0, 1000).with_columns(result=pl.col("a") - pl.col("b") > 2.6)
+    detector = AnomalyDetector("supervised").fit(table, "result")
+    table = table.with_columns(pl.when(pl.int_range(1000) >= 200).then("result"))
+    flags, labels = pl.Series(detector.is_anomaly(table)), table["result"]
+    text = text_of(detector, table)
+    found = re.search(r"(\d+) of 1,000 .*?: (\d+) of (\d+) .*?(\d+) false .*?(\d+) without", text)
+    counts = flags, flags & labels, labels, flags & ~labels, flags & labels.is_null()
+    assert [*map(int, found.groups())] == [part.sum() for part in counts]
+    assert "model='supervised'" not in text
+
+
+def test_each_kind_of_fault_is_among_the_examples(text_of, tmp_path):
+    detector, row = AnomalyDetector().fit(parts(0).select("a", "b")), np.arange(2000)
+    table = parts(1).select(
+        pl.col("a") + 40 * (row < 30) - 20 * (row == 40), pl.col("b") + 9 * (row == 50)
+    )
+    text = text_of(detector, table)
+    assert {"row 40", "row 50"} <= set(re.findall(r"row \d+", text))
+    assert "For all of them, run detector.annotate(table)" in text
+    assert "ε" not in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_blank_label_column_is_no_labels(text_of):

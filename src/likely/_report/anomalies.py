@@ -7,7 +7,7 @@ from typing import Any
 
 from likely._report.page import Picture, rendered, svg
 from likely.anomaly.inspection import TEXTBOOK, AnomalyDetector, Findings, Inspection, findings_in
-from likely.errors import counted, listed
+from likely.errors import counted, listed, options_are_flags
 from likely.plot.distributions import MOST_COLUMNS, draw_histogram
 from likely.plot.planes import draw_contours
 from likely.plot.series import draw_timeline
@@ -21,14 +21,9 @@ def _anomalies_in(found: dict[str, Any]) -> int:
 
 
 def _evaluations(findings: Findings) -> list[tuple[str, dict[str, Any]]]:
-    """The fairest first."""
     own, kept = findings.evaluation, findings.held_out_evaluation
-    apart = [("Held-out rows", kept)] if kept else []
-    if own is None:
-        return apart
-    if findings.is_seen:
-        return [*apart, ("This table, which the model has seen", own)]
-    return [("This table", own), *apart]
+    name = "This table, which the model has seen" if own and findings.is_seen else "This table"
+    return [(title, found) for title, found in ((name, own), ("Held-out rows", kept)) if found]
 
 
 def _span(start: datetime | None, end: datetime | None) -> str:
@@ -47,27 +42,36 @@ def _what_was_found(findings: Findings) -> str:
     usual = f"about {expected:,.0f}" if expected > 0.75 else "fewer than 1"
     text = f"{flagged:,} of {counted(rows, 'row')} {'is' if flagged == 1 else 'are'} flagged"
     if findings.incidents is not None and (count := findings.incidents.height):
-        text = f"Found {counted(count, 'incident')}: {text}"
+        text = f"Found {counted(count, 'incident')}. {text}"
     elif not flagged:
         return f"No anomaly was found in {counted(rows, 'row')}."
-    if findings.inspection.has_anomalies:
-        return f"{text} as {'an anomaly' if flagged == 1 else 'anomalies'}."
+    if findings.inspection.has_anomalies and (found := findings.evaluation):
+        caught, false_alarms = found["true_positives"], found["false_positives"]
+        known = counted(_anomalies_in(found), "known anomaly", "known anomalies")
+        counts = [f"{caught:,} of {known}", counted(false_alarms, "false alarm")]
+        if unlabelled := flagged - caught - false_alarms:
+            counts.append(f"{unlabelled:,} without a label")
+        return f"{text}: {listed(counts)}."
     return f"{text}, where normal data would give {usual}."
 
 
-def _what_it_means(findings: Findings, measured: list[tuple[str, dict[str, Any]]]) -> str:
-    if findings.inspection.has_anomalies and measured:
-        found = measured[0][1]
-        start = (
-            "In a test on rows that it had not seen, the"
-            if found is findings.held_out_evaluation
-            else "The"
-        )
-        return (
-            f"{start} detector caught {found['true_positives']:,} of "
-            f"{counted(_anomalies_in(found), 'known anomaly', 'known anomalies')}, with "
-            f"{counted(found['false_positives'], 'false alarm')}."
-        )
+def _quality(found: dict[str, Any]) -> str:
+    """In shares, so that they are not taken for counts of this table."""
+    caught = f"{found['recall']:.0%} of the anomalies"
+    if not found["true_positives"] + found["false_positives"]:
+        return f"{caught}, and raised no false alarm"
+    return f"{caught}, and {found['precision']:.0%} of its flags were right"
+
+
+def _what_it_means(findings: Findings) -> str:
+    if findings.inspection.has_anomalies and (own := findings.evaluation):
+        if not findings.is_seen:
+            return f"So the detector caught {_quality(own)}."
+        if (kept := findings.held_out_evaluation) and _anomalies_in(kept):
+            return (
+                "The detector has learned from these rows. In a test on rows that it had not seen, "
+                f"it caught {_quality(kept)}."
+            )
     if findings.incidents is not None and findings.incidents.height:
         line = findings.incidents.sort("peak").row(-1, named=True)
         who = line["group"] and f"on {' / '.join(findings.inspection.by)} {line['group']}"
@@ -82,15 +86,17 @@ def _what_it_means(findings: Findings, measured: list[tuple[str, dict[str, Any]]
 
 def _score_pictures(inspection: Inspection) -> Iterator[Picture]:
     meaning = (
-        "A row is flagged where p(x) is below ε, to the left of the line."
+        "Rows to the left of the line are so unlikely that they are flagged."
         if inspection.textbook
         else "Rows to the right of the line are flagged."
     )
-    yield Picture("Scores", svg(lambda ax: draw_scores(ax, inspection), 3.2), meaning)
+    yield Picture(
+        "Scores", svg(lambda ax: draw_scores(ax, inspection, symbols=False), 3.2), meaning
+    )
     if inspection.has_anomalies:
         yield Picture(
             "Other thresholds, on this table",
-            svg(lambda ax: draw_precision_recall(ax, inspection), 3.2),
+            svg(lambda ax: draw_precision_recall(ax, inspection, symbols=False), 3.2),
             "Precision: the share of flagged rows that are anomalies. Recall: the share of "
             "anomalies that are flagged.",
         )
@@ -100,7 +106,7 @@ def _plane_pictures(inspection: Inspection) -> Iterator[Picture]:
     if not (plane := inspection.plane()):
         return
     alone = "" if plane.is_whole else " by these two columns alone"
-    others = "" if plane.is_whole else " A cross inside it was flagged for another column."
+    others = "" if plane.is_whole else " A cross inside it was flagged for another reason."
     yield Picture(
         "What is normal" if plane.is_whole else "The two most telling columns",
         svg(lambda ax: draw_contours(ax, plane), 3.2),
@@ -142,6 +148,15 @@ def _notes(findings: Findings) -> list[str]:
     return list(filter(None, [findings.drift, *notes]))
 
 
+def _for_the_rest(findings: Findings) -> str:
+    """The call that lists all that the page shows some of."""
+    has_incidents = findings.incidents is not None
+    if options_are_flags():
+        flag = "--incidents" if has_incidents else "--only-flagged"
+        return f"likely anomaly score MODEL TABLE {flag}"
+    return "detector.incidents(table)" if has_incidents else "detector.annotate(table)"
+
+
 def anomaly_page(detector: AnomalyDetector, table: Any, y: Any) -> str:
     findings = findings_in(detector, table, y)
     inspection, measured, lines = findings.inspection, _evaluations(findings), findings.incidents
@@ -151,17 +166,19 @@ def anomaly_page(detector: AnomalyDetector, table: Any, y: Any) -> str:
         if lines is None
         else lines.sort("peak", descending=True).head(_MOST_INCIDENTS).to_dicts()
     )
-    pieces = inspection.advice()
+    # That the model in use is the right one is nothing to try.
+    pieces = [p for p in inspection.advice() if p.option or p.topic not in ("supervised", "model")]
     aside = () if inspection.textbook else ("transform", "model")
     return rendered(
         "anomalies.html",
         source=findings.name,
-        verdict=[_what_was_found(findings), _what_it_means(findings, measured)],
+        verdict=[_what_was_found(findings), _what_it_means(findings)],
         notes=[str(p) for p in pieces if p.topic == "giveaway"] + _notes(findings),
         findings=findings,
         incidents=[line | {"span": _span(line["start"], line["end"])} for line in worst],
         group_name=listed(inspection.by),
         threshold=inspection.threshold,
+        for_the_rest=_for_the_rest(findings),
         reasons=findings.reasons.most_common(_MOST_REASONS),
         timelines=list(_timeline_pictures(findings)),
         pictures=[*_score_pictures(inspection), *_plane_pictures(inspection)],

@@ -13,6 +13,8 @@ from likely.plot import style
 
 MOST_COLUMNS = 12
 _BINS = 40
+_FEW_VALUES = 6  # each gets bars of its own, with room for their figures
+_ONE_BLOCK = 50  # percent of the rows in one bin: beside it, the others show on a log scale alone
 
 
 def _edges(values: Floats, marks: Floats) -> Floats:
@@ -60,7 +62,33 @@ def _draw_marks(ax: Axes, edges: Floats, marks: Floats, label: str) -> None:
             ax.plot(end, 0.12, arrow, ms=6, **place)
 
 
-def draw_histogram(ax: Axes, marginal: Marginal) -> Axes:
+def _percent(share: float) -> str:
+    return (
+        ""
+        if not share
+        else "<1"
+        if share < 0.01
+        else ">99"
+        if 0.99 < share < 1
+        else f"{100 * share:.0f}"
+    )
+
+
+def _draw_values(ax: Axes, marginal: Marginal, distinct: Floats, marked: str) -> None:
+    """A bar for each value; beside it the odd rows' own, since ticks would fall on one spot."""
+    kinds = [(marginal.values, "rows", style.PALE), (marginal.marks, marked, style.VERMILION)]
+    kinds = [kind for kind in kinds if len(kind[0])]
+    places, width = np.arange(len(distinct)), 0.8 / len(kinds)
+    for k, (values, label, colour) in enumerate(kinds):
+        shares = (values[:, None] == distinct).mean(axis=0)
+        middles = places + width * (k - (len(kinds) - 1) / 2)
+        bars = ax.bar(middles, 100 * shares, width, color=colour, label=label)
+        ax.bar_label(bars, [_percent(share) for share in shares], fontsize=style.SMALL - 1)
+    ax.set(xlim=(-0.9, len(distinct) - 0.1), ylim=(0, 112), yticks=[0, 50, 100])
+    ax.set_xticks(places, style.short_numbers(distinct))
+
+
+def _draw_bins(ax: Axes, marginal: Marginal, marked: str) -> None:
     values = marginal.values
     edges = _edges(values, marginal.marks)
     heights = 100 * np.histogram(values, edges)[0] / len(values)
@@ -68,13 +96,26 @@ def draw_histogram(ax: Axes, marginal: Marginal) -> Axes:
     if marginal.cdf:
         label = "a Gaussian" if marginal.is_suggested else "fitted"
         _draw_curve(ax, edges, marginal.cdf, label, fine=len(edges) > 8)
-    _draw_marks(
-        ax, edges, marginal.marks, "anomalies" if marginal.marks_are_labelled else "flagged"
-    )
+    _draw_marks(ax, edges, marginal.marks, marked)
     style.plain_numbers(ax.xaxis, 6, whole=bool(np.ptp(edges) > 1 and (values % 1 == 0).all()))
-    style.plain_numbers(ax.yaxis, 4)
+    if heights.max() > _ONE_BLOCK:
+        ax.set_ylim(min(30 / len(values), 0.5), 150)  # under the bar of one row
+        ax.set_yscale("log")
+        style.log_numbers(ax.yaxis)
+    else:
+        style.plain_numbers(ax.yaxis, 4)
+
+
+def draw_histogram(ax: Axes, marginal: Marginal) -> Axes:
+    marked = "anomalies" if marginal.marks_are_labelled else "flagged"
+    distinct = np.unique(np.append(marginal.values, marginal.marks))
+    if len(distinct) <= _FEW_VALUES and style.short_numbers(distinct):
+        _draw_values(ax, marginal, distinct, marked)
+    else:
+        _draw_bins(ax, marginal, marked)
     short = style.shortened(marginal.name, 30 if marginal.transform else 40)
-    return style.finish(ax, marginal.formula(short), "% of rows")
+    unit = "% of rows (log scale)" if ax.get_yscale() == "log" else "% of rows"
+    return style.finish(ax, marginal.formula(short), unit)
 
 
 def histogram(

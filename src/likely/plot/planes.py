@@ -17,8 +17,11 @@ def _axis_names(plane: Plane, most: int) -> list[str]:
     return [style.shortened(name, most) + unit for name in plane.names]
 
 
-def draw_contours(ax: Axes, plane: Plane, kind: str | None = None) -> Axes:
-    """With `kind`, the crosses are the rows that such a model of the two columns would flag."""
+def draw_contours(ax: Axes, plane: Plane, kind: str | None = None, symbols: bool = False) -> Axes:
+    """With `kind`, the crosses are the rows that such a model of the two columns would flag.
+
+    With `symbols`, the boundary has the textbook's name.
+    """
     field = plane.field(kind)
     grid, quiet, flagged, missed = (
         (field.x, field.y, field.scores),
@@ -40,7 +43,8 @@ def draw_contours(ax: Axes, plane: Plane, kind: str | None = None) -> Axes:
     if field.boundary is not None:
         look: dict[str, Any] = {"colors": style.INK, "linewidths": 1.4, "linestyles": "--"}
         ax.contour(*grid, [field.boundary], **look)
-        legend.append(Line2D([], [], color=style.INK, ls="--", lw=1.4, label="p(x) = ε"))
+        label = "p(x) = ε" if symbols else "limit of normal"
+        legend.append(Line2D([], [], color=style.INK, ls="--", lw=1.4, label=label))
     style.mark_flagged(ax, *flagged.T)
     if len(missed):
         ax.plot(*missed.T, "o", mfc="none", mec=style.INK, ms=4, mew=0.8, label="missed")
@@ -72,7 +76,8 @@ def contours(
     if model is not None:
         check_choice("model", model, tuple(TEXTBOOK))
     plane = _plane(detector, table, columns)
-    return draw_contours(style.axes_or_new(ax, (5, 4.4)), plane, model)
+    symbols = (model or detector.model) in TEXTBOOK
+    return draw_contours(style.axes_or_new(ax, (5, 4.4)), plane, model, symbols)
 
 
 def gaussians(
@@ -81,7 +86,9 @@ def gaussians(
     """The `contours` of independent Gaussians and of a multivariate one, side by side."""
     plane, pair = _plane(detector, table, columns), style.several_or_new(axes, 2, (4.4, 4.2))
     for ax, kind in zip(pair, TEXTBOOK, strict=True):
-        draw_contours(ax, plane, kind).set_title(kind, loc="left", pad=20, fontsize=11)
+        draw_contours(ax, plane, kind, symbols=True).set_title(
+            kind, loc="left", pad=20, fontsize=11
+        )
     return pair
 
 

@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import accumulate
 from typing import Any
@@ -20,6 +20,7 @@ BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
 PURPLE, SKY = "#cc79a7", "#56b4e9"
 PALE, GREY, INK = "#a9cfe8", "#8a8f98", "#1c2127"
 SMALL = 8.5
+_LETTERS_ACROSS = 36
 
 _WIDE_FONTS = (
     "Noto Sans CJK JP", "PingFang SC", "Hiragino Sans", "Microsoft YaHei", "Malgun Gothic",
@@ -77,6 +78,12 @@ def shortened(text: str, most: int, end: float = 0.3) -> str:
 
 def _written(value: float, _: int | None = None) -> str:
     return f"{value:,.14g}".replace("-", "\N{MINUS SIGN}")
+
+
+def short_numbers(values: Iterable[float]) -> list[str]:
+    """Each written out; none if they would not fit side by side under a small picture."""
+    words = [_written(value) for value in values]
+    return words if len(words) * (max(map(len, words)) + 1) <= _LETTERS_ACROSS else []
 
 
 def plain_numbers(axis: Axis, most: int = 5, whole: bool = False) -> None:

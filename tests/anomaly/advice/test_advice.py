@@ -76,6 +76,14 @@ def test_the_default_is_advised_where_it_learns_the_labels_as_well(model, advise
     assert min(map(float, re.search(r"(\d\.\d\d) against (\d\.\d\d)", text).groups())) > 0.85
 
 
+def test_a_model_without_labels_is_told_that_they_would_help():
+    table = normal_table(1500).with_columns(y=pl.col("x1") + pl.col("x2") > 2.2)
+    detector = AnomalyDetector().fit(table.filter(~pl.col("y")).drop("y"))
+    text, _ = pieces(detector, table, "y")["labels"]
+    better, worse = map(float, re.search(r"(\d\.\d\d) against (\d\.\d\d)", text).groups())
+    assert better > 0.85 > worse
+
+
 def test_the_textbook_model_in_use_is_not_advised():
     assert (
         pieces(AnomalyDetector("independent").fit(normal_table()), normal_table())["model"][1]

@@ -6,7 +6,7 @@ from likely._kernels.threads import single_threaded_blas
 from likely.anomaly.advice.columns import covariance_advice, redundancy_advice, transform_advice
 from likely.anomaly.advice.errors import false_alarm_advice, miss_advice
 from likely.anomaly.advice.feature_search import feature_advice
-from likely.anomaly.advice.trials import ENOUGH_ANOMALIES, Trials, rival_advice
+from likely.anomaly.advice.trials import ENOUGH_ANOMALIES, Trials, label_advice, rival_advice
 from likely.anomaly.explain.suggestions import Piece
 from likely.anomaly.kinds import Independent
 from likely.anomaly.model import AnomalyModel
@@ -24,6 +24,8 @@ def _from_labels(model: AnomalyModel, survey: Survey, settings: Settings) -> lis
         found = giveaways(model.schema, survey.normal.observations, survey.anomalies.observations)
     pieces = giveaway_advice(model.schema, found)
     if trials := Trials.of(model, survey, settings, list(found)):
+        if model.info.threshold_from != "labels":
+            pieces += label_advice(trials)
         pieces += feature_advice(trials) + rival_advice(trials)
     return pieces + miss_advice(model, survey) + false_alarm_advice(model, survey)
 

@@ -108,8 +108,10 @@ class Trials:
             ", both without the columns that give the label away" * bool(without),
         )
 
-    def run(self, kind: str | None = None, features: Sequence[Floats] = ()) -> Outcome:
-        """With another kind of model, or with further columns."""
+    def run(
+        self, kind: str | None = None, features: Sequence[Floats] = (), taught: bool = True
+    ) -> Outcome:
+        """With another kind of model, with further columns, or without the labels."""
         settings = dataclasses.replace(
             self.settings, kind=KINDS[kind] if kind else self.settings.kind
         )
@@ -118,7 +120,7 @@ class Trials:
         numbers = np.column_stack([self.observations.numbers, *features])
         rows = as_modelled(schema, dataclasses.replace(self.observations, numbers=numbers))
         normal, odd = (rows.take(self.searched & kind) for kind in (~self.labels, self.labels))
-        model = fit_observations(normal, schema, settings, odd)
+        model = fit_observations(normal, schema, settings, odd if taught else None)
         scores = model.score(rows.take(~self.searched), settings.n_jobs).scores
         scores = np.nan_to_num(scores, nan=-np.inf)
         return Outcome(model, scores, average_precision(scores, self._checked, self.weight))
@@ -158,6 +160,19 @@ def _against_the_default(trials: Trials, default: Outcome) -> list[Piece]:
         f"{default.precision:.2f} against {trials.base.precision:.2f}, {trials.where_measured()}."
     )
     return [Piece("default model", text, option("model", "auto"))]
+
+
+def label_advice(trials: Trials) -> list[Piece]:
+    """For a model that was fitted without labels."""
+    if trials.settings.kind.is_textbook or not trials.holds(
+        trials.base, plain := trials.run(taught=False)
+    ):
+        return []
+    text = (
+        f"Learning from these labels does better: average precision {trials.base.precision:.2f} "
+        f"against {plain.precision:.2f}, {trials.where_measured()}. Fit or tune with them."
+    )
+    return [Piece("labels", text)]
 
 
 def rival_advice(trials: Trials) -> list[Piece]:

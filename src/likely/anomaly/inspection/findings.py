@@ -1,6 +1,5 @@
 """One pass over a table: its worst rows and incidents, and what the pictures need."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from likely._arrays import Flags, Floats, Ints
+from likely._arrays import Flags, Floats
 from likely.anomaly.detector import AnomalyDetector
 from likely.anomaly.explain.attribution import ROWS_FOR_REASONS, reason_counts
 from likely.anomaly.explain.drift import drift_notice
-from likely.anomaly.explain.reasons import explanation, group_names
+from likely.anomaly.explain.reasons import group_names
 from likely.anomaly.explain.totals import Totals
+from likely.anomaly.inspection.examples import MOST_LINES, Row, examples_in, merged_examples
 from likely.anomaly.inspection.overview import Inspection
 from likely.anomaly.inspection.series import (
     Series,
@@ -27,63 +27,17 @@ from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
 from likely.anomaly.stats.metrics import evaluation
 from likely.anomaly.survey import Part, Survey, as_modelled, scored_parts
+from likely.data.formats.files import name_of
 from likely.data.table import Table
 
-MOST_LINES, MOST_TIMELINES = 15, 4
+MOST_TIMELINES = 4
 _ROWS_ROUND_AN_INCIDENT = 100
 _TOO_MANY_FOR_FAULTS = 0.1  # of the rows: more flags than this speak of drift
-
-
-class Row(NamedTuple):
-    score: float
-    name: str
-    details: list[str]
-    reason: str
-    anomalous: bool | None  # as labelled
 
 
 class Timeline(NamedTuple):
     incident: dict[str, Any]
     series: Series
-
-
-def _id_column(model: AnomalyModel, table: Table) -> str | None:
-    """A column that was taken for an id, else one of the ignored that tells these rows apart."""
-    roles = {c: role for c, role in model.schema.carried.items() if table.find(c)}
-    ids = [column for column in roles if roles[column] == "id"]
-    for column in (column for column in roles if roles[column] == "ignored"):
-        cells = table.texts(column)
-        if cells.n_unique() == len(cells) and not cells.str.contains("[ .,]").any():
-            ids.append(column)
-    return next(iter(ids), None)
-
-
-def _names(model: AnomalyModel, part: Part, rows: Ints, source: str | None) -> list[list[str]]:
-    """For each row, those of its id, its place in the input and its group that it has."""
-    table, groups = part.table.take(rows), part.scored.observations.groups
-    places = (table.place(k).rpartition(os.sep)[2] for k in range(len(rows)))
-    names = [[place.removeprefix(f"{source}, ")] for place in places]
-    if column := _id_column(model, table):
-        for own, cell in zip(names, table.texts(column), strict=True):
-            own[:0] = [f"{column} {cell}"] * bool(cell)
-    if groups is not None:
-        for own, group in zip(names, group_names(groups.gather(rows)).tolist(), strict=True):
-            own += [f"{' / '.join(model.schema.by)} {group}"] * bool(group)
-    return names
-
-
-def _worst_rows(
-    model: AnomalyModel, part: Part, source: str | None, n_jobs: int | None
-) -> list[Row]:
-    scores, rows = part.scored.scores, np.flatnonzero(part.scored.flags)
-    if not len(rows := rows[np.argsort(-scores[rows], kind="stable")[:MOST_LINES]]):
-        return []
-    reasons = explanation(model, part.scored, part.values, rows, n_jobs).by_row()[1].tolist()
-    rarities = model.calibration.rarity(scores[rows]).tolist()
-    odd, judged = part.anomalous, part.judged
-    labels = [bool(odd[row]) if odd is not None and judged[row] else None for row in rows]
-    columns = zip(rarities, _names(model, part, rows, source), reasons, labels, strict=True)
-    return [Row(score, names[0], names[1:], why, label) for score, names, why, label in columns]
 
 
 def _timeline(
@@ -141,8 +95,7 @@ class Findings(Totals):
         if self.incidents is not None and part.table.height:
             self._add_timelines(model, part, self.incidents)
         else:
-            worst = self.worst + _worst_rows(model, part, self.name, n_jobs)
-            self.worst = sorted(worst, key=lambda row: -row.score)[:MOST_LINES]
+            self.worst = merged_examples(self.worst, examples_in(model, part, self.name, n_jobs))
         if part.anomalous is not None:
             rows = part.judged
             self._judged.append((scored.scores[rows], scored.flags[rows], part.anomalous[rows]))
@@ -187,6 +140,11 @@ class Findings(Totals):
         return not model.kind.is_scan and (was_tuned_on or _has_learned_from(model, self._survey))
 
     @property
+    def parts(self) -> str:
+        """Which part of a model with trees raised the flags."""
+        return self.by_part(self._model)
+
+    @property
     def drift(self) -> str:
         """A notice, where far too many rows are flagged and no label explains that."""
         is_explained = self._survey.anomalies or self._model.kind.is_scan
@@ -216,9 +174,9 @@ def findings_in(detector: AnomalyDetector, source: Any, y: Any) -> Findings:
     found = None
     for part in scored_parts(model, source, y, settings):
         if found is None:
-            name = source if isinstance(source, str | Path) else part.table.name
+            name = name_of(str(source)) if isinstance(source, str | Path) else part.table.name
             is_file = part.table.name != Table.name
-            found = Findings(model, settings, Survey.of(part), Path(name).name if is_file else None)
+            found = Findings(model, settings, Survey.of(part), name if is_file else None)
             if model.schema.clock:
                 found.incidents = incident_lines(detector, source)
         else:
