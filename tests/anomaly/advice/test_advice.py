@@ -62,7 +62,7 @@ def test_shuffled_labels_get_no_feature_and_no_other_model(seed):
 def test_options_keep_what_the_detector_has_already():
     table = broken_relation(lambda x: x).with_columns(twice=2 * pl.col("x2"))
     options = {"features": {"sum": "x3 + x4"}, "ignore": "x5", "transforms": {"x6": "sqrt"}}
-    found = pieces(AnomalyDetector(**options).fit(table, "y"), table)
+    found = pieces(AnomalyDetector("independent", **options).fit(table, "y"), table)
     assert arguments(found["features"][1])["features"]["sum"] == "x3 + x4"
     assert arguments(found["transform"][1])["transforms"]["x6"] == "sqrt"
     assert arguments(found["redundant"][1])["ignore"][0] == "x5"
