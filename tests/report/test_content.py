@@ -3,7 +3,6 @@
 import html
 import re
 from datetime import datetime, timedelta
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,7 +11,6 @@ import pytest
 import likely
 from likely import AnomalyDetector, LikelyError, Recommender
 from likely.anomaly.inspection import findings_in
-from likely.data.batches import batches
 
 pytestmark = pytest.mark.filterwarnings("ignore::likely.LikelyWarning")
 
@@ -30,7 +28,7 @@ def text_of(tmp_path):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("likely.data.partitions.batches", partial(batches, size=20_000))
+    monkeypatch.setattr("likely.data.batches.BATCH_BYTES", 20_000)
 
 
 def parts(seed, rows=2000):

@@ -16,7 +16,8 @@ from likely.anomaly.stats.metrics import Costs, average_precision, best_cut, pre
 from likely.anomaly.training.labelled import Labelled
 
 LEAST_GAIN = 0.01  # in average precision, for the trees to be worth their time
-_ERRORS_IN_ORDER = 2  # a series moves on, and its next incidents are less like the last
+# A series moves on, and its next incidents are less like the last: there, ask for Student's t test.
+_LEAST_GAIN_IN_ORDER, _SURE_IN_ORDER = 0.05, 0.975
 
 
 @dataclass
@@ -80,9 +81,14 @@ class Chooser:
         own, other = (precisions(s[known], labels[known], weight) for s in (scores, rival))
         incident = np.unique(self.rows.folds.incident[known[labels]], return_inverse=True)[1]
         gains = np.bincount(incident, own - other) / np.bincount(incident)
-        error = gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else math.inf
-        errors = _ERRORS_IN_ORDER if self.rows.folds.in_order else 1
-        return bool(gains.mean() > max(LEAST_GAIN, errors * error))
+        if len(gains) < 2:
+            return False
+        least, error = LEAST_GAIN, gains.std(ddof=1) / math.sqrt(len(gains))
+        if self.rows.folds.in_order:
+            from scipy.special import stdtrit
+
+            least, error = _LEAST_GAIN_IN_ORDER, error * stdtrit(len(gains) - 1, _SURE_IN_ORDER)
+        return bool(gains.mean() > max(least, error))
 
     def choose(self, known: Flags) -> Choice:
         """By the labels of the `known` rows alone."""
