@@ -65,6 +65,7 @@ def test_each_form_of_input_gives_the_answers_of_a_frame(rows, forms, form, scor
     for options, expected in scores_from_a_frame:
         streamed = AnomalyDetector(**options).fit(forms / form)
         np.testing.assert_allclose(streamed.score_samples(rows), expected, 1e-9)
+        np.testing.assert_allclose(streamed.score_samples(forms / form), expected, 1e-9)
 
 
 @pytest.mark.usefixtures("small_batches")

@@ -16,8 +16,15 @@ from likely.anomaly.explain.annotate import annotations, fault_lines
 from likely.anomaly.explain.example import typical_row
 from likely.anomaly.explain.summary import summarise
 from likely.anomaly.explain.totals import Totals
-from likely.anomaly.inputs import history_parts, labelled_rows, new_parts, wide_table
-from likely.anomaly.model import AnomalyModel, Scored
+from likely.anomaly.inputs import (
+    RowScores,
+    history_parts,
+    labelled_rows,
+    new_parts,
+    row_scores,
+    wide_table,
+)
+from likely.anomaly.model import AnomalyModel
 from likely.anomaly.stats.metrics import evaluation
 from likely.anomaly.training.fit import NO_ANOMALIES, fit_model
 from likely.anomaly.training.leakage import giveaway_notes
@@ -107,10 +114,9 @@ class AnomalyDetector(Watching):
     def _table(self, table: Any) -> Table:
         return wide_table(self._fitted.schema, table)
 
-    def _scored(self, table: Any) -> Scored:
-        model, table = self._fitted, self._table(table)
-        scored = model.score(model.schema.read(table), self.n_jobs)
-        _say(table.notes)
+    def _scored(self, table: Any) -> RowScores:
+        scored = row_scores(self._fitted, table, self.n_jobs)
+        _say(scored.notes)
         return scored
 
     def fit(

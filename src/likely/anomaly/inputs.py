@@ -1,11 +1,12 @@
 """What the caller hands to the detector, in the form that its parts take."""
 
 import os
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from likely._arrays import Flags
+from likely._arrays import Flags, Floats
 from likely._spark import is_spark
 from likely.anomaly.columns.long_format import find_long_columns, widened
 from likely.anomaly.columns.observations import Observations
@@ -13,6 +14,7 @@ from likely.anomaly.columns.schema import Schema
 from likely.anomaly.columns.targets import BLANK, LabelMapping, labels_of, meaning_of
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
+from likely.data.batches import batches
 from likely.data.partitions import LocalParts, Parts
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError, counted, option, warn
@@ -34,6 +36,28 @@ def wide_table(schema: Schema, source: Any) -> Table:
     if schema.metric and schema.clock and is_long(schema, table):
         return widened(table, schema.metric, [schema.clock.column, *schema.by], schema.needed)
     return table
+
+
+class RowScores(NamedTuple):
+    scores: Floats
+    flags: Flags
+    notes: list[str]
+
+
+def row_scores(model: AnomalyModel, source: Any, n_jobs: int | None) -> RowScores:
+    """A file is scored batch by batch, each while the next is parsed."""
+    schema = model.schema
+
+    def of(part: Any) -> RowScores:
+        table = wide_table(schema, part)
+        scored = model.score(schema.read(table), n_jobs)
+        return RowScores(scored.scores, scored.flags, table.notes)
+
+    if not _is_path(source) or schema.metric:
+        return of(source)
+    scores, flags, notes = zip(*map(of, batches(source, formats=schema.formats)), strict=True)
+    said = list(dict.fromkeys(chain.from_iterable(notes)))
+    return RowScores(np.concatenate(scores), np.concatenate(flags), said)
 
 
 def history_parts(source: Any, y: Any, settings: Settings) -> tuple[Parts, tuple[str, str] | None]:

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, TypeVar, cast
 
 from likely.data.formats.parquet import ARROW, ARROW_STREAM, PARQUET, columnar_sheets
 from likely.data.formats.sheet import Sheet
@@ -29,7 +29,7 @@ from likely.data.formats.text.json import (
     read_document,
     without_long_texts,
 )
-from likely.data.formats.text.lines import Lines, pieces_of
+from likely.data.formats.text.lines import pieces_of
 from likely.data.formats.workbook.cells import WORKBOOKS, read_workbook
 from likely.data.options import MAX_LINE_BYTES, MAX_UNPACKED_BYTES, Reading, too_much_unpacked
 from likely.errors import LikelyError
@@ -39,6 +39,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+Item = TypeVar("Item")
 
 PIECE_BYTES = 2**22  # the allocator reuses blocks of this size; larger ones are read 8x slower
 _COLUMNAR = (PARQUET, ARROW, ARROW_STREAM)
@@ -136,7 +137,7 @@ def _text_sheets(
         blocks = _transcoded(blocks, name, encoding)
     ahead = [next(blocks, b"")]
     start = plain_text(ahead[0][:_GLANCE_BYTES].decode(errors="ignore").encode(), name, None)[0]
-    is_document = False
+    is_document, is_large = False, len(ahead[0]) >= PIECE_BYTES
     if is_json(start):
         ahead.append(next(blocks, b""))
         is_document = start.lstrip().startswith(b"[") or not has_object_lines(b"".join(ahead))
@@ -149,19 +150,18 @@ def _text_sheets(
         yield sheet
         return
     pieces = pieces_of(blocks, name, reading, dtypes)
-    for piece in _one_ahead(pieces) if on_disk and size == PIECE_BYTES else pieces:
+    for piece in one_ahead(pieces) if on_disk and is_large else pieces:
         yield piece.part_of_a_sheet()
 
 
-def _one_ahead(pieces: Iterator[Lines]) -> Iterator[Lines]:
-    """The next piece is read, unpacked and checked while this one is parsed."""
-    piece = next(pieces)
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The next item is made on another thread while this one is used. Not for a pipe's items."""
     with ThreadPoolExecutor(1) as pool:
-        while not piece.last:
-            coming = pool.submit(next, pieces)
-            yield piece
-            piece = coming.result()
-    yield piece
+        item = next(items, None)
+        while item is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+            item = coming.result()
 
 
 def sheets_in(

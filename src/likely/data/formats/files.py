@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from likely._forks import require_polars_threads
-from likely.data.formats.content import opened, sheets_in
+from likely.data.formats.content import one_ahead, opened, sheets_in
 from likely.data.formats.folders import STANDARD_INPUT, File, Listing, listing_of, name_of
 from likely.data.formats.parquet import PARQUET, parquet_schema
 from likely.data.formats.runs import shape_of_row, sheets_of_files
@@ -132,7 +132,8 @@ def sheets_of(
             yield _with_partitions(sheet, files) if has_partitions else sheet
             advance(on_disk / max(total, 1))
 
-    for number, sheet in enumerate(_gathered(read(), name, size)):
+    sheets = _gathered(read(), name, size)
+    for number, sheet in enumerate(one_ahead(sheets) if size and total > size else sheets):
         if not number:
             notes += check_options_apply(reading, union.options if union else sheet.options, name)
         sheet.files, sheet.notes[:0], notes = names, notes, []
