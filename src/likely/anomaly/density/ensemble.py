@@ -37,13 +37,13 @@ DESCRIPTIONS = {
     GAUSSIAN_NORMAL: "one multivariate Gaussian on normal scores",
     DIAGONAL_NORMAL: "independent Gaussians on normal scores",
 }
-THREE_MIXTURES: Weights = {FINE: 5 / 12, FINE_NORMAL: 5 / 12, CORE: 1 / 6}
+THREE_MIXTURES: Weights = {FINE: 4 / 9, FINE_NORMAL: 4 / 9, CORE: 1 / 9}
 ONE_GAUSSIAN: Weights = {GAUSSIAN: 1.0}
 
 # These were chosen on ADBench, for clean histories and those with 2% of faults alike.
 _CORE_SHARE = 0.96  # of the rows: twice as many are left out as such a history has faults
 _FINE_DOF, _CORE_DOF = 50, 20  # heavier tails would hide a row that lies between clusters
-_TAIL_WEIGHT, _TAIL_WEIGHT_IN_A_SCAN = 5, 10
+_TAIL_WEIGHT = 10
 _CORE_COMPONENTS = 32
 _FINE_RIDGE = 1e-4  # a larger one would hide a broken relation between columns
 _PLAIN_RIDGE, _CORE_RIDGE = 1e-3, 1e-2
@@ -216,5 +216,5 @@ def fit_majority(rows: Floats, n_jobs: int | None) -> Density:
 
     members = dict(zip(scalers, in_parallel(fit_one, list(scalers), n_jobs), strict=True))
     core = normal_scores(_core(rows, scalers[GAUSSIAN_NORMAL]))
-    tails = fit_tail_penalty(core, _TAIL_WEIGHT_IN_A_SCAN)
+    tails = fit_tail_penalty(core, _TAIL_WEIGHT)
     return Density(members, dict.fromkeys(members, 0.5), tails=tails)

@@ -1,6 +1,6 @@
 """A penalty for each cell in a far tail of its own column, which no cluster of faults can lift.
 
-    penalty(x) = w sqrt(10 / d) * sum over columns of log(1 + max(|z_j| - 3, 0))
+    penalty(x) = w sqrt(10 / d) * sum over columns of log(1 + max(|z_j| - 3.3, 0))
 
 z are the normal scores of the core rows, and d is the number of columns. A mixture learns faults
 that the history holds; these bounds rest on quantiles, and do not.
@@ -13,7 +13,7 @@ from likely._kernels.excess import add_log_excess
 from likely._model.records import record, require, require_array
 from likely.anomaly.density.scalers import Scaler
 
-_TAIL = 3.0  # normal scores; from 2.5 to 3.5 is about as good on ADBench
+_TAIL = 3.3  # normal scores; from 3 to 3.6 is about as good on ADBench
 _USUAL_WIDTH = 10  # chance adds sqrt(d) to the sum, so the weight is that of this many columns
 
 

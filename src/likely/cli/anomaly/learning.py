@@ -95,6 +95,9 @@ def fit(
     leave_out: Annotated[
         list[int] | None, Option(metavar="NUMBER", help="A group that the summary says lies apart.")
     ] = None,
+    accept: Annotated[
+        list[int] | None, Option(metavar="NUMBER", help="A flagged group apart that is normal.")
+    ] = None,
     report: Report = None,
     seed: Seed = 0,
     threads: Threads = None,
@@ -115,6 +118,7 @@ def fit(
         log_epsilon=log_epsilon,
         anomaly_label=anomaly_label or None,
         leave_out=leave_out or None,
+        accept=accept or None,
         random_state=seed,
         n_jobs=threads,
     )
