@@ -111,7 +111,7 @@ class AnomalyModel:
 
     def _apply_guards(self, scores: Floats, alarms: Alarms) -> None:
         if not self.classifier:  # labels have said how much a rare value counts
-            np.maximum.at(scores, alarms.row, self.calibration.scores_at(alarms.rarity))
+            np.maximum.at(scores, alarms.row, self.calibration.scores_at(alarms.damped))
         rows = alarms.row[alarms.flagged]
         rows = rows[scores[rows] <= self.threshold]
         # Just over the threshold, and still in their order.

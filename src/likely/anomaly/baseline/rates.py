@@ -11,7 +11,7 @@ import numpy as np
 
 from likely._arrays import Floats
 from likely._model.records import record, require
-from likely.anomaly.stats.quantiles import column_quantiles
+from likely.anomaly.stats.quantiles import column_quantiles, column_resolutions
 
 _ROWS_TRIED, _LEAST_ROWS = 4000, 100
 _MOST_TRIED = 20  # shares, and counts: every pair is tested
@@ -68,15 +68,18 @@ def without_few_trials(values: Floats, numbers: Floats, rates: list[Rate]) -> Fl
 
 
 def _is_share_of(share: Floats, trials: Floats) -> bool:
-    """Whether the share gives whole events, or varies more with few trials as a binomial does."""
+    """Whether the share gives whole events. If rounding hides that, it must vary as a binomial."""
     known = np.isfinite(share) & (trials > 0)
     share, trials = share[known], trials[known]
     if len(share) < _LEAST_ROWS:
         return False
     events, partial = share * trials, (share > 0) & (share < 1)
-    are_whole = np.abs(events - np.rint(events))[partial] < _ROUNDING
+    slack = _ROUNDING + trials[partial] * column_resolutions(share[:, None])[0] / 2
+    errors = np.abs(events - np.rint(events))[partial]
+    if not partial.any() or (errors < slack).mean() < _NEARLY_ALL:
+        return False
     fractions = len(np.unique(share[partial & (events > 0.5)]))
-    if fractions >= _LEAST_FRACTIONS and are_whole.mean() > _NEARLY_ALL:
+    if fractions >= _LEAST_FRACTIONS and (errors < _ROUNDING).mean() > _NEARLY_ALL:
         return True
     few, *_, many = np.array_split(np.argsort(trials, kind="stable"), 4)
     p = events.sum() / trials.sum()

@@ -16,9 +16,10 @@ from likely.anomaly.baseline.categories import Category
 from likely.anomaly.guards.ranges import BUDGET_SHARE, UNSEEN_ROWS, Ranges, extremes, outside
 from likely.anomaly.guards.regimes import Regime
 
-_FAR = 11  # deviations beyond the highest value: a heavy tail gets there once in several histories
-_FAR_IN_RANGES = 0.9  # and for a small budget, beyond it by about the whole range as well
-_SMALL_BUDGET = 1e-4  # it cannot pay for that once
+_FAR = 11  # deviations beyond the highest value
+_FAR_IN_RANGES = 0.9  # or about the whole range, if the budget cannot pay for the nearer limit
+_CROSSINGS = 0.2  # of that limit, by a heavy tail in as many rows as the history has
+_TRUSTED_RARITY = 4  # about as far as the rows of a history can check it
 
 
 @dataclass
@@ -29,6 +30,12 @@ class Alarms:
     column: Ints  # among the measurements, and then the categories; -1 for the row as a whole
     rarity: Floats
     flagged: Flags
+
+    @property
+    def damped(self) -> Floats:
+        """The rarities for a score. Far out they are guesses, and the density ranks better."""
+        beyond = np.maximum(self.rarity - _TRUSTED_RARITY, 0)
+        return np.minimum(self.rarity, _TRUSTED_RARITY) + np.log10(1 + beyond)
 
     def flagged_cells(self, rows: int, columns: int) -> Flags:
         cells = np.zeros((rows, columns + 1), bool)
@@ -62,8 +69,9 @@ def far_limits(numbers: Floats, share: float) -> Floats:
     count = np.maximum(present.sum(axis=0), 1)
     variance = np.einsum("ij,ij->j", offsets, offsets) / count - (offsets.sum(axis=0) / count) ** 2
     margin = _FAR * np.sqrt(np.maximum(variance, 0))
-    if share <= _SMALL_BUDGET:
-        margin = np.maximum(margin, _FAR_IN_RANGES * (bounds[1] - bounds[0]))
+    wider = _FAR_IN_RANGES * (bounds[1] - bounds[0])
+    if _CROSSINGS * (wider > margin).sum() > share * len(numbers):
+        margin = np.maximum(margin, wider)
     # A constant column is left to its range, which knows how often such columns change.
     varies = margin > 1e-12 * np.abs(bounds[1])
     return np.where(varies, bounds + margin * [[-1], [1]], [[-np.inf], [np.inf]])

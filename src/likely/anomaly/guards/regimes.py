@@ -29,7 +29,9 @@ _LEAST_CLARITY, _LEAST_PEAK = 2.5, 3
 _MIDDLE, _DEVIATIONS_IN_THE_MIDDLE = [0.12, 0.88], 2.35  # clear of the largest group
 _COARSE_STEP = 0.74  # deviations at most between neighbouring values, so that no bin is skipped
 
-_LARGEST_FAULT = 0.03  # of the rows
+_LARGEST_FAULT = 0.03  # of the rows, for a group that differs in one column
+_LARGEST_BROAD_FAULT = 0.0125  # a larger group that differs in several is mostly a regime
+_DIFFERENT = 1.5  # deviations between a group's median and that of the other rows
 _LEAST_DISTANCE = 6  # deviations to its median; nearer, its rows blend into the tail of a bell
 _MOST_IN_A_VALLEY, _STRAGGLERS = 0.1, 2  # just under the cut: this share of the group, and so many
 _CUT_IN_THE_GAP = 0.75  # nearer to the group, since normal rows will go further than they have
@@ -164,13 +166,19 @@ class Candidate:
     def members(self) -> Flags:
         return self.distances > self.rule.cut
 
+    def is_small(self, rows: Floats) -> bool:
+        members = self.members
+        if not _LARGEST_BROAD_FAULT < members.mean() <= _LARGEST_FAULT:
+            return bool(members.mean() <= _LARGEST_FAULT)
+        offsets = np.abs(np.median(rows[members], axis=0) - self.rule.centre)
+        return bool((offsets > _DIFFERENT * rows[~members].std(axis=0)).sum() <= 1)
+
     @property
-    def is_small_and_far(self) -> bool:
+    def is_far(self) -> bool:
         own, cut = self.distances[self.members], self.rule.cut
         in_valley = ((self.distances > cut / _GROWTH) & (self.distances <= cut)).sum()
         return bool(
-            len(own) <= _LARGEST_FAULT * len(self.distances)
-            and np.median(own) >= _LEAST_DISTANCE
+            np.median(own) >= _LEAST_DISTANCE
             and in_valley <= _MOST_IN_A_VALLEY * len(own) + _STRAGGLERS
         )
 

@@ -3,7 +3,9 @@
     rarity(s) = -log10 P(score >= s)
 
 P is the empirical survival function of the held-out scores up to the tenth highest, u. Beyond it
-the tail is exponential (peaks over a threshold): P(u) exp(-(s - u) / mean excess).
+the tail is exponential (peaks over a threshold): P(u) exp(-(s - u) / mean excess). The mean
+excess is raised by its standard error, since too short a tail costs more false alarms than too long
+a tail saves.
 """
 
 import math
@@ -59,6 +61,7 @@ def calibrate(held_out: Floats, least_tail: float = _LEAST_TAIL) -> Calibration:
     rarities = np.log10(count / (count - ordered.searchsorted(scores)))
     top = ordered[-max(last, round(_TAIL_SHARE * count)) - 1 :]
     excess = float((top[1:] - top[0]).mean()) if len(top) > 1 else 0.0
+    excess *= 1 + len(top) ** -0.5
     return Calibration(scores, rarities, max(excess, least_tail))
 
 

@@ -1,5 +1,6 @@
 """Fit the density, and score the history by fits that have not seen the row."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from likely._arrays import Floats, Ints
 from likely._kernels.threads import in_parallel
 from likely._progress import progress
-from likely.anomaly.density.ensemble import Density, Weights, weights_for
+from likely.anomaly.density.ensemble import ONE_GAUSSIAN, Density, Weights, weights_for
 from likely.anomaly.model import HeldOut
 from likely.anomaly.settings import Settings
 from likely.anomaly.training.folds import (
@@ -64,8 +65,10 @@ def cross_fit(
         members, kind.normal_scores(density, z[rows]), usual if usual.any() else ~usual
     )
     trials = [Trial(fit[0], np.flatnonzero(fold[1])) for fit, fold in zip(fits, folds, strict=True)]
-    return (
-        kind.weighted(density, lambda: _best_weights(history, density, held_out)),
-        held_out,
-        trials,
-    )
+    density = kind.weighted(density, lambda: _best_weights(history, density, held_out))
+    if density.tails and density.weights == ONE_GAUSSIAN:
+        # One Gaussian learns no faults, and the penalty would only raise its threshold.
+        members -= np.concatenate([own.density.penalties(z[own.rows]) for own in trials])[:, None]
+        trials = [Trial(dataclasses.replace(own.density, tails=None), own.rows) for own in trials]
+        density = dataclasses.replace(density, tails=None)
+    return density, held_out, trials

@@ -31,9 +31,13 @@ def _circumstances(observations: Observations, members: Flags, column: int) -> I
             yield (dates - dates.astype("datetime64[M]")).astype(np.int64)
 
 
-def looks_like_a_fault(group: Candidate, observations: Observations, column: int) -> bool:
-    """`column` is the measurement that sets the group apart."""
-    if not group.is_small_and_far or has_states(observations.numbers[~group.members, column]):
+def looks_like_a_fault(
+    group: Candidate, rows: Floats, observations: Observations, column: int
+) -> bool:
+    """`rows` are the density's, and `column` is the measurement that sets the group apart."""
+    if not (group.is_far and group.is_small(rows)):
+        return False
+    if has_states(observations.numbers[~group.members, column]):
         return False
     return not group.is_explained_by(_circumstances(observations, group.members, column))
 

@@ -155,7 +155,9 @@ def _sort_groups_apart(
             if len(np.unique(values[members])) > _SIDES_OF_A_SWITCH:
                 _leave_out(history, members)
             continue
-        is_fault = not kind.is_textbook and looks_like_a_fault(group, observations, column)
+        is_fault = not kind.is_textbook and looks_like_a_fault(
+            group, history.filled, observations, column
+        )
         if not is_fault and len(history.regimes) >= _MOST_NORMAL_REGIMES:
             continue
         is_fault &= len(history.regimes) + 1 not in known.accept
