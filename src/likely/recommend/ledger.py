@@ -1,9 +1,10 @@
 """Events as a journal keeps them: by role, typed, and whole in themselves.
 
 So the events of many requests make one table for `update`, whatever names and formats each had,
-and still do after a refit. The server reaches a recommender's state through this module alone.
+and still do after a refit.
 """
 
+import copy
 import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -39,6 +40,13 @@ _PLAIN_TIME = re.compile(
 _AHEAD = 2 * DAY  # more than any two clocks differ, by their zones or by accident
 _LIVE = 30 * DAY  # a history that ends longer ago is a replay, whose "now" is its own last event
 _REPLAY_AHEAD = 366 * DAY  # and which may lie in the future, as made-up data does
+
+
+def changeable_copy(recommender: Recommender) -> Recommender:
+    """Its updates leave the original as it is, and it starts with the original's indexes."""
+    own = copy.copy(recommender)
+    own._kept = recommender._answers()
+    return own
 
 
 class Ledger:

@@ -11,6 +11,7 @@ import polars as pl
 from likely.anomaly.single_row import annotated_row
 from likely.data.cells.categories import as_text
 from likely.errors import LikelyError, LikelyWarning
+from likely.recommend.single_list import list_as_json
 from likely.server import requests
 from likely.server.requests import Asked, id_of, ids_of, list_options
 from likely.server.settings import MAX_BODY_BYTES
@@ -24,14 +25,14 @@ _notes = threading.local()
 
 
 class Answer(NamedTuple):
-    rows: pl.DataFrame | list[dict[str, Any]]
+    rows: pl.DataFrame | str  # text is JSON already
     counts: dict[str, int]  # for /metrics
     id_columns: tuple[str, ...] = ("user", "item")
 
 
 def score(model: Any, asked: Asked) -> Answer:
     if (row := requests.only_row(asked)) and (ordinary := annotated_row(model, row)):
-        return Answer([ordinary], {"rows_scored": 1})
+        return Answer(_compact_json([ordinary]), {"rows_scored": 1})
     frame = model.annotate(requests.table_of(asked, model.n_features_in_))
     flagged = frame.get_column("is_anomaly").sum()
     return Answer(frame, {"rows_scored": frame.height, "rows_flagged": flagged}, ())
@@ -47,6 +48,13 @@ def _lists(frame: pl.DataFrame, asked_for: int) -> Answer:
     return Answer(frame, {"lists": asked_for, "fallback_lists": fallbacks})
 
 
+def _for_user(model: Any, fields: dict[str, Any], options: dict[str, Any]) -> Answer:
+    user = id_of("user", fields.get("user"))
+    if found := list_as_json(model, user, **options):
+        return Answer(found[0], {"lists": 1, "fallback_lists": found[1]})
+    return _lists(model.recommend(user, **options), 1)
+
+
 def _for_cart(model: Any, options: dict[str, Any]) -> Answer:
     return _lists(model.recommend_for(options.pop("cart"), **options), 1)
 
@@ -56,7 +64,7 @@ def recommend(model: Any, asked: Asked) -> Answer:
     options = list_options(fields)
     if "cart" in fields and "user" not in fields:
         return _for_cart(model, options)
-    return _lists(model.recommend(id_of("user", fields.get("user")), **options), 1)
+    return _for_user(model, fields, options)
 
 
 def recommend_posted(model: Any, asked: Asked) -> Answer:
@@ -71,7 +79,7 @@ def recommend_posted(model: Any, asked: Asked) -> Answer:
     if "rated" in fields:
         return _lists(model.recommend_for(requests.rated_of(fields["rated"]), **options), 1)
     if "user" in fields:
-        return _lists(model.recommend(id_of("user", fields["user"]), **options), 1)
+        return _for_user(model, fields, options)
     users = ids_of("users", fields["users"])
     requests.check_size(len(users) * options["n"])
     if sum(map(len, users)) * options["n"] > MAX_BODY_BYTES:  # each row repeats its user's id
@@ -134,6 +142,6 @@ def reply(route: Route, model: Any, asked: Asked) -> tuple[bytes, dict[str, int]
     """`{"rows": [...]}`, with `notes` if anything was skipped or guessed; and what to count."""
     with notes_into(notes := list[str]()):
         rows, counts, id_columns = route(model, asked)
-    text = _compact_json(rows) if isinstance(rows, list) else _frame_as_json(rows, id_columns)
+    text = rows if isinstance(rows, str) else _frame_as_json(rows, id_columns)
     rest = f',"notes":{json.dumps(list(dict.fromkeys(notes)))}' if notes else ""
     return f'{{"rows":{text}{rest}}}'.encode(), counts

@@ -18,6 +18,7 @@ from likely.recommend.inputs.history import Log
 from likely.recommend.inputs.origin import later_columns
 from likely.recommend.query.filters import ItemFilter
 from likely.recommend.query.frames import SOURCE_NAMES, Presenter
+from likely.recommend.query.lists import Lists
 from likely.recommend.query.predict import predict, sources_of
 from likely.recommend.query.ranking import Ranker, Request
 from likely.recommend.query.requests import asked_users, visit
@@ -46,7 +47,7 @@ class Answers:
         self.ranker = Ranker(state, self._conditions)
 
     @cached_property
-    def _wording(self) -> Wording:
+    def wording(self) -> Wording:
         return Wording(self.state, self.presenter.names)
 
     def _caps(self, at_most: Any) -> Caps | None:
@@ -76,17 +77,22 @@ class Answers:
             novelties,
         )
 
+    def explained(
+        self, users: Ints, log: Log, request: Request, lots: Ints | None = None
+    ) -> tuple[Lists, Ints, Ints]:
+        """The lists, the user's own items behind each entry, and the key of its reason."""
+        kind, lists = self.ranker.kind, self.ranker.lists(users, log, request, lots)
+        found = kind.reasons(log, lists, request.repeat)
+        return lists, found.items, reason_keys(kind, log, lists, found, request.repeat)
+
     def _frame(
         self, ids: pl.Series | None, users: Ints, log: Log, request: Request
     ) -> pl.DataFrame:
-        kind, lots = self.ranker.kind, None
+        lots = None
         if request.novelties is not None:
             drawn = pl.Series([str(log.events["item"].tolist())]) if ids is None else as_text(ids)
             lots = (drawn.hash().to_numpy() >> 1).astype(np.int64)
-        lists = self.ranker.lists(users, log, request, lots)
-        found = kind.reasons(log, lists, request.repeat)
-        why = reason_keys(kind, log, lists, found, request.repeat)
-        return self.presenter.lists(ids, lists, found.items, why, self._wording)
+        return self.presenter.lists(ids, *self.explained(users, log, request, lots), self.wording)
 
     def list_for(self, rated: Any, request: Request) -> pl.DataFrame:
         """For a visitor."""

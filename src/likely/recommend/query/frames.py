@@ -1,6 +1,8 @@
 """From row numbers back to frames of ids, titles and attributes."""
 
+import math
 from functools import cached_property
+from json.encoder import encode_basestring
 
 import numpy as np
 import polars as pl
@@ -15,6 +17,7 @@ from likely.recommend.state import RecommenderState
 
 _OWN_COLUMNS = ("user", "rank", "item", "score", "source", "because", "why")
 _BETWEEN = "; "
+_TEXTS_KEPT = 20_000  # items whose JSON is at hand: those that fill nearly all lists
 _RANKS = pl.Series("rank", np.arange(1, FEW_ROWS + 1))
 SOURCE_NAMES = pl.Series("source", SOURCES)
 _SIMILAR_NAMES = pl.Series("source", SIMILAR_SOURCES)
@@ -25,6 +28,7 @@ class Presenter:
 
     def __init__(self, state: RecommenderState) -> None:
         self._state = state
+        self._texts: dict[int, tuple[str, str]] = {}
 
     @cached_property
     def _items(self) -> list[pl.Series]:
@@ -90,6 +94,35 @@ class Presenter:
             _in_words(why[real], wording),
         ]
         return self._frame(before, lists.items[real], lists.scores[real], after)
+
+    def _items_as_json(self, items: list[int]) -> list[tuple[str, str]]:
+        """Each one's id as text; and the end of its row, from the comma before its attributes."""
+        texts = self._texts
+        if new := [item for item in items if item not in texts]:
+            ids, *attributes = (cells.gather(new) for cells in self._items)
+            rows = pl.DataFrame(attributes).write_ndjson().split("\n") if attributes else None
+            for place, (item, name) in enumerate(zip(new, as_text(ids), strict=True)):
+                texts[item] = encode_basestring(name), f",{rows[place][1:]}" if rows else "}"
+            if len(texts) > _TEXTS_KEPT:
+                self._texts = {}
+        return [texts[item] for item in items]
+
+    def as_json(self, user: str, lists: Lists, because: Ints, why: Ints, wording: Wording) -> str:
+        """What `lists` gives for one user, as its `write_json` would with ids as text."""
+        items = [item for item in lists.items[0].tolist() if item >= 0]
+        parts = (part[0].tolist() for part in (lists.scores, lists.sources, because, why))
+        start, names, rows = f'{{"user":{encode_basestring(user)},"rank":', self.names, list[str]()
+        for (item, end), score, source, own, key in zip(
+            self._items_as_json(items), *parts, strict=False
+        ):
+            named = _BETWEEN.join([names[number] for number in own if number >= 0])
+            rows.append(
+                f'{start}{len(rows) + 1},"item":{item}'
+                f',"score":{score if math.isfinite(score) else "null"},"source":"{SOURCES[source]}"'
+                f',"because":{encode_basestring(named) if named else "null"}'
+                f',"why":{encode_basestring(wording(key))}{end}'
+            )
+        return f"[{','.join(rows)}]"
 
     def similar(self, items: Ints, scores: Floats, sources: Ints) -> pl.DataFrame:
         ranks = pl.Series("rank", np.arange(1, len(items) + 1))

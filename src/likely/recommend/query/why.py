@@ -44,8 +44,9 @@ def _own_reasons(state: RecommenderState, log: Log, lists: Lists, keys: Ints) ->
     own = profiles_of(log, state.timeline, weights)
     known = pair_keys(np.repeat(np.arange(log.height), np.diff(own.indptr)), own.items)
     listed = pair_keys(np.arange(log.height)[:, None], lists.items)
-    places = known.searchsorted(listed).clip(max=len(known) - 1)
-    is_own = (known[places] == listed) & (lists.items >= 0)
+    places = np.minimum(known.searchsorted(listed), len(known) - 1)
+    if not some(is_own := (known[places] == listed) & (lists.items >= 0)):
+        return is_own
     at = places[is_own]
     times = own.entries[at, profile.TIMES].astype(np.int64)
     if state.timeline.steps == NO_STEPS and not state.origin.columns[2]:  # each row counted 1

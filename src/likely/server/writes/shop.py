@@ -1,7 +1,6 @@
 """A recommender that takes events and changes of items, and forgets users."""
 
 import asyncio
-import copy
 import dataclasses
 import json
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ import polars as pl
 from likely.data.cells.categories import as_text
 from likely.data.ids import ids_in
 from likely.errors import LikelyError
-from likely.recommend.ledger import Ledger
+from likely.recommend.ledger import Ledger, changeable_copy
 from likely.server import answers
 from likely.server.answers import notes_into
 from likely.server.models import Count, Served
@@ -37,12 +36,12 @@ def all_events(journal: Journal, archive: Archive, through: int) -> pl.DataFrame
 
 
 def _with_events(model: Any, events: pl.DataFrame) -> Any:
-    return copy.copy(model).update(Ledger(model).table(events)) if events.height else model
+    return changeable_copy(model).update(Ledger(model).table(events)) if events.height else model
 
 
 def _with_items(model: Any, asked: Asked) -> tuple[Any, list[tuple[str, str]], int]:
     """The changed model, each item and column that was written, and the number of items."""
-    model, cells, count = copy.copy(model), list[tuple[str, str]](), 0
+    model, cells, count = changeable_copy(model), list[tuple[str, str]](), 0
     for table, key in item_tables(asked, Ledger(model).item_keys):
         model.update(items=table)
         items, names = as_text(ids_in(table, key)), [n for n in table.columns if n != key]
@@ -75,7 +74,7 @@ class Shop(Replica):
     def _warmed(self, model: Any) -> Served:
         served = super()._warmed(model)
         with notes_into([]):  # or the first write would wait for its kernels
-            copy.copy(model).update([Ledger(model).example(**served.example)])
+            changeable_copy(model).update([Ledger(model).example(**served.example)])
         return served
 
     def is_behind(self, connection: object, route: answers.Route, asked: Asked) -> bool:
@@ -126,7 +125,7 @@ class Shop(Replica):
         """The model without these users, and those of them that it had."""
         known = self._digests(as_text(model.user_ids_)) if digests else {}
         if users := [known[digest] for digest in digests & known.keys()]:
-            model = copy.copy(model)
+            model = changeable_copy(model)
             model.forget(users=users)
         return model, users
 
@@ -148,7 +147,7 @@ class Shop(Replica):
     def forget(self, user: str, key: Key | None) -> Receipt:
         """Only a salted digest stays, by which the user is known in a later fit's model."""
         self.catch_up()
-        copy.copy(self.served.model).forget(users=[user])  # the journal must hold no refusal
+        changeable_copy(self.served.model).forget(users=[user])  # the journal must hold no refusal
         journal, digest = self.journal, self.journal.digest(user.encode())
         with journal.transaction():
             [receipt] = journal.append([Write("forget", digest, key=key)])
