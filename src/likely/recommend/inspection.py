@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import polars as pl
 
 from likely._arrays import Floats, Ints
 from likely.data.batches import batches
+from likely.data.formats.files import name_of
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError
 from likely.recommend.evaluation import verdict
@@ -154,7 +154,7 @@ class Inspection:
         if isinstance(source, str | os.PathLike) and os.fspath(source) == "-":
             source = as_table(source, formats=self._state.origin.formats)
         name = source.name if isinstance(source, Table) and source.name != Table.name else source
-        return source, Path(name).name if isinstance(name, str | os.PathLike) else None
+        return source, name_of(os.fspath(name)) if isinstance(name, str | os.PathLike) else None
 
     def has_learned_from(self, source: Any) -> bool:
         """Whether the model holds most of these interactions, by a glance at some."""
