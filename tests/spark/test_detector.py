@@ -66,6 +66,15 @@ def test_labels_choose_the_threshold_and_a_row_counter_is_not_modelled(spark):
     assert detector.evaluation_["f1"] > 0.98
 
 
+def test_trees_are_fitted_and_score_as_on_one_machine(on_spark, brought):
+    rows = pl.DataFrame(np.random.default_rng(0).normal(size=(3000, 3)), ["a", "b", "c"])
+    rows = rows.with_columns(failed=pl.col("a").is_between(0.5, 1) & (pl.col("b") > 0.5))
+    detector = AnomalyDetector().fit(on_spark(rows[:2500]), "failed")
+    assert detector.score(rows[2500:], "failed") > 0.9
+    found = brought(detector.annotate(on_spark(rows[2500:], 2)))
+    assert_frame_equal(found, detector.annotate(rows[2500:]), check_row_order=False)
+
+
 def test_update_equals_a_fit_on_all_rows(on_spark):
     rows = skewed_rows(4000).drop("site")
     detector = AnomalyDetector("multivariate").fit(rows[:2000])

@@ -101,6 +101,7 @@ class Encoder:
         if len(self.partials) and gaussian.precision is not None:
             partials = np.empty((len(cells.z), len(self.partials)))
             z = gaussian.scaler(cells.z, np.float64)
+            require(len(self.partials) <= gaussian.width, "the number of partial residuals")
             partial_residuals(z, gaussian.means[0], gaussian.precision, partials)
             parts.append(partials)
         parts.append(cells.rarity[:, None])
@@ -132,10 +133,8 @@ class Encoder:
         require_array(self.partials, np.int64, None, below=measurements)
         require((self.measurements, len(self.categories)) == (measurements, categories), "an input")
         require(FINE_NORMAL in density.members, "the classifier's density")
-        if len(self.partials):
-            gaussian = density.gaussian
-            require(gaussian.precision is not None, "the classifier's density")
-            require(len(self.partials) <= gaussian.width, "the number of partial residuals")
+        has_relations = density.gaussian.precision is not None
+        require(has_relations or not len(self.partials), "the classifier's density")
 
 
 def normal_scores(density: Density, cells: Cells) -> Floats:
