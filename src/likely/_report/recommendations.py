@@ -51,7 +51,7 @@ def _tested(
         whose = "The model has not learned from these interactions."
     else:
         found = seen.evaluation or (None if source is None else seen.trial(source))
-        whose = "A trial model stood in for this one, which has learned from everything."
+        whose = "A trial model gave the figures; this one has learned from everything."
     return found, f"{verdict.method(found)} {whose}" if found else ""
 
 

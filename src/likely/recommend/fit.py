@@ -12,7 +12,7 @@ from likely.recommend.inputs.attributes import Listing
 from likely.recommend.inputs.columns import find_columns
 from likely.recommend.inputs.events import Events
 from likely.recommend.inputs.origin import Origin
-from likely.recommend.inputs.preparing import Stated, prepared
+from likely.recommend.inputs.preparing import Stated, prepared, with_repeats_counted
 from likely.recommend.inputs.reading import Rows, read_rows
 from likely.recommend.learn import Learner, learn
 from likely.recommend.query.ranking import Ranker
@@ -75,4 +75,7 @@ def fit(
         origin = dataclasses.replace(origin, notes=[*origin.notes, untested])
     with single_threaded_blas():
         state = learn(events, origin, *listings, settings, learner)
-    return dataclasses.replace(state, evaluation=evaluation)
+    whole = with_repeats_counted(origin, events, state.fitted_pairs)
+    for note in whole.notes[len(origin.notes) :]:
+        warn(note)
+    return dataclasses.replace(state, origin=whole, evaluation=evaluation)

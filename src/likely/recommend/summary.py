@@ -82,7 +82,8 @@ def _attributes(attributes: Attributes | None, role: str, new: int) -> str:
     if not used:
         return f"No attribute of the {role}s is used in scores."
     text = f"The {role}s are described by {listed(used)}."
-    return text + (f" That is all that is known of {counted(new, role)}." if new else "")
+    unmet = "No user has {} of them yet." if role == "item" else "{} of them have no item yet."
+    return f"{text} {unmet.format(f'{new:,}')}" if new else text
 
 
 def description(state: RecommenderState) -> list[str]:

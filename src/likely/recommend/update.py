@@ -24,8 +24,7 @@ replace = dataclasses.replace
 _CHECKPOINT_BITS = 4
 
 
-def _listing(source: Any, role: str, column: str, ids: Ids, old: Attributes | None) -> Listing:
-    listing = read_listing(source, role, column, ids, old)
+def _said(listing: Listing, role: str, old: Attributes | None) -> Listing:
     for note in listing.notes:
         warn(note)
     if old is None:
@@ -74,14 +73,14 @@ def _with_listed_items(state: RecommenderState, listing: Listing) -> Recommender
 
 def with_item_attributes(state: RecommenderState, source: Any) -> RecommenderState:
     column, old = state.origin.columns[1], state.item_attributes
-    return _with_listed_items(state, _listing(source, "item", column, state.items, old))
+    listing = read_listing(source, "item", column, state.items, old, state.origin.fees)
+    return _with_listed_items(state, _said(listing, "item", old))
 
 
 def with_user_attributes(state: RecommenderState, source: Any) -> RecommenderState:
     column, old = state.origin.columns[0], state.user_attributes
-    users, attributes, _ = _merged(
-        _listing(source, "user", column, state.users, old), state.users, old
-    )
+    listing = read_listing(source, "user", column, state.users, old)
+    users, attributes, _ = _merged(_said(listing, "user", old), state.users, old)
     return replace(state, users=users, user_attributes=attributes)
 
 

@@ -239,6 +239,8 @@ def test_fees_are_never_listed_and_titles_come_from_the_events(invoices):
         "2": "Tea",
         "3": "Pot",
     }
+    model.update(items=[{"item": "9", "Description": "Postage"}])
+    assert "9" not in model.item_ids_
     assert "postage and fees, which nobody chooses: 9" in model.summary()
     assert sorted(Recommender(fees=[]).fit(invoices).item_ids_) == [*"1239"]
     assert sorted(Recommender(fees="3").fit(invoices).item_ids_) == [*"129"]

@@ -1,6 +1,7 @@
 """The table of what is known about each item, or each user."""
 
 import dataclasses
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -29,6 +30,9 @@ class Listing(NamedTuple):
     def where(self, kept: Flags | pl.Series) -> "Listing":
         frame = self.frame.filter(kept) if self.frame.width else self.frame
         return self._replace(ids=self.ids.filter(kept), frame=frame)
+
+    def without(self, ids: Sequence[str]) -> "Listing":
+        return self.where(~as_text(self.ids).is_in(list(ids))) if ids else self
 
 
 @record("recommend.attributes")

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
-from likely.errors import counted
 from likely.recommend.csr import Csr, some, sorted_pairs, starts_of
 from likely.recommend.inputs.events import GUEST, UNDATED, Events
 
@@ -57,19 +56,6 @@ def merge_repeats(
         dates = None if dates is None else dates[real]
         return Merged(rows.where(real), dates, repeats, int((~real).sum()))
     return Merged(rows, dates, repeats, 0)
-
-
-def merge_notes(merged: Merged, implicit: bool) -> list[str]:
-    """What was left out. Counts that add up lose nothing."""
-    notes = []
-    if merged.repeats and not implicit:
-        which = "last row" if merged.times is None else "latest"
-        notes.append(f"Found {counted(merged.repeats, 'repeated rating')}; the {which} holds.")
-    if merged.empty:
-        notes.append(
-            f"Set aside {counted(merged.empty, 'pair')} whose count is 0 or less, after returns."
-        )
-    return notes
 
 
 class Interactions(NamedTuple):

@@ -1,5 +1,6 @@
 """Reading a table of items or users into one row for each id, with its values as given."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -146,8 +147,9 @@ def _without_repeats(listing: Listing, role: str) -> Listing:
 
 
 def read_listing(
-    source: Any, role: str, column: str, known: Ids, old: Attributes | None = None
-) -> Listing:
+    source: Any, role: str, column: str, known: Ids, old: Attributes | None = None,
+    fees: Sequence[str] = (),
+) -> Listing:  # fmt: skip
     """`column` names the ids in the interactions. Additions to `old` are read as it was."""
     table = as_table(source, formats=old.formats if old else None)
     if len(table.columns) > MOST_COLUMNS:
@@ -172,6 +174,7 @@ def read_listing(
         listing = listing.where(ids.is_not_null())
     if len(listing.ids) > 1 and listing.ids.n_unique() < len(listing.ids):
         listing = _without_repeats(listing, role)
+    listing = listing.without(fees)
     if old is not None:
         listing.notes.extend(_additions(listing, table, role, known, old))
     return listing
@@ -201,22 +204,24 @@ def new_items_note(ids: pl.Series, known: Ids) -> list[str]:
 def fitted_listing(source: Any, role: str, column: str, ids: pl.Series) -> Listing:
     """For a fit whose events have these `ids`."""
     listing = read_listing(source, role, column, Ids(ids, len(ids)))
-    missing = ids.filter(Ids(listing.ids, len(listing.ids)).find(ids) < 0)
-    if len(missing) == len(ids):
+    if not len(listing.ids) or (Ids(ids, len(ids)).find(listing.ids) < 0).all():
         raise LikelyError(
             f"No {role} of the interactions is in {option(role + 's')}: they have "
             f"{listed(ids.head(3))}, and its column {listing.key} has "
             f"{listed(listing.ids.head(3)) or 'no rows'}. Give the ids the same column name and "
             "the same spelling in both, leading zeros included."
         )
-    if len(missing):
-        note = f"The table of {role}s lacks {counted(len(missing), role)} of the interactions"
-        if role == "item":
-            note += (
-                f" (such as {listed(missing.head(3))}), and {option('where')} sees blanks for them"
-            )
-        listing.notes.append(f"{note}.")
     return listing
+
+
+def gaps(listing: Listing, role: str, ids: pl.Series) -> list[str]:
+    """A note on the `ids` that it lacks. The note is saved in the model, so it names no person."""
+    if not len(missing := ids.filter(Ids(listing.ids, len(listing.ids)).find(ids) < 0)):
+        return []
+    note = f"The table of {role}s lacks {counted(len(missing), role)} of the interactions"
+    if role == "item":
+        note += f" (such as {listed(missing.head(3))}), and {option('where')} sees blanks for them"
+    return [f"{note}."]
 
 
 def listing_of_titles(events: Events, key: str) -> Listing | None:

@@ -17,9 +17,9 @@ from likely.recommend.inputs.columns import OPTIONS, Columns, meaning_of
 from likely.recommend.inputs.events import Events
 from likely.recommend.inputs.evidence import look_like_counts
 from likely.recommend.inputs.fees import find_fees
-from likely.recommend.inputs.interactions import interactions_of, merge_notes
-from likely.recommend.inputs.kinds import Kinds, stated_kinds
-from likely.recommend.inputs.listing import fitted_listing, listing_of_titles
+from likely.recommend.inputs.interactions import interactions_of
+from likely.recommend.inputs.kinds import GOAL, Kinds, stated_kinds
+from likely.recommend.inputs.listing import fitted_listing, gaps, listing_of_titles
 from likely.recommend.inputs.origin import Census, Origin
 from likely.recommend.inputs.reading import MATRIX, Rows
 from likely.recommend.inputs.words import QUANTITY_WORDS, mentions
@@ -174,14 +174,44 @@ def _nothing_to_learn(rows: Rows, events: Events) -> LikelyError:
     return LikelyError(f"There is nothing to learn from in {events.name}. {cause}")
 
 
+def _paired(events: Events) -> Flags:
+    return (events.users >= 0) & ~np.isnan(events.values)
+
+
+def _are_all_goals(events: Events) -> bool:
+    return bool((events.roles == GOAL).all())
+
+
+def _repeat_notes(events: Events, repeats: int) -> list[str]:
+    which = "last row" if events.times is None else "latest"
+    return [f"Found {counted(repeats, 'repeated rating')}; the {which} holds."] if repeats else []
+
+
+def with_repeats_counted(origin: Origin, events: Events, pairs: int) -> Origin:
+    """Once a model has found its `pairs` of a user and an item, which spares a second sort."""
+    if not _are_all_goals(events):
+        return origin
+    repeats = int(np.count_nonzero(_paired(events))) - pairs
+    notes = [] if origin.implicit else _repeat_notes(events, repeats)
+    return dataclasses.replace(origin, repeats=origin.repeats + repeats, notes=origin.notes + notes)
+
+
 def settled(rows: Rows, stated: Stated) -> tuple[Events, Origin, Flags]:
     """The events, how they were read, and which rows they are."""
     is_grid = _is_a_grid(rows)
     rows = rows if is_grid else _without_sparse_ratings(rows, stated)
     implicit, guessed = _meaning(rows, stated)
     events, kept = events_of(rows, implicit, _vocabulary(rows, stated, implicit), is_grid)
-    merged = interactions_of(events, implicit)[1]
-    if not len(merged.rows.data):
+    notes, repeats = [*events.notes, *_guess(rows, stated, implicit)], rows.added_up
+    has_pairs = bool(_paired(events).any())
+    if has_pairs and not _are_all_goals(events):  # else each pair stands, and learning counts them
+        merged = interactions_of(events, implicit)[1]
+        has_pairs, repeats = len(merged.rows.data) > 0, repeats + merged.repeats
+        notes += [] if implicit else _repeat_notes(events, merged.repeats)
+        if merged.empty:
+            pairs = counted(merged.empty, "pair")
+            notes.append(f"Set aside {pairs} whose count is 0 or less, after returns.")
+    if not has_pairs:
         raise _nothing_to_learn(rows, events)
     value = rows.columns.rating
     is_a_shop = implicit and (not value or mentions(value, QUANTITY_WORDS) or "order" in rows.coded)
@@ -195,8 +225,8 @@ def settled(rows: Rows, stated: Stated) -> tuple[Events, Origin, Flags]:
         fees=[],
         finds_fees=is_a_shop and stated.fees is None,
         unused=rows.unused,
-        repeats=merged.repeats + rows.added_up,
-        notes=[*events.notes, *_guess(rows, stated, implicit), *merge_notes(merged, implicit)],
+        repeats=repeats,
+        notes=notes,
     )
     return events, origin, kept
 
@@ -213,13 +243,15 @@ def prepared(rows: Rows, stated: Stated, items: Any, users: Any) -> Prepared:
         notes += catalogue.notes
     if users is not None:
         people = fitted_listing(users, "user", user, events.user_ids)
-        notes += people.notes
+        notes += people.notes + gaps(people, "user", events.user_ids)
     if (fees := _fees(events, catalogue, stated, origin.finds_fees)).any():
         notes += [] if stated.fees else [_fee_note(events, fees)]
         origin = dataclasses.replace(origin, fees=as_text(events.item_ids.filter(fees)).to_list())
         events = without_items(events, fees)
-        catalogue = catalogue and catalogue.where(~as_text(catalogue.ids).is_in(origin.fees))
+        catalogue = catalogue and catalogue.without(origin.fees)
         if not (events.users >= 0).any():
             raise LikelyError(f"{option('fees')} names every item. Leave some to recommend.")
+    if catalogue is not None and items is not None:
+        notes += gaps(catalogue, "item", events.item_ids)
     origin = dataclasses.replace(origin, notes=notes, census=Census.of(events))
     return Prepared(events, origin, (catalogue, people))
