@@ -82,8 +82,8 @@ def _attributes(attributes: Attributes | None, role: str, new: int) -> str:
     if not used:
         return f"No attribute of the {role}s is used in scores."
     text = f"The {role}s are described by {listed(used)}."
-    unmet = "No user has {} of them yet." if role == "item" else "{} of them have no item yet."
-    return f"{text} {unmet.format(f'{new:,}')}" if new else text
+    others = "users" if role == "item" else "items"
+    return f"{text} That includes {counted(new, role)} without {others}." if new else text
 
 
 def description(state: RecommenderState) -> list[str]:

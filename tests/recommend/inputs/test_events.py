@@ -170,6 +170,11 @@ def test_stated_kinds_win_or_are_refused():
             log(rows, **options)
 
 
+def test_a_history_of_dislikes_alone_is_refused():
+    with pytest.raises(LikelyError, match="Every event speaks against"):
+        log({"user": [1, 2], "item": [1, 2], "event": ["dislike"] * 2})
+
+
 def test_a_flag_marks_only_its_own_lines():
     rows = {"user": [1] * 3, "order": [7] * 3, "item": [*"abc"], "returned": [None, True, False]}
     assert [value for _, _, value, _ in log(rows)[0]] == [1, -1, 1]

@@ -213,7 +213,10 @@ def _exam(ranker: Ranker, events: Events, n: int, n_jobs: int | None) -> Exam:
         warn(note)
     held = wanted_pairs(events, ranker.state.scale.implicit)
     if not len(held.rows.data):
-        raise LikelyError(f"There is nothing to test on in {events.name}. Give it rows.")
+        raise LikelyError(
+            f"There is nothing to test on in {events.name}. Give it purchases or ratings, with "
+            "their users."
+        )
     if has_learned_from(ranker.state, events):
         warn(
             "The model has learned from most of the events that it is tested on. Fit it on other "

@@ -58,8 +58,13 @@ def _against(found: dict[str, Any], prefix: str, name: str) -> str:
     text = (
         f"{compared(interval, found['users'])} {name}: {found['hit_rate']:.1%} of "
         f"{counted(found['users'], 'list')} had a hit in the top {found['n']}, against "
-        f"{found[prefix + 'hit_rate']:.1%} (a gain of {low:.1f} to {high:.1f} points, with 95% "
-        f"confidence; NDCG {found['ndcg']:.3f} against {found[prefix + 'ndcg']:.3f})."
+        f"{found[prefix + 'hit_rate']:.1%}"
+    )
+    if found["users"] < _FEWEST_TO_TELL:
+        return f"{text}."
+    text += (
+        f" (a gain of {low:.1f} to {high:.1f} points, with 95% confidence; NDCG "
+        f"{found['ndcg']:.3f} against {found[prefix + 'ndcg']:.3f})."
     )
     if len(windows := found.get("windows", [])) > 1:
         leads = (100 * (window["hit_rate"] - window[prefix + "hit_rate"]) for window in windows)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from likely._arrays import Flags, Floats, Ints
-from likely.recommend.csr import Csr, some, sorted_pairs, starts_of
+from likely._arrays import Floats, Ints
+from likely.recommend.csr import Csr, some, sorted_pairs
 from likely.recommend.inputs.events import GUEST, UNDATED, Events
 
 
@@ -19,12 +19,11 @@ class Merged(NamedTuple):
 
 def merge_repeats(
     users: Ints, items: Ints, values: Floats, times: Ints | None, shape: tuple[int, int],
-    implicit: bool, first_new: int = 0,
+    implicit: bool,
 ) -> Merged:  # fmt: skip
     """Counts add up, and keep their first time. Of ratings the latest wins; undated, the last.
 
-    At equal times, a row from `first_new` on wins, and then the higher rating, so that the
-    order of dated rows never matters.
+    At equal times the higher rating wins, so that the order of dated rows never matters.
     """
     indptr, indices, places = pairs = sorted_pairs(users, items, *shape)
     opens = np.ones(len(indices) + 1, bool)  # whether an entry is its pair's first
@@ -44,9 +43,7 @@ def merge_repeats(
         else:
             if times is not None:
                 higher = np.where(times[origins] == UNDATED, 0, values[origins])
-                origins = origins[
-                    np.lexsort((higher, origins >= first_new, times[origins], groups))
-                ]
+                origins = origins[np.lexsort((higher, times[origins], groups))]
             winners = origins[np.append(firsts[1:], len(origins)) - 1]
             merged[at] = values[winners]
             if times is not None and dates is not None:
@@ -66,31 +63,6 @@ class Interactions(NamedTuple):
     rows: Csr
     times: Ints | None
     implicit: bool
-
-    def where(self, kept: Flags) -> "Interactions":
-        times = None if self.times is None else self.times[kept]
-        return self._replace(rows=self.rows.where(kept), times=times)
-
-    def by_popularity(self) -> "Interactions":
-        """Items from the most popular down, and users who have entries first.
-
-        The order depends on nothing but the data, and so neither does any random draw.
-        """
-        lengths, items = self.rows.lengths(), len(self.item_ids)
-        user_order = np.argsort(lengths == 0, kind="stable")
-        item_order = np.argsort(-np.bincount(self.rows.indices, minlength=items), kind="stable")
-        numbers = np.argsort(item_order).astype(np.int32)[self.rows.indices]
-        # Transposing twice sorts each row. Without times, the values themselves can go along.
-        carried = self.rows.data if self.times is None else np.arange(len(numbers), dtype=np.uint32)
-        rows = Csr(starts_of(lengths[lengths > 0]), numbers, carried)
-        rows = rows.transposed(items).transposed(rows.height)
-        return Interactions(
-            self.user_ids.gather(user_order),
-            self.item_ids.gather(item_order),
-            rows if self.times is None else rows.holding(self.rows.data[rows.data]),
-            None if self.times is None else self.times[rows.data],
-            self.implicit,
-        )
 
 
 def interactions_of(events: Events, implicit: bool) -> tuple[Interactions, Merged]:

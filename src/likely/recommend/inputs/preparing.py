@@ -18,7 +18,7 @@ from likely.recommend.inputs.events import Events
 from likely.recommend.inputs.evidence import look_like_counts
 from likely.recommend.inputs.fees import find_fees
 from likely.recommend.inputs.interactions import interactions_of
-from likely.recommend.inputs.kinds import GOAL, Kinds, stated_kinds
+from likely.recommend.inputs.kinds import GOAL, NEGATIVE, Kinds, stated_kinds
 from likely.recommend.inputs.listing import fitted_listing, gaps, listing_of_titles
 from likely.recommend.inputs.origin import Census, Origin
 from likely.recommend.inputs.reading import MATRIX, Rows
@@ -95,14 +95,14 @@ def _without_sparse_ratings(rows: Rows, stated: Stated) -> Rows:
 def _vocabulary(rows: Rows, stated: Stated, implicit: bool) -> Kinds:
     if "event" in rows.coded and len(found := rows.coded["event"].ids):
         kinds = Kinds.of(found.to_list(), implicit, stated.goal, stated.negative)
-    elif stated.goal is not None or stated.negative:
-        name = "goal" if stated.goal is not None else "negative"
-        raise LikelyError(
-            f"{option(name)} names kinds of event, and no column of {rows.name} was taken for "
-            f"them. Name it with {option('event')}."
-        )
     else:
         kinds = Kinds.plain(implicit)
+        for name, role in (("goal", GOAL), ("negative", NEGATIVE)):
+            if getattr(stated, name) not in (None, tuple(kinds.named(role))):
+                raise LikelyError(
+                    f"{option(name)} names kinds of event, and no column of {rows.name} was taken "
+                    f"for them. Name it with {option('event')}."
+                )
     return dataclasses.replace(kinds, credit_prefix=credit_prefix(rows) if implicit else "")
 
 
@@ -169,7 +169,9 @@ def _nothing_to_learn(rows: Rows, events: Events) -> LikelyError:
             f"{option('implicit', False)}."
         )
     cause = " ".join(events.notes) or "Give at least one row with a user and an item."
-    if len(events) and (events.users < 0).all():
+    if len(events) and (events.roles == NEGATIVE).all():
+        cause = "Every event speaks against its item. Give purchases or views too."
+    elif len(events) and (events.users < 0).all():
         cause = f"Every {rows.columns.user} is blank. Give {option('user', rows.columns.order)}."
     return LikelyError(f"There is nothing to learn from in {events.name}. {cause}")
 
