@@ -6,9 +6,17 @@ import pytest
 
 from likely import AnomalyDetector, LikelyError
 from likely.anomaly.advice import quick_advice
+from likely.anomaly.classifier import boosting
 from likely.errors import spell_options_as_flags
 
 pytestmark = pytest.mark.filterwarnings("ignore::likely.LikelyWarning")
+
+
+@pytest.fixture(autouse=True)
+def few_trees(monkeypatch):
+    """Each piece of advice takes several fits, and what is tested here is how they are compared."""
+    monkeypatch.setitem(boosting._SETTINGS, "max_iter", 15)
+    monkeypatch.setitem(boosting._SETTINGS, "learning_rate", 0.4)
 
 
 def normal_table(rows=2000, columns=4, seed=0):
