@@ -147,6 +147,10 @@ def test_json_values_are_exact_whatever_the_size_of_the_file(copies, saved):
     ]
 
 
+def test_a_dotted_key_and_a_nested_one_are_one_column(saved):
+    assert read(saved('{"a.b": 1}\n{"a": {"b": 2}}\n'))[0].to_dict()["a.b"].to_list() == [1, 2]
+
+
 def keyed(rows, keys):
     return "".join(json.dumps({"counts": {f"user{n % keys}": 1}}) + "\n" for n in range(rows))
 

@@ -37,7 +37,7 @@ def _label(row: Row) -> str:
 
 def _suspects(frame: pl.DataFrame, layout: Layout) -> Rows:
     """Rows that may hold no data, by their first cell alone, since most files have none."""
-    label = frame.to_series(0)
+    label = frame.to_series(0).alias("")  # Polars would take a name such as ^a$ for a pattern
     if label.dtype != pl.String and not label.null_count():
         return np.empty(0, np.intp)
     for index in range(1, min(_LEADING, frame.width) if label.null_count() else 0):
@@ -50,7 +50,7 @@ def _suspects(frame: pl.DataFrame, layout: Layout) -> Rows:
     starts += [pl.escape_regex(name) + " *$"] if name else []
     odd = label.str.contains(f"^[ \t\ufeff]*(?:{'|'.join(starts)})")
     if odd.null_count():
-        odd = odd.fill_null(frame.to_series(-1).is_null())
+        odd = odd.fill_null(frame.to_series(-1).alias("").is_null())
     return odd.arg_true().to_numpy().astype(np.intp)
 
 

@@ -49,8 +49,11 @@ def _columns(records: list[Any], name: str, prefix: str = "") -> Iterator[pl.Ser
             values = [None if type(value) is dict else value for value in values]
         if types == {float}:
             yield pl.Series(column, values, pl.Float64).fill_nan(None)
-        else:
+            continue
+        try:
             yield series_of(column, values)
+        except RecursionError as error:
+            raise BadLine(f"{name} nests {column} too deeply. Flatten or remove it.") from error
 
 
 def _record_sheet(records: list[Any], lines: Rows, name: str, unit: str) -> Sheet:
@@ -60,8 +63,10 @@ def _record_sheet(records: list[Any], lines: Rows, name: str, unit: str) -> Shee
     columns: dict[str, pl.Series] = {}
     filled = 0
     for cells in _columns(records, name):
-        twin = columns.get(cells.name)  # "a.b" in some rows, and "b" within "a" in others
-        columns[cells.name] = cells if twin is None else pl.select(pl.coalesce(twin, cells))[:, 0]
+        if cells.name in columns:  # "a.b" in some rows, and "b" within "a" in others
+            pairs = zip(columns[cells.name].to_list(), cells.to_list(), strict=True)
+            cells = series_of(cells.name, [a if b is None else b for a, b in pairs])
+        columns[cells.name] = cells
         filled += cells.count()
         check_width(len(columns), name)
         check_blank_cells(name, len(columns), len(records), filled)

@@ -16,7 +16,7 @@ _BUILT_IN = {"9": "0%", "10": "0.00%", "46": "[h]:mm:ss"}  # ECMA-376, part 1, 1
 _BUILT_IN |= dict.fromkeys(["18", "19", "20", "21", "45", "47"], "h:mm:ss")
 _BLOCK_BYTES = 2**22
 _TAG = rb"<(?:\w+:)?"
-_PLACE = rb'(?=[^>]*?\br="([A-Z]{1,3})(\d+)")'
+_PLACE = rb'(?=[^>]*?\br="([A-Za-z]*)([^"]*)")'
 _FILLED = re.compile(_TAG + rb"c\s" + _PLACE + rb"[^>/]*>(?!\s*</)")
 _FORMULA = rb"(?:" + _TAG + rb"f\b[^>]*>(?:[^<]*</[\w:]*f>)?\s*)?"
 _NUMBER = rb'(?![^>]*\bt="[^n])[^>/]*>\s*' + _FORMULA + _TAG + rb"v>([^<]+)"
@@ -27,7 +27,9 @@ Writers = dict[bytes, Callable[[float], str | None]]
 
 @cache
 def _column(letters: bytes) -> int:
-    return reduce(lambda number, letter: number * 26 + letter - ord("A") + 1, letters, 0) - 1
+    return (
+        reduce(lambda number, letter: number * 26 + letter - ord("A") + 1, letters.upper(), 0) - 1
+    )
 
 
 def _parsed(book: ZipFile, part: str) -> ElementTree.Element:
@@ -66,8 +68,11 @@ def _looks(book: ZipFile, part: str, writers: Writers) -> Looks:
     for xml in _runs_of_rows(book, part):
         if places := _FILLED.findall(xml):
             letters, rows = zip(*places, strict=True)
+            numbers = set(map(int, set(rows)))
+            if min(numbers) < 1:  # the reader of the values would count back from 2^32
+                raise ValueError("a cell has no place")
             looks.filled += len(places)
-            looks.last_row = max(looks.last_row, max(map(int, set(rows))) - 1)
+            looks.last_row = max(looks.last_row, max(numbers) - 1)
             looks.last_column = max(looks.last_column, *map(_column, set(letters)))
         for number, column, row, value in styled.findall(xml) if writers else ():
             if text := writers[number](float(value)):
