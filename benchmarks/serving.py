@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import count, cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -112,6 +113,13 @@ def request(path: str, body: object = None, key: str = "") -> bytes:
     return f"POST {path} HTTP/1.1\r\n{headers}\r\n\r\n{text}".encode()
 
 
+def unseen_lists(users: Sequence[str]) -> Iterator[bytes]:
+    """No two are written alike, so that none is answered from the replies that a server keeps."""
+    for turn in count():
+        padding = "&" * (turn // 16) + "n=" + "0" * (turn % 16)
+        yield from (request(f"/models/shop/recommend?user={user}&{padding}10") for user in users)
+
+
 def send(
     port: int,
     requests: Sequence[bytes],
@@ -173,10 +181,13 @@ def send_with_httpx(port: int, requests: Sequence[bytes]) -> np.ndarray:
     return np.array(seconds)
 
 
-def latency_rows(port: int, kinds: dict[str, list[bytes]]) -> Iterator[list[str]]:
+def latency_rows(port: int, kinds: dict[str, Iterator[bytes]]) -> Iterator[list[str]]:
     """The kinds take turns, so that a noisy moment costs each the same."""
     for client, sender in {"bare socket": send, "httpx": send_with_httpx}.items():
-        rounds = [[sender(port, requests[:300]) for requests in kinds.values()] for _ in range(8)]
+        rounds = [
+            [sender(port, [*islice(requests, 300)]) for requests in kinds.values()]
+            for _ in range(8)
+        ]
         p50, p99 = np.quantile(np.hstack(rounds[1:]), [0.5, 0.99], axis=1)
         for name, usual, worst in zip(kinds, p50, p99, strict=True):
             yield [client, name, duration(usual), duration(worst), f"{usual / p50[0]:.2f}x"]
@@ -266,10 +277,11 @@ def main() -> None:
                 ],
             )
             kinds = {
-                "/health": [request("/health")] * 500,
-                "one row": plain,
-                "one row, by host and time": scores,
-                "one list": lists,
+                "/health": cycle([request("/health")]),
+                "one row": cycle(plain),
+                "one row, by host and time": cycle(scores),
+                "one list": unseen_lists([f"{number:03}" for number in range(1, 501)]),
+                "a list that was given before": cycle(lists),
             }
             print_table(
                 "One client",

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import psutil
 
 import likely
 from benchmarks.measure import duration, print_table
-from benchmarks.serving import Server, per_second, request, send, serving
+from benchmarks.serving import Server, per_second, request, send, serving, unseen_lists
 from likely.server.writes.journal import journal_path
 from likely.server.writes.replica import history_folder
 
@@ -86,8 +87,8 @@ def _paced(port: int, requests: Sequence[bytes], rate: float) -> float:
 
 def _lists_under_load(port: int, writes: _Writes, health: float) -> Iterator[list[str]]:
     readers = range(1000)
-    lists = [request(f"/models/shop/recommend?user=u{user}") for user in readers]
-    idle = np.quantile(send(port, lists * 5), [0.5, 0.99])
+    lists = unseen_lists([f"u{user}" for user in readers])
+    idle = np.quantile(send(port, [*islice(lists, 5000)]), [0.5, 0.99])
     yield ["none", "", *map(duration, idle), ""]
     loads = {
         "one event each": (1, health / 4),
@@ -101,8 +102,7 @@ def _lists_under_load(port: int, writes: _Writes, health: float) -> Iterator[lis
                 requests = writes(int(rate * _LOAD_SECONDS), size, users)
                 load, seconds = writer.submit(_paced, port, requests, rate), []
                 while not load.done():
-                    start = len(seconds) * 200 % len(lists)
-                    seconds.append(send(port, lists[start : start + 200]))
+                    seconds.append(send(port, [*islice(lists, 200)]))
                 usual, worst = np.quantile(np.hstack(seconds), [0.5, 0.99])
                 times = duration(usual), duration(worst), f"{worst / idle[1]:.1f}x"
                 yield [f"{name}, of {whose}", f"{load.result() * size:,.0f}", *times]

@@ -253,6 +253,11 @@ def test_a_forgotten_user_is_in_no_file_once_the_reply_is_sent(
     assert exported_events(path).height == 3 * live.height
 
 
+def test_a_user_is_forgotten_under_any_spelling_that_a_list_takes(store):
+    (shop := Shop(store)).forget("007.0", None)
+    assert "007" not in shop.served.model.user_ids_
+
+
 def test_a_forgotten_user_stays_so_through_fits_and_updates_but_may_come_back(
     store, purchases, live
 ):

@@ -95,6 +95,14 @@ def test_a_write_that_is_sent_again_counts_once_also_after_a_restart(store, in_p
         assert exported_events(store).height == 2
 
 
+def test_a_batch_counts_alike_as_json_and_as_csv(store, purchases, in_process):
+    batch = purchases.head(300)
+    with in_process(store, writable=True) as client:
+        for body in (f'{{"rows":{batch.write_json()}}}', batch.write_csv()):
+            assert client.post(EVENTS, content=body).json() == {"accepted": 300}
+    assert exported_events(store).equals(batch.vstack(batch))
+
+
 def test_a_clean_stop_leaves_every_write_in_the_models_file(store, in_process):
     event = {"user": "007", "item": "0451", "quantity": 3}
     expected = likely.load(store).update([event])
@@ -120,6 +128,7 @@ GOOD = {"user": "007", "item": "0451", "rating": 5}
         (EVENTS, GOOD | {"item": {"id": 1}}, "row 1: item"),
         (ITEMS, {"price": 3}, "row 1 has no item"),
         (ITEMS, {"item": None, "price": 3}, "row 1: item is missing"),
+        (ITEMS, {"item": "null", "price": 3}, "blank item"),
         (ITEMS, {"item": "0403", "price": "dear"}, "dear"),
     ],
 )

@@ -178,6 +178,12 @@ class Ledger:
             rating = rating.cast(pl.Int64)
         return self.table(events.with_columns(rating, events["time"].fill_null(came_at)))
 
+    def user_id(self, text: str) -> str:
+        """As the model writes it, since 13001.0 may be 13001."""
+        users = self._state.users
+        number = users.number_of(text)
+        return as_text(users.values.slice(number, 1)).item() if number >= 0 else text
+
     def example(self, user: str, item: str) -> dict[str, Any]:
         """An event under the fitted names."""
         rating = 1 if self._origin.implicit else self._highest

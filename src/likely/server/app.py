@@ -3,7 +3,7 @@
 import asyncio
 import json
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from likely.server import answers, page
 from likely.server.description import describe, open_api
 from likely.server.desk import Desk, is_brief
-from likely.server.gate import Gate
+from likely.server.gate import Direct, Endpoint, Gate
 from likely.server.metrics import Metrics
 from likely.server.models import Slot, find, repeat_until
 from likely.server.requests import Asked
@@ -23,8 +23,6 @@ from likely.server.workers import Siblings, shared_folder
 from likely.server.writes.routes import WriteRoutes
 from likely.server.writes.shop import Shop
 
-Endpoint = Callable[[Request], Awaitable[Response]]
-
 _READS = [
     ("POST", "score", "anomaly", answers.score),
     ("GET", "recommend", "recommend", answers.recommend),
@@ -32,6 +30,7 @@ _READS = [
     ("GET", "similar", "recommend", answers.similar),
     ("POST", "predict", "recommend", answers.predict),
 ]
+_REPLIES_KEPT, _LONGEST_KEPT = 4096, 8192  # 32 MB at most for a model
 _LAST_CHORE_SECONDS = 5  # an alert whose receiver hangs is sent after the next start
 _DEGRADED = {"status": "degraded", "detail": "A worker cannot start. The log says why."}
 
@@ -47,11 +46,17 @@ def _reader(
         if isinstance(slot, Shop) and slot.is_behind(connection, route, asked):
             await slot.caught_up()
         served = slot.served
-        if served.quick and is_brief(asked):
+        if not asked.body and (given := served.replies.get((route, asked.query))):
+            body, counts = given
+        elif served.quick and is_brief(asked):
             body, counts = answers.reply(route, served.model, asked)
         else:
             work = desk.thread_for(asked).submit(answers.reply, route, served.model, asked)
             body, counts = await asyncio.wrap_future(work)
+        if not asked.body and len(asked.query) + len(body) <= _LONGEST_KEPT:
+            if len(served.replies) >= _REPLIES_KEPT:
+                served.replies.clear()
+            served.replies[route, asked.query] = body, counts
         metrics.count(served.name, counts)
         return Response(body, media_type="application/json")
 
@@ -92,18 +97,22 @@ def create_app(settings: Settings, slots: Mapping[str, Slot]) -> FastAPI:
         chores.append(siblings.poll)
     lifespan = _lifespan(list(slots.values()), chores)
     app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
-    app.add_middleware(Gate, settings=settings, metrics=metrics)
 
     @app.get("/health")
     async def health() -> Response:
         return _json(_DEGRADED if siblings and siblings.one_is_waiting else {"status": "ready"})
 
-    # These parse their own requests, and so skip FastAPI's search for dependencies.
-    for method, name, kind, route in _READS:
-        endpoint = _reader(slots, desk, metrics, kind, route)
-        endpoint.__name__ = name
-        app.add_route(f"/models/{{name}}/{name}", endpoint, [method])
-    app.router.routes += WriteRoutes(settings, slots, desk, metrics).routes() + page.routes()
+    endpoints = WriteRoutes(settings, slots, desk, metrics).endpoints()
+    for method, path, kind, route in _READS:
+        endpoints[method, path] = _reader(slots, desk, metrics, kind, route)
+    direct: Direct = {}
+    for (method, path), endpoint in endpoints.items():
+        endpoint.__name__ = path.partition("/")[0]  # its label in /metrics
+        app.add_route(f"/models/{{name}}/{path}", endpoint, [method])
+        if "{" not in path:
+            direct |= {(method, f"/models/{name}/{path}"): (endpoint, name) for name in slots}
+    app.router.routes += page.routes()
+    app.add_middleware(Gate, direct=direct, settings=settings, metrics=metrics)
 
     @app.get("/models")
     def list_models() -> Response:

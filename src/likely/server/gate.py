@@ -3,9 +3,10 @@
 import hmac
 import json
 import time
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
 
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -16,6 +17,8 @@ from likely.server.models import log_failure
 from likely.server.settings import WRITE_TOKEN_VARIABLE, RefusalError, Settings, is_loopback
 
 Headers = dict[bytes, bytes]
+Endpoint = Callable[[Request], Awaitable[Response]]
+Direct = dict[tuple[str, str], tuple[Endpoint, str]]  # and the model's name
 
 _OPEN_PATHS = page.PATHS | {"/health"}
 _ERROR_HEADERS = {
@@ -62,9 +65,14 @@ def admit_writer(settings: Settings, headers: Headers) -> None:
 
 
 class Gate:
-    """Plain ASGI: Starlette's middleware class takes longer than scoring a row."""
+    """Plain ASGI: Starlette's middleware class takes longer than scoring a row.
 
-    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
+    `direct` has endpoints by method and path. They skip FastAPI's search among the routes, which
+    would add a tenth to a request for one row.
+    """
+
+    def __init__(self, app: ASGIApp, direct: Direct, settings: Settings, metrics: Metrics) -> None:
+        self._direct = direct
         self._app, self._metrics, self._settings = app, metrics, settings
         self._checks_host = is_loopback(settings.host)
         self._hosts = {_host_name(host.encode())[0] for host in settings.allowed_hosts}
@@ -94,7 +102,12 @@ class Gate:
 
         try:
             self._admit(scope)
-            await self._app(scope, receive, send_noting_status)
+            if found := self._direct.get((scope["method"], scope["path"])):
+                scope["endpoint"], scope["path_params"] = found[0], {"name": found[1]}
+                response = await found[0](Request(scope, receive))
+                await response(scope, receive, send_noting_status)
+            else:
+                await self._app(scope, receive, send_noting_status)
         except ClientDisconnect:
             pass
         except (RefusalError, LikelyError) as error:

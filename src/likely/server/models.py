@@ -6,7 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,8 @@ class Served:
     model: Any
     example: dict[str, Any]  # a row to score, or a user and an item
     quick: bool  # a small request takes less time than is worth handing to a thread
+    # A visitor's every page asks for the same list. A changed model starts with none.
+    replies: dict[object, Any] = field(init=False, default_factory=dict)
 
 
 def log_failure(consequence: str, error: BaseException) -> None:

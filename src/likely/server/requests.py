@@ -19,7 +19,7 @@ from likely.server.settings import MAX_CELLS, MAX_IDS, MAX_N, MAX_ROWS, RefusalE
 
 _BODY = "the request"
 _SHOWN_LENGTH = 60  # of a value that a message quotes
-_LONG_JSON = 2**16  # bytes that take about a millisecond to parse
+_LONG_JSON = 2**18  # bytes that take two or three milliseconds to parse
 _ID_LISTS = ("exclude", "among", "cart")
 _REPEATABLE = (*_ID_LISTS, "at_most")
 _MOST_DIGITS = 18  # of a whole number that fits in 64 bits
@@ -251,4 +251,6 @@ def table_of(asked: Asked, width: int, *, flat: bool = False) -> Table:
 def listed_user(asked: Asked) -> str | None:
     """The user of a list's query, unless it names items too, which another's write may add."""
     fields = parse_qs(asked.query.decode(errors="replace"))
-    return None if fields.keys() & {"cart", "among"} else fields.get("user", [None])[0]
+    user = fields.get("user", [""])[0]
+    may_be_respelled = user.endswith(".0")  # 13001.0 may be 13001
+    return None if may_be_respelled or fields.keys() & {"cart", "among"} else user

@@ -24,7 +24,7 @@ from likely.server.settings import Settings
 
 _SETTINGS_VARIABLE = "LIKELY_SERVER_SETTINGS"  # how a worker learns them
 _FINISH_SECONDS = 60  # under the 90 after which systemd kills
-_SWITCH_SECONDS = 0.0005  # a large request's thread soon gives way to small ones
+_SWITCH_SECONDS = 0.0001  # a large request's thread soon gives way to small ones
 
 
 def _free_port(host: str, port: int) -> int:

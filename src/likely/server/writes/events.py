@@ -3,6 +3,7 @@
 A write holds its events as JSON Lines, by role.
 """
 
+import asyncio
 import json
 import time
 from collections.abc import Sequence
@@ -10,10 +11,12 @@ from collections.abc import Sequence
 import polars as pl
 
 from likely.recommend.ledger import SCHEMA, Ledger
-from likely.server.requests import Asked, json_rows, table_of
+from likely.server.requests import Asked, check_size, is_json, json_rows, table_of
 from likely.server.writes.journal import Entry, Key, Write, listing
 
 _WIDTH = 2  # an event has a user and an item at the least
+_LONGEST_PLAIN = 2**18  # bytes; parsing them holds the event loop for two or three milliseconds
+_ROWS_IN_A_TURN = 20  # a tenth of a millisecond
 _line = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -33,18 +36,24 @@ def checked_write(ledger: Ledger, asked: Asked, key: Key | None) -> Write:
     return write_of(ledger.checked(table, _now()), key)
 
 
-def plain_write(ledger: Ledger, asked: Asked, key: Key | None) -> Write | None:
-    """For a few rows of JSON, unless one needs a closer look."""
-    if asked.query or "csv" in asked.content_type:
+async def plain_write(ledger: Ledger, asked: Asked, key: Key | None) -> Write | None:
+    """For rows of JSON, unless one needs a closer look.
+
+    It runs on the event loop and gives way often. On a thread, it would hold a list up at each of
+    the dozen times that the list asks for the interpreter again.
+    """
+    if asked.query or len(asked.body) > _LONGEST_PLAIN or not is_json(asked):
         return None
-    now, lines, users = _now(), [], []
-    rows = json_rows(asked.body)
-    for row in rows:
+    now, lines, users = _now(), list[str](), list[str]()
+    check_size(len(rows := json_rows(asked.body)), _WIDTH)
+    for number, row in enumerate(rows, 1):
         # Lines of one order complete each other where one lacks a key.
         if row.keys() != rows[0].keys() or (event := ledger.plain(row, now)) is None:
             return None
         lines.append(f"{_line(event)}\n")
         users.append(event["user"])
+        if number % _ROWS_IN_A_TURN == 0:
+            await asyncio.sleep(0)
     return Write("events", "".join(lines).encode(), listing(users), key)
 
 

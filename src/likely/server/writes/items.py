@@ -51,10 +51,10 @@ def _json_tables(asked: Asked, keys: list[str]) -> list[Table]:
 
 def item_tables(asked: Asked, keys: list[str]) -> list[tuple[Table, str]]:
     """Tables for `update`, each with its column of ids. `keys` are the names that it may have."""
-    if is_json(asked):
-        return [(table, keys[0]) for table in _json_tables(asked, keys)]
-    table = table_of(asked, 1)
-    key = _key(list(table.columns), keys, "The header")
-    if len(blank := ids_in(table, key).is_null().arg_true()):
-        raise LikelyError(f"{table.place(blank[0])}: {key} is blank. Give the item's id.")
-    return [(table, key)] if table.height else []
+    tables = _json_tables(asked, keys) if is_json(asked) else [table_of(asked, 1)]
+    keyed = [(table, _key(list(table.columns), keys, "The header")) for table in tables]
+    for table, key in keyed:
+        if len(blank := ids_in(table, key).is_null().arg_true()):
+            place = "A row" if is_json(asked) else table.place(blank[0])
+            raise LikelyError(f"{place} has a blank {key}, or a word for none. Give the item's id.")
+    return [(table, key) for table, key in keyed if table.height]

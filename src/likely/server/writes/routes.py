@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from likely.errors import LikelyError
 from likely.server.answers import notes_into
-from likely.server.desk import Desk, is_brief
-from likely.server.gate import admit_writer
+from likely.server.desk import Desk
+from likely.server.gate import Endpoint, admit_writer
 from likely.server.metrics import Metrics
 from likely.server.models import Slot, find, log_failure
 from likely.server.requests import Asked, id_of, query_fields
@@ -73,18 +72,22 @@ class WriteRoutes:
         self._eraser = ThreadPoolExecutor(1)  # a fold may wait for a lock, and lists must not
         self._failing = False
 
-    def routes(self) -> list[Route]:
-        writes: list[tuple[str, str, str, Handler, str]] = [
-            ("POST", "events", Shop.kind, self._events, "events_written"),
-            ("POST", "items", Shop.kind, self._items, "items_written"),
-            ("DELETE", "users/{user:path}", Shop.kind, self._forget, "users_forgotten"),
-            ("POST", "watch", Fleet.kind, self._watch, "rows_watched"),
-        ]
-        routes = [Route("/models/{name}/incidents", self.incidents)]
-        for method, path, kind, handler, counter in writes:
-            endpoint = self._endpoint(kind, handler, counter)
-            routes.append(Route(f"/models/{{name}}/{path}", endpoint, methods=[method]))
-        return routes
+    def endpoints(self) -> dict[tuple[str, str], Endpoint]:
+        """By method, and by the path that follows a model's name."""
+
+        async def incidents(request: Request) -> Response:
+            query_fields(Asked(request.scope["query_string"], b"", ""), ())
+            rows = await asyncio.to_thread(self._replica(request, Fleet.kind).open_incidents)
+            return Response(json.dumps({"rows": rows}), media_type="application/json")
+
+        write = self._endpoint
+        return {
+            ("POST", "events"): write(Shop.kind, self._events, "events_written"),
+            ("POST", "items"): write(Shop.kind, self._items, "items_written"),
+            ("DELETE", "users/{user:path}"): write(Shop.kind, self._forget, "users_forgotten"),
+            ("POST", "watch"): write(Fleet.kind, self._watch, "rows_watched"),
+            ("GET", "incidents"): incidents,
+        }
 
     def _replica(self, request: Request, kind: str) -> Any:
         slot = find(self._slots, request.scope["path_params"]["name"], kind)
@@ -92,9 +95,7 @@ class WriteRoutes:
             raise RefusalError(403, _READ_ONLY)
         return slot
 
-    def _endpoint(
-        self, kind: str, handler: Handler, counter: str
-    ) -> Callable[[Request], Awaitable[Response]]:
+    def _endpoint(self, kind: str, handler: Handler, counter: str) -> Endpoint:
         async def write(request: Request, replica: Any, key: bytes, asked: Asked) -> Response:
             what = b"\n".join([request.scope["raw_path"], asked.query, asked.body]) if key else b""
             call = _Call(request, asked, replica.journal.key_of(key or None, what), [])
@@ -113,7 +114,6 @@ class WriteRoutes:
             key = headers.get(b"idempotency-key", b"")
             return await self._desk.serve(request, partial(write, request, replica, key))
 
-        endpoint.__name__ = handler.__name__.lstrip("_")
         return endpoint
 
     def _unavailable(self, error: Exception) -> RefusalError:
@@ -126,7 +126,7 @@ class WriteRoutes:
 
     async def _events(self, shop: Shop, call: _Call) -> _Done:
         asked, ledger = call.asked, shop.ledger
-        write = plain_write(ledger, asked, call.key) if is_brief(asked) else None
+        write = await plain_write(ledger, asked, call.key)
         if write is None:
             thread = self._desk.thread_for(asked)
             write = await call.on(thread, checked_write, ledger, asked, call.key)
@@ -146,8 +146,3 @@ class WriteRoutes:
 
     async def _watch(self, fleet: Fleet, call: _Call) -> _Done:
         return _Done(*await call.on(fleet.writer, fleet.watch, call.asked, call.key))
-
-    def incidents(self, request: Request) -> Response:
-        query_fields(Asked(request.scope["query_string"], b"", ""), ())
-        rows = self._replica(request, Fleet.kind).open_incidents()
-        return Response(json.dumps({"rows": rows}), media_type="application/json")

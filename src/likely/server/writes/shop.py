@@ -14,6 +14,7 @@ from likely.data.cells.categories import as_text
 from likely.data.ids import ids_in
 from likely.errors import LikelyError
 from likely.recommend.ledger import Ledger, changeable_copy
+from likely.recommend.single_list import list_as_json
 from likely.server import answers
 from likely.server.answers import notes_into
 from likely.server.models import Count, Served
@@ -96,7 +97,8 @@ class Shop(Replica):
                 same = list(run)
                 for together in [same] if kind == "events" else [[entry] for entry in same]:
                     model = self._applied(model, together)
-            model.recommend(model.user_ids_.head(1), 1)  # or the next request builds its indexes
+            # Or the next request would build the new model's indexes, on the event loop.
+            list_as_json(model, str(model.user_ids_[0]), n=1, where=None)
         return model
 
     def _applied(self, model: Any, entries: Sequence[Entry]) -> Any:
@@ -147,6 +149,7 @@ class Shop(Replica):
     def forget(self, user: str, key: Key | None) -> Receipt:
         """Only a salted digest stays, by which the user is known in a later fit's model."""
         self.catch_up()
+        user = self.ledger.user_id(user)
         changeable_copy(self.served.model).forget(users=[user])  # the journal must hold no refusal
         journal, digest = self.journal, self.journal.digest(user.encode())
         with journal.transaction():
