@@ -46,10 +46,11 @@ def test_the_first_look_is_a_bounded_sample_and_finds_a_rare_column(spark):
     assert sample.cells("rare").drop_nulls().to_list() == [1.5]
 
 
-def test_times_are_in_the_sessions_zone_in_the_sample_and_on_the_executors(spark):
-    spark.conf.set("spark.sql.session.timeZone", "Asia/Kolkata")
+@pytest.mark.parametrize("zone", ["Asia/Kolkata", "GMT+08:00", "-03:30", "PST"])
+def test_times_are_in_the_sessions_zone_in_the_sample_and_on_the_executors(zone, spark):
+    spark.conf.set("spark.sql.session.timeZone", zone)
     try:
-        parts = SparkParts(spark.sql("select timestamp'2025-03-01 09:00:00' as at"))
+        parts = SparkParts(spark.sql("select timestamp'2025-07-01 09:00:00' as at"))
         seen = parts.fold(lambda table, _: table.times("at", local=True), pl.Series.append)
         assert seen.equals(parts.sample.times("at", local=True))
         assert seen.dt.hour().to_list() == [9]

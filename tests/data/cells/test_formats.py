@@ -37,6 +37,7 @@ def read(how, history, later=None, name="x", **options):
         ("x", ["850 ms", "1.10 s", "900 ms", "2 min", "40 µs"], [850, 1100, 900, 120_000, 0.04]),
         ("x", ["1,5 kW", "900 W", "2,25 kW"], [1.5, 0.9, 2.25]),
         ("x", ["12 kb/s", "1.5 Mb/s", "30 kb/s"], [12, 1500, 30]),
+        ("x", ["12 ms", "15", "9 ms"], [12, 15, 9]),
         ("x", ["512Mi", "1Gi", "256Mi"], [512, 1024, 256]),
         ("x", ["950", "1.2 K", "3.5 Mil"], [950, 1200, 3_500_000]),
         ("x", ["5m", "30s", "2m", "1.5h"], [5, 0.5, 2, 90]),
@@ -100,6 +101,14 @@ def test_a_typo_is_no_status_word(odd):
 
 def test_a_few_codes_beside_many_words_are_categories():
     assert table_of(["200", "404", "timeout"] * 50).kinds() == {"x": "text"}
+    assert table_of([*"12345678", *["unavailable"] * 4]).kinds() == {"x": "number"}
+    assert table_of([*map(str, range(30)), *["warming"] * 30]).kinds() == {"x": "number"}
+
+
+def test_a_lettered_id_among_digits_is_no_typo():
+    cells = [*map(str, range(536_000, 539_000)), "C536379"]
+    assert table_of(cells, "InvoiceNo").kinds() == {"InvoiceNo": "text"}
+    assert table_of(cells, "weight").kinds() == {"weight": "number"}
 
 
 EPOCH = datetime(1970, 1, 1)

@@ -3,6 +3,7 @@
 from datetime import datetime
 from decimal import Decimal
 
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -199,6 +200,11 @@ def test_bands_are_categories_as_pandas_writes_them(carrier, edges, rows, tmp_pa
         bands = bands.astype(bands.cat.categories.dtype)
     table = as_table(carrier(pd.DataFrame({"band": bands}), tmp_path))
     assert table.labels("band").to_list() == [str(band) for band in bands]
+
+
+def test_times_in_a_zone_of_dateutil_keep_their_clock():
+    noon = datetime(2025, 7, 1, 12, tzinfo=dateutil.tz.tzoffset(None, 19_800))
+    assert as_table([{"t": noon}]).times("t", local=True)[0] == noon.replace(tzinfo=None)
 
 
 def test_decimals_of_any_size_are_numbers():

@@ -24,11 +24,15 @@ from likely.data.cells.numbers import (
 _NEARLY_ALL = 0.9
 # Zero-padded, with more digits than a float holds, or an international phone number.
 _CODE = r"^'?(0[0-9]+|[0-9]{16,}|\+[0-9]{10,15})$"
+# Under a name such as InvoiceNo, C536379 among digits is an id like them, and no typo.
+_CODE_NAME = re.compile(r"(?i:(^|[\W_])(id|no|nr|number|code|key|ref))$|[a-z](I[dD]|No|Nr|Code)$")
+_LETTERED = r"^([A-Z]{1,4}-?[0-9]{3,}|[0-9]{3,}[A-Z]{1,2})$"
 _CODE_SHARE = 0.1  # among decimals one 007 may be a slip, so it takes this many
 _PER_CENT_NAME = re.compile(r"(?i)pct|per.?cent|%")
 _MOST_STATUSES = 5
 _STATUS_REPEATS = 3  # a word that stands once or twice is a typo
-_FEW_CODES = 20  # so few whole numbers beside many words are levels, as 200, 404 and timeout are
+_MANY_VALUES = 20  # so many different numbers are no levels, whatever word stands among them
+_FEW_CODES = 5  # so few whole numbers beside many words are levels, as 200, 404 and timeout are
 _NUMBERS_IN_WORDS = "zero one two three four five six seven eight nine ten".split()
 
 
@@ -46,6 +50,8 @@ def kind_of(cells: pl.Series, numbers_are_text: bool) -> Kind:
     if dtype != pl.String:
         return "text"
     sample = spread(cells)
+    if _CODE_NAME.search(cells.name) and cells.str.contains(_LETTERED).any():
+        return "text"
     plain = sample.cast(pl.Float64, strict=False).to_numpy()
     if not np.isnan(plain).any():
         whole = np.count_nonzero(plain == plain.round()) / len(plain)
@@ -57,10 +63,9 @@ def kind_of(cells: pl.Series, numbers_are_text: bool) -> Kind:
         sample = spread(without_blanks(cells))
     if not len(sample):
         return "empty"
-    if sample.str.to_lowercase().is_in([*TRUTH, *STATUSES]).all():
-        words = set(without_blanks(cells.unique()).drop_nulls().str.to_lowercase())
-        if words & TRUTH.keys() and words <= {*TRUTH, *STATUSES}:
-            return "boolean"
+    if sample.str.to_lowercase().is_in(list(TRUTH)).all():
+        truths = without_blanks(cells.unique()).drop_nulls().str.to_lowercase().is_in(list(TRUTH))
+        return "boolean" if truths.all() else "text"
     if _are_numbers(sample, cells):
         return "number"
     return "time" if share_of_times(sample.head(100)) >= _NEARLY_ALL else "text"
@@ -74,7 +79,7 @@ def _are_numbers(sample: pl.Series, cells: pl.Series) -> bool:
         return False
     if not len(others):  # a placeholder may stand in all but a few rows
         others = spread(cells.filter(cells.str.contains("[0-9]")))
-        if others.n_unique() <= _FEW_CODES:
+        if others.n_unique() <= _MANY_VALUES:
             return False
     numbers = look_like_numbers(others, find_unit(others)[0]).sum()
     are_whole = not others.str.contains("[0-9][.,][0-9]").any()
@@ -84,10 +89,9 @@ def _are_numbers(sample: pl.Series, cells: pl.Series) -> bool:
         return True
     if numbers < _NEARLY_ALL * len(others) or words.n_unique() > _MOST_STATUSES:
         return False
-    is_varied = others.n_unique() > _FEW_CODES
-    return (
-        (is_varied or not are_whole) if words.is_in(STATUSES).all() else is_varied and not are_whole
-    )
+    if words.is_in(STATUSES).all():
+        return others.n_unique() > _FEW_CODES or not are_whole
+    return others.n_unique() > _MANY_VALUES
 
 
 def _are_codes(sample: pl.Series, all_whole: bool) -> bool:

@@ -65,7 +65,8 @@ def _other_source(data: Any, library: str, known_columns: Sequence[str]) -> Sour
     if source := frame_source(data):
         return source
     if hasattr(data, "__arrow_c_stream__"):
-        return PolarsSource(pl.DataFrame(data))
+        cells = pl.Series(data)
+        return PolarsSource(cells.struct.unnest() if cells.dtype == pl.Struct else cells.to_frame())
     return _array_source(np.asarray(data, None if hasattr(data, "__array__") else object), data)
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -66,8 +67,9 @@ def _fit_their_type(types: set[type], values: list[Any]) -> bool:
             and max(value.adjusted(), -value.as_tuple().exponent) < _DECIMAL_DIGITS
             for value in present
         )
-    zones = {value.tzinfo for value in present}
-    return len(zones) == 1 and (zones <= {None, UTC} or hasattr(present[0].tzinfo, "key"))
+    zone = present[0].tzinfo
+    is_named = zone in (None, UTC) or isinstance(zone, ZoneInfo)
+    return is_named and all(value.tzinfo == zone for value in present)
 
 
 def _is_flat(only: type, values: list[Any]) -> bool:

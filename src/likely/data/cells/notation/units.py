@@ -133,8 +133,10 @@ def find_unit(cells: pl.Series) -> tuple[str, bool]:
             unit = named if named in family else own[0]
             return "min" if family is SECONDS and unit == "m" else unit, True
     units = Counter(found[1] or found[2] for text in simple if (found := _UNIT.search(text)))
-    if units and (usual := units.most_common(1)[0])[1] >= enough:
-        return (named if named in factors_to(usual[0]) else usual[0]), False
+    for unit, count in units.most_common(1):
+        bare = len(simple) - endings.total() if unit in UNITS and count > len(texts) / 2 else 0
+        if count + bare >= enough:
+            return (named if named in factors_to(unit) else unit), False
     if endings and endings.keys() <= _COUNTS.keys() and any("." in text for text in texts):
         return COUNT, True
     if _are_durations(cells):
