@@ -105,6 +105,16 @@ def made_up(
     )
 
 
+def made_up_orders(rows: int, items: int, order_size: float, seed: int = 0) -> pl.DataFrame:
+    """The purchases of `made_up` over a year, in orders of this mean size."""
+    rng, events = np.random.default_rng(seed), made_up(rows, items, ratings=False, seed=seed)
+    user = events["user"].to_numpy().astype(np.int64)
+    orders = np.maximum(np.bincount(user) / order_size, 1).astype(np.int64)
+    order = (orders.cumsum() - orders)[user] + (rng.random(rows) * orders[user]).astype(np.int64)
+    times = 1_700_000_000 + rng.integers(365 * 86_400, size=orders.sum())
+    return events.with_columns(order=order, time=times[order]).sort("time")
+
+
 def made_up_catalogue(items: int) -> pl.DataFrame:
     rng, number = np.random.default_rng(0), pl.int_range(items, eager=True)
     return pl.DataFrame(

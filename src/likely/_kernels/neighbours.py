@@ -70,7 +70,7 @@ def nearest_items(
 
 @ordered_kernel
 def _regress(
-    near: Ints, gram: Floats, first: int, out: Floats,
+    near: Ints, gram: Floats, first: int, sizes: Ints, out: Floats,
     places: Ints, known: Floats, floors: Floats, lifts: Floats, systems: Floats, vector: Floats,
 ) -> None:  # fmt: skip
     most = near.shape[1]
@@ -78,7 +78,7 @@ def _regress(
         lanes, size = min(LANES, len(out) - group), 0
         for lane in range(lanes):
             lifts[lane] = 0
-            while size < most and gram[first + group + lane, size] > 0:
+            while size < sizes[group] and gram[first + group + lane, size] > 0:
                 size += 1
         side, sound = row_start(size), False
         while not sound:
@@ -124,12 +124,18 @@ def _regress(
                     sound = False
 
 
-def regress_on_nearest(near: Ints, gram: Floats, start: int, stop: int) -> Floats:
-    """The weights of each item's neighbours. `near` and `gram` are `nearest_items` of all items."""
+def regress_on_nearest(
+    near: Ints, gram: Floats, start: int, stop: int, sizes: Ints | None = None
+) -> Floats:
+    """The weights of each item's neighbours. `near` and `gram` are `nearest_items` of all items.
+
+    With `sizes`, each run of LANES items uses only as many neighbours as its first item's size.
+    """
     most = near.shape[1]
     out = np.zeros((stop - start, most), np.float32)
+    sizes = np.full(len(out), most) if sizes is None else np.minimum(sizes, most)
     _regress(
-        *(near, gram, start, out, np.full(len(near) + 1, most, np.uint8)),
+        *(near, gram, start, sizes, out, np.full(len(near) + 1, most, np.uint8)),
         *(np.zeros((most, most + 1), np.float32), np.zeros(most, np.float32)),
         *(np.zeros(LANES), *empty_systems(most, np.float32)),
     )

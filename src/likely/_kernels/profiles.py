@@ -22,7 +22,7 @@ STEPS, DISTINCT, LAST_SIZE, REPEAT_SHARE, ABSENCE, HAS_CART, USER_CELLS = range(
 FIRST_TIME, LAST_TIME, LAST_KIND = range(3)
 
 _FADE, _SLOW_FADE = 0.75, 0.95  # for each step since: a few steps' memory, and a habit's
-_RECENT_STEPS = 12  # older ones have faded to 3%, and are not worth a walk through their links
+_RECENT_EVENTS, _RECENT_STEPS = 12, 4  # of items before both, only links by taste are worth a walk
 _NEAR, _SEASON = 0.003, 0.1  # of the history's span: as good as now, and a purchase's half-life
 _REMEMBERED = 256  # steps; past these both fades are as good as 0
 _FADES = (_FADE ** np.arange(_REMEMBERED)).astype(np.float32)
@@ -54,6 +54,7 @@ def fill_profiles(
         if at == end:
             continue
         count, latest = ago[at] + 1, float(events[end - 1].time)
+        recent = max(ago[max(end - _RECENT_EVENTS, at)], _RECENT_STEPS - 1)
         today, taken, ever, lately, last = max(float(now), latest), 0.0, 1e-9, 1e-9, 1e-9
         for entry in range(starts[user], starts[user + 1]):
             while events[places[at]].item != items[entry]:
@@ -95,7 +96,7 @@ def fill_profiles(
             repeats = math.sqrt(times) if steps != NO_STEPS and implicit else 1.0
             entries[entry, EVER] = strength * repeats if times else seen
             entries[entry, LATELY], entries[entry, LAST] = faded * keenness, in_last
-            entries[entry, IS_RECENT] = touched < _RECENT_STEPS
+            entries[entry, IS_RECENT] = touched <= recent
             entries[entry, OWNED], entries[entry, STRENGTH] = times > 0, strength
             entries[entry, FREQUENCY], entries[entry, CLOSENESS] = times / count, 1 / (1 + touched)
             entries[entry, LOYALTY] = max(times - 1, 0) / max(oldest, 1)

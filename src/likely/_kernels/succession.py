@@ -74,3 +74,25 @@ def linked_items(
     links = np.zeros((stop - start, count), np.float32)
     _linked(*arrays_of(by_item), *arrays_of(steps), owners, scale, reach, start, near, links)
     return near, links
+
+
+@ordered_kernel
+def keep_strongest(indptr: Ints, targets: Ints, weights: Floats, most: int) -> tuple[Ints, int]:
+    """Cut each row to its `most` largest weights, in place. Returns the new starts and count."""
+    starts, count = np.zeros_like(indptr), 0
+    chosen, bins = np.empty(most + 1, np.int32), np.empty(BINS, np.int32)
+    for row in range(len(indptr) - 1):
+        sizes = np.abs(weights[indptr[row] : indptr[row + 1]])
+        for at in chosen[: largest(sizes, len(sizes), most, chosen, bins)]:
+            targets[count], weights[count] = targets[indptr[row] + at], weights[indptr[row] + at]
+            count += 1
+        starts[row + 1] = count
+    return starts, count
+
+
+@ordered_kernel
+def place_rows(indptr: Ints, cells: Ints, starts: Ints, out: Ints) -> None:
+    """Copy each row's cells to `out`, from that row's place in `starts` on."""
+    for row in range(len(indptr) - 1):
+        for at in range(indptr[row + 1] - indptr[row]):
+            out[starts[row] + at] = cells[indptr[row] + at]

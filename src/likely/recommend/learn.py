@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from likely._arrays import Floats, Ints
+from likely._kernels.candidates import TASTE_RANK
 from likely._kernels.events import HAD, SEEN, grouped_by_user, sort_each
 from likely._kernels.sparse import over_shares
 from likely.data.cells.categories import as_text
 from likely.data.ids import Ids
-from likely.errors import LikelyError, option
+from likely.errors import LikelyError, option, warn
 from likely.recommend.csr import starts_of
 from likely.recommend.inputs.attributes import Attributes, Listing
 from likely.recommend.inputs.columns import Columns
@@ -162,6 +163,8 @@ def learn(
         factors = _with_unrated_items(factors, np.arange(fitted_items), item_features)
     ranker = lookalikes = None
     if method.learns_a_ranker:
+        if scale.implicit and (settings.factors or 0) > TASTE_RANK:
+            warn(f"On counts the default model keeps {TASTE_RANK} {option('factors')} at most.")
         lookalikes = ContentScorer.of(data, item_features)
         rating_model = partial(_quick_ratings, item_features, settings) if has_ratings else None
         directions = lookalikes.padded_directions

@@ -304,6 +304,12 @@ class Recommender(Estimator[RecommenderState]):
     def _update_lock(self) -> threading.Lock:
         return vars(self).setdefault("_lock", threading.Lock())
 
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        inputs = InputTags(sparse=True, string=True, categorical=True, dict=True, allow_nan=True)
+        return Tags(None, TargetTags(required=False), input_tags=inputs)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_kept", "_lock")}
 

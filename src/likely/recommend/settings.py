@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from likely._kernels.threads import thread_count
-from likely.errors import LikelyError, check_choice, option
+from likely.errors import LikelyError, check_choice, option, warn
 
 
 class Method(NamedTuple):
@@ -82,6 +82,9 @@ def checked_settings(params: dict[str, Any]) -> Settings:
     penalty: Any = given.regularization
     if penalty is not None and not (isinstance(penalty, Real) and 0 <= float(penalty) < 1e12):
         raise LikelyError(f"{option('regularization', penalty)} is no penalty. Give 0 or more.")
+    for name in Method("").numbers:
+        if params[name] is not None and name not in given.method.numbers:
+            warn(f"{option('model', given.model)} has no use for {option(name)}. Leave it out.")
     factors, iterations, seed = given.factors, given.iterations, params["random_state"]
     return Settings(
         given.model,

@@ -18,6 +18,8 @@ NEIGHBOURS = 100
 PENALTY = 30.0
 MOST_PER_USER = 3000  # a longer history is thinned out, since its cost is its length squared
 SLIGHT = 0.02  # of an item's largest weight; those under it are half the work of a list
+# A rare item's further neighbours are there mostly by chance, so a large catalogue goes without.
+_FOR_A_USER, _FEWEST_NEIGHBOURS, _LINKS_TO_SPARE = 2, 32, 1_600_000
 _ITEMS_AT_A_TIME = 256
 
 
@@ -95,15 +97,20 @@ def _nearest(
     return near, gram
 
 
-def _regressed(near: Ints, gram: Floats, scale: Floats, first: int, n_jobs: int | None) -> Floats:
+def _regressed(
+    near: Ints, gram: Floats, scale: Floats, first: int, counts: Ints, n_jobs: int | None
+) -> Floats:
+    """For the items from `first` on, which have `counts` users."""
+    fewest = max(_FEWEST_NEIGHBOURS, _LINKS_TO_SPARE // max(len(counts), 1))
+    sizes = np.maximum(_FOR_A_USER * counts, fewest)
     weights = np.empty((len(near) - first, NEIGHBOURS), np.float32)
 
     def work(a: int, b: int) -> None:
         rows = slice(first + a, first + b)
-        found = regress_on_nearest(near, gram, rows.start, rows.stop)
+        found = regress_on_nearest(near, gram, rows.start, rows.stop, sizes[a:b])
         found *= scale[near[rows]] / scale[rows, None]
-        sizes = np.abs(found)
-        weights[a:b] = found * (sizes >= SLIGHT * sizes.max(axis=1, keepdims=True))
+        heights = np.abs(found)
+        weights[a:b] = found * (heights >= SLIGHT * heights.max(axis=1, keepdims=True))
 
     over_ranges(work, len(weights), _ITEMS_AT_A_TIME, n_jobs)
     return weights
@@ -142,7 +149,8 @@ class Neighbours:
         user_scale, scale = _scales(rows, items, usual, penalty)
         near, gram = _nearest(rows, user_scale, scale, 0, n_jobs)
         targets = np.arange(items, dtype=np.int32)
-        links = Links(targets, near, _regressed(near, gram, scale, 0, n_jobs))
+        users = np.bincount(rows.indices, minlength=items)
+        links = Links(targets, near, _regressed(near, gram, scale, 0, users, n_jobs))
         return cls(links, gram, scale, usual, penalty)
 
     @property
@@ -172,5 +180,6 @@ class Neighbours:
         places[used] = np.arange(len(used))
         lists = places[np.vstack([self.links.near[old], near])]
         sizes = np.vstack([self.gram[old], gram])
-        weights = _regressed(lists, sizes, scale[used], len(old), n_jobs)
+        users = np.bincount(rows.indices, minlength=items)[self.count :]
+        weights = _regressed(lists, sizes, scale[used], len(old), users, n_jobs)
         return Links(numbers[self.count :], np.where(near < 0, near, numbers[near]), weights)

@@ -33,7 +33,7 @@ from likely._kernels.candidates import (
 )
 from likely._kernels.events import HAD, NO_STEPS, NOT_LIKED, REFUSED
 from likely._kernels.sparse import multiply
-from likely._kernels.succession import linked_items
+from likely._kernels.succession import keep_strongest, linked_items, place_rows
 from likely._kernels.threads import in_parallel, over_ranges
 from likely._model.records import record, require, require_array
 from likely.recommend.csr import Csr, among, no_entries, pair_keys, starts_of
@@ -44,7 +44,7 @@ from likely.recommend.models.ease import PENALTY, Links, Neighbours, thinned
 from likely.recommend.models.ranker.profiles import strengths_of
 from likely.recommend.settings import Settings
 
-LINKS = 64  # from an item, in each table of steps
+LINKS, TASTE_LINKS = 64, 128  # from an item: in each table of steps, and by taste
 _ITEMS_AT_A_TIME = 2048
 _SMALL_STEP = 2  # items; under this mean, steps are clicks, and their neighbours are the context
 _CLICKS_AHEAD, _ORDERS_AHEAD = 8, 3
@@ -113,9 +113,9 @@ def _interleaved(tables: dict[int, Csr], items: int) -> Csr:
     indptr = starts_of(lengths.ravel())
     targets, weights = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
     for table, rows in tables.items():
-        shifts = indptr[table:-1:TABLES][: rows.height] - rows.indptr[:-1]
-        places = np.repeat(shifts, rows.lengths()) + np.arange(len(rows.data))
-        targets[places], weights[places] = rows.indices, rows.data
+        starts = indptr[table::TABLES].copy()
+        place_rows(rows.indptr, rows.indices, starts, targets)
+        place_rows(rows.indptr, rows.data.view(np.int32), starts, weights.view(np.int32))
     return Csr(indptr, targets, weights)
 
 
@@ -161,7 +161,7 @@ class LinkTables:
 def _taste_vectors(rows: Csr, counts: Ints, rank: int, settings: Settings) -> Floats:
     damping = ((counts + _COUNT_PRIOR) ** -0.5).astype(np.float32)
     scaled = rows.scaled(np.maximum(rows.lengths(), 1) ** -0.25, damping)
-    passes, rng = settings.iterations or _POWER_STEPS, settings.rng(1)
+    passes, rng = _POWER_STEPS, settings.rng(1)
     return right_vectors(scaled, len(counts), rank, passes, rng, settings.n_jobs) / damping[:, None]
 
 
@@ -222,10 +222,13 @@ class Associations:
 
         def of_users() -> tuple[Neighbours, Csr]:
             neighbours = Neighbours.of(rows, items, settings.penalty(PENALTY), n_jobs)
-            return neighbours, neighbours.links.by_source(items)
+            links = neighbours.links.by_source(items)
+            indptr, count = keep_strongest(*links, TASTE_LINKS)
+            return neighbours, Csr(indptr, links.indices[:count], links.data[:count])
 
         def of_steps() -> tuple[list[Rule], Floats, dict[int, Csr], Floats]:
-            tastes = _taste_vectors(rows, counts, settings.factors or TASTE_RANK, settings)
+            rank = settings.factors if log.scale.implicit else None  # else it is the ratings'
+            tastes = _taste_vectors(rows, counts, min(rank or TASTE_RANK, TASTE_RANK), settings)
             vectors[:, : tastes.shape[1]] = tastes
             facts = _facts(log, timeline, items)
             if timeline.steps == NO_STEPS:

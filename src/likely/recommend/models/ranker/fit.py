@@ -4,13 +4,14 @@ the tables again from the whole history.
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from likely._arrays import Floats
+from likely._arrays import Floats, Ints
 from likely._kernels.candidates import HORIZONS, NEW_ONLY, WITH_OWN, current_shares
-from likely._kernels.events import NO_STEPS
+from likely._kernels.events import HAD, NO_STEPS
 from likely._kernels.threads import in_parallel
 from likely.recommend.csr import among, pair_keys
 from likely.recommend.inputs.history import Log
@@ -22,97 +23,116 @@ from likely.recommend.models.ranker.lessons import Lessons, lessons_of
 from likely.recommend.models.ranker.model import LearnedRanker
 from likely.recommend.models.ranker.network import FEWEST_LISTS, starting_parameters, trained
 from likely.recommend.models.ranker.profiles import kind_weights_of, profiles_of
-from likely.recommend.models.ranker.rehearsal import Questions, Rehearsal, posed, rehearsal_of
+from likely.recommend.models.ranker.rehearsal import (
+    MOST_WINDOWS,
+    Questions,
+    Rehearsal,
+    posed,
+    rehearsal_of,
+)
 from likely.recommend.models.ranker.sales import Sales, leading, weights_of
 from likely.recommend.models.scoring import INDIFFERENT
 from likely.recommend.settings import Settings
 
 _MOST_ROWS, _FEWEST_UNWANTED = 700_000, 24  # in all lessons (180 MB), and in one
 _LISTS_AT_A_TIME = 512
+_EVENTS_TO_SPARE = 1_600_000  # tables are made anew for each window, as far as so many allow
 _FEWEST_REPEATS = 30  # wanted items that the user had; with fewer, habits keep their start
 _SHELF, _FEWEST_SALES, _CLEAR_LEAD = 20, 200, 1.03  # to choose the horizon of a stranger's list
 
-RatingModel = Callable[[Log], Factors | None] | None
+
+class Course(NamedTuple):
+    """What stays the same throughout a fit."""
+
+    timeline: Timeline
+    kind_weights: Floats
+    directions: Floats  # of every item's attributes
+    items: int  # the number that have events
+    rating_model: Callable[[Log], Factors | None] | None  # makes a quick one from any events
+    settings: Settings
+
+    def associations(self, log: Log) -> Associations:
+        return Associations.of(log, self.timeline, self.kind_weights, self.items, self.settings)
+
+    def sales(self, log: Log, timeline: Timeline, items: int) -> Sales:
+        weights = weights_of(log, timeline, self.kind_weights)
+        return Sales.none(items, self.items, timeline).adding(timeline, (log, weights))
 
 
 class Window(NamedTuple):
-    """What is known at the start of one stretch of a rehearsal."""
+    """What is known at the start of one window of a rehearsal, and what is asked in it."""
 
     timeline: Timeline
     sales: Sales
-    coming: Floats  # each item's sales in the stretch
+    associations: Associations
+    factors: Factors | None
+    questions: Questions
+    coming: Floats  # each item's events in the window
 
 
-class _Teacher:
+def _windows(course: Course, rehearsal: Rehearsal, tables: int) -> Iterator[Window]:
+    """They share this many sets of tables, and one model of the ratings."""
+    log, numbers, questions = rehearsal
+    asked, is_sale = np.unique(questions.window), log.events["effect"] & HAD > 0
+    for place, number in enumerate(asked):
+        known = log.where(numbers < number)
+        now = int(known.events["time"].max(initial=log.events["time"].min()))
+        timeline = dataclasses.replace(course.timeline, now=now)
+        if place == 0:
+            factors = course.rating_model(known) if course.rating_model else None
+        if place % -(-len(asked) // tables) == 0:
+            associations = course.associations(known)
+        yield Window(
+            timeline,
+            course.sales(known, timeline, course.items),
+            associations,
+            factors,
+            questions.take(np.flatnonzero(questions.window == number)),
+            np.bincount(log.events["item"][is_sale & (numbers == number)], minlength=course.items),
+        )
+
+
+class _Teacher(NamedTuple):
     """Turns the questions of a rehearsal into lessons."""
 
-    def __init__(
-        self, rehearsal: Rehearsal, timeline: Timeline, kind_weights: Floats, directions: Floats,
-        items: int, rating_model: RatingModel, settings: Settings,
-    ) -> None:  # fmt: skip
-        self._rehearsal, self._timeline, self._settings = rehearsal, timeline, settings
-        self._kind_weights, self._directions = kind_weights, directions
-        earlier = rehearsal.log.where(rehearsal.earlier)
-        self._associations = Associations.of(earlier, timeline, kind_weights, items, settings)
-        self._factors = rating_model and rating_model(earlier)
-        self.windows = list(self._windows(earlier, items))
+    course: Course
+    log: Log
+    repeats: int
+    start: Floats
 
-    def _windows(self, earlier: Log, items: int) -> Iterator[Window]:
-        (log, is_earlier, cuts, _), timeline = self._rehearsal, self._timeline
-        weights, times = weights_of(log, timeline, self._kind_weights), log.events["time"]
-        sales = Sales.none(items, items, dataclasses.replace(timeline, now=int(times.min())))
-        stretches = cuts.searchsorted(times, "right") if len(cuts) else ~is_earlier
-        for window in range(max(len(cuts), 1)):
-            known, coming = stretches == window, stretches == window + 1
-            part = log.where(known) if window else earlier
-            now = max(sales.now, int(times.max(where=known, initial=sales.now)))
-            then = dataclasses.replace(timeline, now=now)
-            sales = sales.adding(then, (part, weights[known]))
-            yield Window(
-                then, sales, np.bincount(log.events["item"][coming], weights[coming], items)
-            )
-
-    def lessons(
-        self, questions: Questions, repeats: int, start: Floats, unwanted: float, number: int
-    ) -> Lessons:
-        """The questions are of one window."""
-        timeline, sales, _ = self.windows[questions.window[0]]
-        rng = self._settings.rng(5, number)
-        log, wanted = posed(self._rehearsal.log, questions, timeline.has_carts, rng)
-        liking = INDIFFERENT
-        if self._factors is not None:
-            liking = self._factors.liking(self._factors.new_users(log.pairs().rated, None))
+    def _lessons(self, window: Window, rows: Ints, unwanted: float) -> Lessons:
+        timeline, sales, associations, factors, questions, _ = window
+        rng = self.course.settings.rng(5, int(questions.window[0]), int(rows[0]))
+        log, wanted = posed(self.log, questions.take(rows), timeline.has_carts, rng)
+        liking = (
+            factors.liking(factors.new_users(log.pairs().rated, None)) if factors else INDIFFERENT
+        )
         allowed = np.ones(len(sales.sums), bool)
         sellers = leading(sales.shares, allowed, LINKED + LEADING + int(log.lengths().max()))
-        profiles = profiles_of(log, timeline, self._kind_weights)
-        candidates = Candidates(profiles, Pool(allowed, sellers, repeats))
+        profiles = profiles_of(log, timeline, self.course.kind_weights)
+        candidates, keys = (
+            Candidates(profiles, Pool(allowed, sellers, self.repeats)),
+            np.sort(wanted.keys()),
+        )
         runs = candidates.features(
-            self._associations, sales, timeline.span, self._directions, liking
+            associations, sales, timeline.span, self.course.directions, liking
         )
-        keys = np.sort(wanted.keys())
         return Lessons.joined(
-            [lessons_of(candidates, run, rows, keys, start, unwanted, rng) for run, rows in runs]
+            [
+                lessons_of(candidates, run, rows, keys, self.start, unwanted, rng)
+                for run, rows in runs
+            ]
         )
 
-    def all_lessons(self, repeats: int, start: Floats) -> Lessons:
-        questions = self._rehearsal.questions
-        order = self._settings.rng(4).permutation(len(questions.window))
-        runs = [
-            questions.take(rows[at : at + _LISTS_AT_A_TIME])
-            for rows in (order[questions.window[order] == w] for w in range(len(self.windows)))
-            for at in range(0, len(rows), _LISTS_AT_A_TIME)
-        ]
-        unwanted = _MOST_ROWS / len(order)
+    def lessons(self, window: Window, unwanted: float) -> list[Lessons]:
+        """`unwanted` is the number of rows that each question may add."""
+        order = self.course.settings.rng(4).permutation(len(window.questions.window))
+        runs = np.array_split(order, -(-len(order) // _LISTS_AT_A_TIME))
         if unwanted < LINKED:  # where few lists hold a wanted item, each can keep more rows
-            pilot = self.lessons(runs[0], repeats, start, 0, 0)
-            unwanted *= len(runs[0].window) / max(len(pilot.lengths), 1)
-
-        def work(number: int) -> Lessons:
-            return self.lessons(
-                runs[number], repeats, start, max(unwanted, _FEWEST_UNWANTED), number
-            )
-
-        return Lessons.joined(in_parallel(work, range(len(runs)), self._settings.n_jobs))
+            pilot = runs[0][: _LISTS_AT_A_TIME // 2]
+            unwanted *= len(pilot) / max(len(self._lessons(window, pilot, 0).lengths), 1)
+        work = partial(self._lessons, window, unwanted=max(unwanted, _FEWEST_UNWANTED))
+        return in_parallel(work, runs, self.course.settings.n_jobs)
 
 
 def _repeats_in(rehearsal: Rehearsal, rng: np.random.Generator) -> int:
@@ -122,34 +142,27 @@ def _repeats_in(rehearsal: Rehearsal, rng: np.random.Generator) -> int:
     return int(among(wanted.keys(), log.pairs().rated.keys()).sum())
 
 
-def _best_horizon(windows: list[Window]) -> int:
-    """The one whose leading items take most of each next stretch, if it is clearly so."""
-    usual, taken = windows[0].sales.horizon, np.zeros(HORIZONS)
-    for _, sales, coming in windows:
-        for horizon in range(HORIZONS):
-            shares = current_shares(sales.sums, sales.totals, horizon)
-            taken[horizon] += coming[leading(shares, np.ones(len(shares), bool), _SHELF)].sum()
-    is_clear = taken.max() >= max(_FEWEST_SALES, _CLEAR_LEAD * taken[usual])
-    return int(taken.argmax()) if is_clear else usual
+def _taken_by_horizon(window: Window) -> Floats:
+    """How many of the window's sales go to the leading items of each horizon."""
+    sales, anything = window.sales, np.ones(len(window.coming), bool)
+    shares = (current_shares(sales.sums, sales.totals, horizon) for horizon in range(HORIZONS))
+    return np.array([window.coming[leading(each, anything, _SHELF)].sum() for each in shares])
 
 
-def _rehearsed(
-    log: Log, timeline: Timeline, kind_weights: Floats, directions: Floats, items: int,
-    rating_model: RatingModel, settings: Settings,
-) -> tuple[Floats, Lessons | None, int | None]:  # fmt: skip
-    """The starting weights; the lessons, if there are enough; and the horizon for strangers."""
-    rehearsal = rehearsal_of(log, timeline, settings.rng(3))
-    again = log.scale.again
-    if timeline.steps != NO_STEPS and log.scale.implicit:
-        again = 1 - len(log.pairs().items) / len(log.events)
-    start = starting_parameters(again)
-    if len(rehearsal.questions.window) < FEWEST_LISTS or not rehearsal.earlier.any():
-        return start, None, None
+def _rehearsed(course: Course, log: Log, start: Floats) -> tuple[Lessons | None, Floats]:
+    """The lessons, if there are enough; and how well each horizon foretold the sales."""
+    settings, taken, parts = course.settings, np.zeros(HORIZONS), list[Lessons]()
+    tables = int(np.clip(_EVENTS_TO_SPARE // len(log.events), 1, MOST_WINDOWS))
+    rehearsal = rehearsal_of(log, course.timeline, tables, settings.rng(3))
+    if (asked := len(rehearsal.questions.window)) < FEWEST_LISTS:
+        return None, taken
     has_habits = log.scale.implicit and _repeats_in(rehearsal, settings.rng(6)) >= _FEWEST_REPEATS
-    teacher = _Teacher(rehearsal, timeline, kind_weights, directions, items, rating_model, settings)
-    lessons = teacher.all_lessons(WITH_OWN if has_habits else NEW_ONLY, start)
-    is_enough = len(lessons.lengths) >= FEWEST_LISTS
-    return start, lessons if is_enough else None, _best_horizon(teacher.windows)
+    teacher = _Teacher(course, rehearsal.log, WITH_OWN if has_habits else NEW_ONLY, start)
+    for window in _windows(course, rehearsal, tables):
+        parts += teacher.lessons(window, _MOST_ROWS / asked)
+        taken += _taken_by_horizon(window)
+    lessons = Lessons.joined(parts)
+    return lessons if len(lessons.lengths) >= FEWEST_LISTS else None, taken
 
 
 def _added_up(log: Log) -> Log:
@@ -163,29 +176,28 @@ def _added_up(log: Log) -> Log:
 
 
 def fit_ranker(
-    log: Log, timeline: Timeline, directions: Floats, fitted_items: int, rating_model: RatingModel,
-    settings: Settings,
+    log: Log, timeline: Timeline, directions: Floats, fitted_items: int,
+    rating_model: Callable[[Log], Factors | None] | None, settings: Settings,
 ) -> LearnedRanker:  # fmt: skip
-    """`directions` has a row for every item. `rating_model` makes a quick one from any events."""
-    if timeline.steps == NO_STEPS and log.scale.implicit:
+    scale, again = log.scale, log.scale.again
+    if scale.implicit and timeline.steps == NO_STEPS:
         log = _added_up(log)
-    kind_weights = kind_weights_of(log)
-    sales = Sales.none(len(directions), fitted_items, timeline)
-    sales = sales.adding(timeline, (log, weights_of(log, timeline, kind_weights)))
+    elif scale.implicit:
+        again = 1 - len(log.pairs().items) / max(np.count_nonzero(log.events["effect"] & HAD), 1)
+    course = Course(
+        timeline, kind_weights_of(log), directions, fitted_items, rating_model, settings
+    )
+    sales, start = course.sales(log, timeline, len(directions)), starting_parameters(again)
     if not (is_fitted := log.events["item"] < fitted_items).all():
         log = log.where(is_fitted)
-    start, lessons, horizon = _rehearsed(
-        log, timeline, kind_weights, directions, fitted_items, rating_model, settings
-    )
-    jobs: list[Callable[[], object]] = [
-        lambda: Associations.of(log, timeline, kind_weights, fitted_items, settings),
-        lambda: start if lessons is None else trained(lessons, start, settings.rng(7)),
+    lessons, taken = _rehearsed(course, log, start)
+    if taken.max() >= max(_FEWEST_SALES, _CLEAR_LEAD * taken[sales.horizon]):
+        sales = dataclasses.replace(sales, horizon=int(taken.argmax()))
+    passes = settings.iterations if scale.implicit else None  # else they are the ratings' sweeps
+    jobs: list[Callable[[], Any]] = [
+        partial(course.associations, log),
+        lambda: start if lessons is None else trained(lessons, start, passes, settings.rng(7)),
     ]
-    done: list = in_parallel(lambda job: job(), jobs, settings.n_jobs)
-    return LearnedRanker(
-        associations=done[0],
-        sales=sales if horizon is None else dataclasses.replace(sales, horizon=horizon),
-        kind_weights=kind_weights,
-        parameters=done[1],
-        lessons=0 if lessons is None else len(lessons.lengths),
-    )
+    associations, parameters = in_parallel(lambda job: job(), jobs, settings.n_jobs)
+    count = 0 if lessons is None else len(lessons.lengths)
+    return LearnedRanker(associations, sales, course.kind_weights, parameters, count)

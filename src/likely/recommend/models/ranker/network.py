@@ -18,7 +18,7 @@ from likely.recommend.models.ranker.model import log_odds
 FEWEST_LISTS = 50  # fewer would teach more chance than sense
 _BATCH, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 32, 10, 300, 3000
 _RATE = 0.01
-_LINEAR_RIDGE, _HIDDEN_RIDGE = 6.0, 20.0  # in lists
+_LINEAR_RIDGE, _HIDDEN_RIDGE = 6.0, 60.0  # in lists
 _LEAST_SPREAD = 0.3  # doublings; a feature that hardly varies must not be blown up
 _ROWS_FOR_MOMENTS = 50_000
 
@@ -51,7 +51,9 @@ def starting_parameters(again: float) -> Floats:
     return parameters
 
 
-def trained(lessons: Lessons, start: Floats, rng: np.random.Generator) -> Floats:
+def trained(
+    lessons: Lessons, start: Floats, passes: int | None, rng: np.random.Generator
+) -> Floats:
     """The lessons' rows are standardised in place."""
     rows, owned, lists = lessons.rows, lessons.owned, len(lessons.lengths)
     sample = rows[:: len(rows) // _ROWS_FOR_MOMENTS + 1]
@@ -74,6 +76,7 @@ def trained(lessons: Lessons, start: Floats, rng: np.random.Generator) -> Floats
     decay = np.full_like(anchor, _HIDDEN_RIDGE / lists)
     decay[:, 0], decay[feature.ONE] = _LINEAR_RIDGE / lists, 0
     steps = int(np.clip(_PASSES * lists // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
+    steps = steps if passes is None else -(-passes * lists // _BATCH)
     turns = [rng.permutation(lists) for _ in range(steps * _BATCH // lists + 1)]
     batches = np.concatenate(turns)[: steps * _BATCH].reshape(steps, _BATCH)
     examples = indptr, rows, lessons.boosts, lessons.wanted, owned

@@ -1,7 +1,8 @@
 """A history cut into what came before and what came after, to learn from foretelling the one.
 
 On a clock, the last stretch is held out, in a few windows. Where only each user's own order is
-known, it is their last step; and with no order at all, a random share of their events.
+known, a window is one of their last steps; and with no order at all, a random share of the events.
+Each window knows all that came before it, as a model does that is kept up to date.
 """
 
 from typing import NamedTuple
@@ -14,8 +15,9 @@ from likely.recommend.csr import Csr, starts_of
 from likely.recommend.inputs.history import Log, joined
 from likely.recommend.inputs.timeline import Timeline, step_starts
 
-HELD_OUT = 0.15  # less gives too few lessons, and more leaves tables unlike the final ones
-WINDOWS = 4  # each sees the sales up to its start, as a model does that is kept up to date
+_WINDOW_SHARE = 0.04  # of the events; in a longer window the tables would grow stale
+_FEWEST_WINDOWS, MOST_WINDOWS = 3, 6
+_HELD_OUT = 0.15  # at random; less gives too few lessons, and more leaves tables unlike the final
 MOST_LISTS = 24_000
 _MOST_FOR_A_USER = 8  # so that a few heavy users do not set the weights for all
 _CART_SHARE = 0.5  # carts for each list that has none
@@ -39,8 +41,7 @@ class Questions(NamedTuple):
 
 class Rehearsal(NamedTuple):
     log: Log
-    earlier: Flags  # the events that the tables may learn from
-    cuts: Ints  # the time at which each window starts; none without a clock
+    windows: Ints  # of each event, from 0; -1 for those before the first
     questions: Questions
 
 
@@ -70,7 +71,12 @@ def _sampled(steps: Ints, owners: Ints, keys: np.ndarray, most: float) -> Ints:
 
 
 def _questions(
-    log: Log, starts: Ints, windows: Ints, has_carts: bool, rng: np.random.Generator
+    log: Log,
+    starts: Ints,
+    windows: Ints,
+    has_carts: bool,
+    has_clock: bool,
+    rng: np.random.Generator,
 ) -> tuple[Questions, Ints]:
     """On the steps whose window is 0 or more; and the steps that are asked about."""
     late = np.flatnonzero(windows >= 0)
@@ -78,9 +84,9 @@ def _questions(
     owners = log.indptr.searchsorted(begins, "right") - 1
     firsts, before = log.indptr[owners], np.append(0, _is_wanted(log).cumsum())
     # At their first step in a window, a user wants all that they will take in it.
-    opens = np.diff(owners * WINDOWS + windows, prepend=-1) != 0
+    opens = np.diff(owners * MOST_WINDOWS + windows, prepend=-1) != 0
     closes = np.roll(opens, -1)
-    reaches = np.where(opens, ends[closes][opens.cumsum() - 1], ends)
+    reaches = np.where(opens & has_clock, ends[closes][opens.cumsum() - 1], ends)
     keys = (rng.random(len(late)) + ~opens) / 2
     usable = np.flatnonzero((begins > firsts) & (before[reaches] > before[begins]))
     plain = _sampled(usable, owners, keys, MOST_LISTS / (1 + _CART_SHARE * has_carts))
@@ -100,32 +106,36 @@ def _questions(
     return questions, late[asked]
 
 
-def _by_clock(log: Log, timeline: Timeline, rng: np.random.Generator) -> Rehearsal:
+def _by_clock(log: Log, timeline: Timeline, count: int, rng: np.random.Generator) -> Rehearsal:
     times, starts = log.events["time"], step_starts(log, timeline.steps)
-    shares = np.linspace(1 - HELD_OUT, 1, WINDOWS, endpoint=False)
+    shares = 1 - _WINDOW_SHARE * np.arange(1, max(count, _FEWEST_WINDOWS) + 1)
     cuts = np.unique(np.quantile(times, shares, method="lower"))
     cuts = cuts[cuts > times.min()] if cuts[-1] > times.min() else times.max(keepdims=True)
     windows = cuts.searchsorted(times[starts[:-1]], "right") - 1
-    questions = _questions(log, starts, windows, timeline.has_carts, rng)[0]
-    return Rehearsal(log, times < cuts[0], cuts, questions)
+    questions = _questions(log, starts, windows, timeline.has_carts, True, rng)[0]
+    return Rehearsal(log, np.repeat(windows.astype(np.int8), np.diff(starts)), questions)
 
 
-def _by_last_steps(log: Log, starts: Ints, has_carts: bool, rng: np.random.Generator) -> Rehearsal:
-    """Of those who have taken only one step, a few are held out whole, as carts."""
+def _by_last_steps(log: Log, timeline: Timeline, count: int, rng: np.random.Generator) -> Rehearsal:
+    """Only a long history gives several. Of users with only one step, a few serve as carts."""
+    starts = step_starts(log, timeline.steps)
     owners = log.owners()[starts[:-1]]
-    is_last, is_first = starts[1:] == log.indptr[owners + 1], starts[:-1] == log.indptr[owners]
-    late = is_last & (~is_first | (rng.random(len(owners)) < HELD_OUT))
-    questions, asked = _questions(log, starts, late - 1, has_carts, rng)
-    earlier = np.ones(len(log.events), bool)
-    earlier[_ranges(starts[asked], starts[asked + 1])[0]] = False
-    return Rehearsal(log, earlier, np.zeros(0, np.int64), questions)
+    lengths = np.bincount(owners)[owners]
+    left = owners.searchsorted(owners, "right") - np.arange(len(owners))
+    fair = MOST_LISTS // max(np.count_nonzero((left == 1) & (lengths > 1)), 1)
+    depths = np.clip(_WINDOW_SHARE * MOST_WINDOWS * lengths, 1, np.clip(fair, 1, count))
+    late = (left <= depths) & ((lengths > 1) | (rng.random(len(owners)) < _HELD_OUT))
+    windows = np.where(late, left.max(where=late, initial=1) - left, -1)
+    questions, asked = _questions(log, starts, windows, timeline.has_carts, False, rng)
+    windows[~np.isin(owners, owners[asked])] = -1
+    return Rehearsal(log, np.repeat(windows.astype(np.int8), np.diff(starts)), questions)
 
 
 def _at_random(log: Log, rng: np.random.Generator) -> Rehearsal:
     owners, lengths = log.owners(), log.lengths()
     is_visitor = lengths > 0
     is_visitor[is_visitor] = rng.random(np.count_nonzero(lengths)) < _VISITORS
-    late = (rng.random(len(owners)) < HELD_OUT) & (log.events["effect"] & HAD > 0)
+    late = (rng.random(len(owners)) < _HELD_OUT) & (log.events["effect"] & HAD > 0)
     late |= is_visitor[owners]
     splits = log.indptr[:-1] + lengths - np.bincount(owners[late], minlength=log.height)
     log = Log(log.indptr, log.events.take(np.argsort(2 * owners + late, kind="stable")), log.scale)
@@ -134,18 +144,17 @@ def _at_random(log: Log, rng: np.random.Generator) -> Rehearsal:
     usable = np.where(is_visitor, wanted > 1, (wanted > 0) & (splits > log.indptr[:-1]))
     asked = np.sort(rng.permutation(np.flatnonzero(usable))[:MOST_LISTS])
     firsts, splits, stops = log.indptr[asked], splits[asked], log.indptr[asked + 1]
-    earlier = np.ones(len(owners), bool)
-    earlier[_ranges(splits, stops)[0]] = False
+    windows = np.full(len(owners), -1, np.int8)
+    windows[_ranges(splits, stops)[0]] = 0
     questions = Questions(firsts, splits, splits, stops, is_visitor[asked], np.zeros_like(asked))
-    return Rehearsal(log, earlier, np.zeros(0, np.int64), questions)
+    return Rehearsal(log, windows, questions)
 
 
-def rehearsal_of(log: Log, timeline: Timeline, rng: np.random.Generator) -> Rehearsal:
-    if timeline.span:
-        return _by_clock(log, timeline, rng)
+def rehearsal_of(log: Log, timeline: Timeline, count: int, rng: np.random.Generator) -> Rehearsal:
+    """With about `count` windows, where the history has an order."""
     if timeline.steps == NO_STEPS:
         return _at_random(log, rng)
-    return _by_last_steps(log, step_starts(log, timeline.steps), timeline.has_carts, rng)
+    return (_by_clock if timeline.span else _by_last_steps)(log, timeline, count, rng)
 
 
 def posed(
