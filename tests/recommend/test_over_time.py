@@ -25,7 +25,9 @@ def orders_of(first_day, last_day, seed=0):
         for day in range(first_day + user % 20, last_day, 20):
             bases, topping = MEALS[rng.integers(3)]
             items = [f"staple{user % 10}", rng.choice(bases), topping, f"odd{rng.integers(200)}"]
-            items += ["bunting"] * (day < 150) + ["tinsel"] * (rng.random() < (day - 270) / 25)
+            items += ["bunting"] * (day < 150) + ["tinsel"] * (
+                rng.random() < min((day - 270) / 25, 0.7)
+            )
             when = START + timedelta(days=day, minutes=user)
             rows += [(f"shopper-{user}", item, when, f"{day}-{user}") for item in items]
     return pl.DataFrame(rows, ["customer", "sku", "date", "invoice"], orient="row").sort("date")
@@ -189,10 +191,11 @@ def test_one_wrong_date_does_not_wipe_out_the_trend(grocer, history):
 @pytest.mark.parametrize("most", [1, 3])
 def test_at_most_keeps_the_best_of_each_group(grocer, most):
     users = ["shopper-1", "shopper-2", "stranger"]
-    whole = grocer.recommend(users, n=999, repeat=True)
+    among = grocer.item_ids_[:120].to_list() + ["novelty1"]  # few enough to all be candidates
+    whole = grocer.recommend(users, n=999, repeat=True, among=among)
     kept = whole.filter(pl.int_range(pl.len()).over("user", "aisle") < most)
     expected = kept.group_by("user", maintain_order=True).head(14)
-    found = grocer.recommend(users, n=14, repeat=True, at_most={"aisle": most})
+    found = grocer.recommend(users, n=14, repeat=True, among=among, at_most={"aisle": most})
     assert found["user", "item"].equals(expected["user", "item"])
 
 

@@ -65,6 +65,7 @@ def _without_lone_tokens(field: Measure | Tags, frame: pl.DataFrame) -> Measure 
 def _attributes(attributes: Attributes | None, ids: Ids, kept: Flags) -> Attributes | None:
     if attributes is None:
         return None
+    attributes = attributes.grown(len(kept))  # users who came with updates have no row
     frame = attributes.frame.filter(kept) if attributes.frame.width else attributes.frame
     fields = [_without_lone_tokens(field, frame) for field in attributes.encoder.fields]
     return replace(
