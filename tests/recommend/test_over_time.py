@@ -191,7 +191,7 @@ def test_one_wrong_date_does_not_wipe_out_the_trend(grocer, history):
 @pytest.mark.parametrize("most", [1, 3])
 def test_at_most_keeps_the_best_of_each_group(grocer, most):
     users = ["shopper-1", "shopper-2", "stranger"]
-    among = grocer.item_ids_[:120].to_list() + ["novelty1"]  # few enough to all be candidates
+    among = [*grocer.item_ids_[:120], "novelty1"]  # few enough to all be candidates
     whole = grocer.recommend(users, n=999, repeat=True, among=among)
     kept = whole.filter(pl.int_range(pl.len()).over("user", "aisle") < most)
     expected = kept.group_by("user", maintain_order=True).head(14)
