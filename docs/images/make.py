@@ -18,7 +18,10 @@ from playwright.sync_api import sync_playwright
 IMAGES = Path(__file__).resolve().parent
 PAGES = ("textbook.md", "reports.md")
 # Each report, and the element down to which its image reaches.
-REPORTS = {"anomaly-report": ("ops.html", "figure"), "recommend-report": ("shop.html", "article")}
+REPORTS = {
+    "anomaly-report": ("ops.html", "figure"),
+    "recommend-report": ("orders.html", ".grid > div"),
+}
 
 
 def photograph_reports() -> None:
@@ -35,7 +38,8 @@ def photograph_reports() -> None:
 def main() -> None:
     matplotlib.use("Agg")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        subprocess.run([sys.executable, "-m", "likely", "demo", "."], check=True)
+        for command in ("demo .", "recommend fit orders.csv -o orders.likely --report orders.html"):
+            subprocess.run([sys.executable, "-m", "likely", *command.split()], check=True)
         photograph_reports()
         for page in PAGES:
             text = (IMAGES.parent / page).read_text(encoding="utf-8")

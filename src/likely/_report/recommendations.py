@@ -24,6 +24,12 @@ _HISTORY, _LIST, _AGAIN, _SIMILAR, _RISING = (
 _USERS_FOR_COVERAGE, _ITEMS_ON_THE_MAP = 500, 300
 _HISTORY_QUANTILES = (0.15, 0.5, 0.85)  # a short, a usual and a long history
 _POPULARITY_QUANTILES, _WELL_KNOWN_ITEMS = (0, 0.02, 0.15), 2000  # items that a reader knows
+_CONTENDERS = {  # by the prefix of their figures
+    "": "This model",
+    "popular_": "Best\N{SOFT HYPHEN}sellers",
+    "all_time_": "Of all time",
+    "own_": "Own most bought",
+}
 _POPULARITY_BANDS = (0.01, 0.1, 0.5, 1)
 
 
@@ -61,8 +67,8 @@ def _comparisons(found: dict[str, Any] | None) -> Iterator[Comparison]:
         if part and part["users"]:
             prefix, rival = verdict.rivals(part)[0]
             low, high = (100 * end for end in verdict.gain_interval(part, prefix))
-            contenders = {"": "This model", "popular_": "Best\N{SOFT HYPHEN}sellers"}
-            contenders |= {"own_": "Own most bought"} if part is again else {}
+            shown = {"", *dict(verdict.rivals(part))}
+            contenders = {key: name for key, name in _CONTENDERS.items() if key in shown}
             caption = (
                 f"Of {counted(part['users'], 'list')}. The gain in hits over {rival} is {low:.1f} "
                 f"to {high:.1f} points, with 95% confidence."

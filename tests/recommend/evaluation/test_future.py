@@ -109,7 +109,10 @@ def test_each_window_is_tested_by_a_model_of_whole_orders_from_before_it(orders,
         start = datetime.fromisoformat(window["start"]) + timedelta(seconds=30)
         assert len(events) == orders.filter(pl.col("date") < start, pl.col("item") != "SHIP").height
     assert model.evaluation_["users"] == sum(window["users"] for window in windows)
-    assert "better than the bestsellers of the last" in model.summary()
+    # In so small a shop all time's bestsellers are the harder baseline, so they come first.
+    assert model.evaluation_["all_time_hit_rate"] > model.evaluation_["popular_hit_rate"]
+    assert "better than the bestsellers of all time" in model.summary()
+    assert "The bestsellers of the last" in model.summary()
     assert "own most bought" in model.summary()
 
 

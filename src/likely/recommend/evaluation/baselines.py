@@ -54,12 +54,17 @@ class Bestsellers(NamedTuple):
     days: int | None  # None for the whole history
 
     @classmethod
-    def of(cls, state: RecommenderState) -> "Bestsellers":
-        """By the number of buyers. Ties go by all time's, then by id."""
-        bought, by_text = purchases_of(state), state.items.by_text
-        order, days = by_text[np.argsort(-state.counts[by_text], kind="stable")], None
+    def of_all_time(cls, state: RecommenderState) -> "Bestsellers":
+        """By the number of buyers. Ties go by id."""
+        by_text = state.items.by_text
+        return cls(by_text[np.argsort(-state.counts[by_text], kind="stable")], None)
+
+    @classmethod
+    def recent(cls, state: RecommenderState) -> "Bestsellers":
+        """Ties go as for all time, and so does a history without dates."""
+        bought, order = purchases_of(state), cls.of_all_time(state).order
         if bought.times is None or not are_dates(bought.times):
-            return cls(order, days)
+            return cls(order, None)
         end = end_of(bought.times)
         place = max(len(bought.times) - _FEWEST_RECENT, 0)
         enough = int(np.partition(bought.times, place)[place])

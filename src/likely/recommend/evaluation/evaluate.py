@@ -140,7 +140,7 @@ class Exam:
         unknown = np.flatnonzero(numbers < 0)  # these count too, as misses
         numbers[unknown] = len(state.items) + np.arange(len(unknown))
         self._rows = held.rows._replace(indices=numbers[held.rows.indices])
-        self._bestsellers = Bestsellers.of(state)
+        self._bestsellers = Bestsellers.recent(state)
         likes = self._rows.where(state.scale.likes(self._rows.data))
         judges = np.flatnonzero(likes.lengths())
         self._judges = np.sort(np.random.default_rng(0).permutation(judges)[:MOST_USERS])
@@ -162,9 +162,11 @@ class Exam:
         ranker, state = self._ranker, self._ranker.state
         n = min(self._n, len(state.items))
         request = Request(ranker.shelf(), n, repeat)
+        hidden = no_entries(len(users)) if repeat else history
         lists = {
             "": ranker.lists_of(users, request, self._n_jobs).items,
-            "popular_": self._bestsellers.lists(no_entries(len(users)) if repeat else history, n),
+            "popular_": self._bestsellers.lists(hidden, n),
+            "all_time_": Bestsellers.of_all_time(state).lists(hidden, n),
         }
         if repeat:
             lists["own_"] = own_most_bought(state, users, n, self._bestsellers)

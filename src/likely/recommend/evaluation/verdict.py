@@ -73,19 +73,30 @@ def _against(found: dict[str, Any], prefix: str, name: str) -> str:
 
 
 def rivals(found: dict[str, Any]) -> list[tuple[str, str]]:
-    """The prefix and the name of each baseline, the strongest first."""
-    names = {"popular_": bestsellers_name(found), "own_": "each customer's own most bought"}
-    tested = [(prefix, name) for prefix, name in names.items() if f"{prefix}hit_rate" in found]
-    return sorted(tested, key=lambda rival: -found[f"{rival[0]}hit_rate"])
+    """The prefix and the name of each baseline, the strongest first.
+
+    All time's bestsellers count only where they beat the recent ones, as in a small, steady shop.
+    """
+    names = {"popular_": bestsellers_name(found)}
+    if found.get("all_time_hit_rate", 0) > found["popular_hit_rate"]:
+        names["all_time_"] = "the bestsellers of all time"
+    if "own_hit_rate" in found:
+        names["own_"] = "each customer's own most bought"
+    return sorted(names.items(), key=lambda rival: -found[f"{rival[0]}hit_rate"])
+
+
+def _standing(found: dict[str, Any]) -> str:
+    strongest, *others = rivals(found)
+    rest = [
+        f"{name[0].upper()}{name[1:]} reached {found[prefix + 'hit_rate']:.1%}."
+        for prefix, name in others
+    ]
+    return " ".join([_against(found, *strongest), *rest])
 
 
 def _with_repeats(found: dict[str, Any]) -> str:
     share = f" ({found['repeat_share']:.0%} of what was bought)" if "repeat_share" in found else ""
-    stronger, (prefix, name) = rivals(found)
-    return (
-        f"With repeats{share}, the lists are {_against(found, *stronger)} "
-        f"{name[0].upper()}{name[1:]} reached {found[prefix + 'hit_rate']:.1%}."
-    )
+    return f"With repeats{share}, the lists are {_standing(found)}"
 
 
 def verdict(found: dict[str, Any]) -> str:
@@ -97,8 +108,8 @@ def verdict(found: dict[str, Any]) -> str:
     else:
         subject = "For new items, the lists" if "with_repeats" in found else "The lists"
         lines.append(
-            f"{subject} are {_against(found, 'popular_', bestsellers_name(found))} They show "
-            f"{found['coverage']:.1%} of the items, against {found['popular_coverage']:.1%}."
+            f"{subject} are {_standing(found)} The lists show {found['coverage']:.1%} of the "
+            f"items, and the bestsellers {found['popular_coverage']:.1%}."
         )
     if "with_repeats" in found:
         lines.append(_with_repeats(found["with_repeats"]))
