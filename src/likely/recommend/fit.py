@@ -8,9 +8,9 @@ from likely._kernels.threads import single_threaded_blas
 from likely.data.ids import Ids
 from likely.errors import LikelyError, option, warn
 from likely.recommend.evaluation.backtest import backtest
-from likely.recommend.inputs.attributes import Listing
-from likely.recommend.inputs.columns import find_columns
+from likely.recommend.inputs.catalogue.attributes import Listing
 from likely.recommend.inputs.events import Events
+from likely.recommend.inputs.header.columns import find_columns
 from likely.recommend.inputs.origin import Origin
 from likely.recommend.inputs.preparing import Stated, prepared, with_repeats_counted
 from likely.recommend.inputs.reading import Rows, read_rows

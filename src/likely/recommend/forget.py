@@ -14,8 +14,8 @@ from likely.data.cells.categories import as_text
 from likely.data.cells.formats import TableFormat
 from likely.data.ids import Ids, as_ids
 from likely.errors import LikelyError, counted, warn
-from likely.recommend.inputs.attributes import Attributes
-from likely.recommend.inputs.encoder import Measure, Tags
+from likely.recommend.inputs.catalogue.attributes import Attributes
+from likely.recommend.inputs.catalogue.encoder import Measure, Tags
 from likely.recommend.state import RecommenderState
 from likely.recommend.update import replacing_histories, with_later_items
 

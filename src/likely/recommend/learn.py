@@ -15,14 +15,14 @@ from likely.data.cells.categories import as_text
 from likely.data.ids import Ids
 from likely.errors import LikelyError, option, warn
 from likely.recommend.csr import starts_of
-from likely.recommend.inputs.attributes import Attributes, Listing
-from likely.recommend.inputs.columns import Columns
-from likely.recommend.inputs.encoder import Encoder
+from likely.recommend.inputs.catalogue.attributes import Attributes, Listing
+from likely.recommend.inputs.catalogue.encoder import Encoder
 from likely.recommend.inputs.events import GUEST, UNDATED, Events
+from likely.recommend.inputs.header.columns import Columns
+from likely.recommend.inputs.header.words import SESSION_WORDS, mentions
 from likely.recommend.inputs.history import History, Log, Pairs, Scale
 from likely.recommend.inputs.origin import Origin
 from likely.recommend.inputs.timeline import Timeline, as_records, order_numbers
-from likely.recommend.inputs.words import SESSION_WORDS, mentions
 from likely.recommend.models.als import fit_als
 from likely.recommend.models.bayesian import fit_bayesian
 from likely.recommend.models.cold_start import ContentScorer, Segments

@@ -20,8 +20,8 @@ from likely.data.cells.times import shown
 from likely.data.table import Table
 from likely.errors import LikelyError, listed, warn
 from likely.recommend.inputs.cleaning import events_of
-from likely.recommend.inputs.columns import Columns, is_flag
 from likely.recommend.inputs.events import DAY, LARGEST_VALUE, UNDATED, are_dates
+from likely.recommend.inputs.header.columns import Columns, is_flag
 from likely.recommend.inputs.origin import events_after, later_rows
 from likely.recommend.inputs.reading import Rows
 from likely.recommend.recommender import Recommender

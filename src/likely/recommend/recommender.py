@@ -18,8 +18,8 @@ from likely.errors import LikelyError, check_choice, option
 from likely.recommend import forget as forgetting
 from likely.recommend import update as updating
 from likely.recommend.evaluation.evaluate import evaluate
-from likely.recommend.inputs.columns import OPTIONS
 from likely.recommend.inputs.events import Events
+from likely.recommend.inputs.header.columns import OPTIONS
 from likely.recommend.inputs.preparing import Stated
 from likely.recommend.models.factors import Factors
 from likely.recommend.query.answers import Answers, annotate

@@ -8,7 +8,7 @@ from likely._arrays import Flags, Floats, Ints
 from likely._model.records import record, require, require_array
 from likely.data.ids import Ids
 from likely.recommend.csr import some
-from likely.recommend.inputs.attributes import Attributes
+from likely.recommend.inputs.catalogue.attributes import Attributes
 from likely.recommend.inputs.history import History, Log, Scale
 from likely.recommend.inputs.origin import Origin
 from likely.recommend.inputs.timeline import Timeline

@@ -4,8 +4,8 @@ import numpy as np
 
 from likely.errors import counted, listed, option
 from likely.recommend.evaluation.verdict import verdict
-from likely.recommend.inputs.attributes import Attributes
-from likely.recommend.inputs.columns import Columns
+from likely.recommend.inputs.catalogue.attributes import Attributes
+from likely.recommend.inputs.header.columns import Columns
 from likely.recommend.inputs.kinds import NEGATIVE
 from likely.recommend.inputs.origin import ROLE_NAMES
 from likely.recommend.state import RecommenderState

@@ -11,10 +11,14 @@ from likely._kernels.events import Records
 from likely.data.ids import Ids
 from likely.errors import counted, option, warn
 from likely.recommend.csr import some
-from likely.recommend.inputs.attributes import Attributes, Listing
+from likely.recommend.inputs.catalogue.attributes import Attributes, Listing
+from likely.recommend.inputs.catalogue.listing import (
+    listing_of_titles,
+    new_items_note,
+    read_listing,
+)
 from likely.recommend.inputs.events import GUEST, Events
 from likely.recommend.inputs.history import Log
-from likely.recommend.inputs.listing import listing_of_titles, new_items_note, read_listing
 from likely.recommend.inputs.timeline import as_records
 from likely.recommend.models.ranker.profiles import strengths_of
 from likely.recommend.settings import METHODS

@@ -8,8 +8,8 @@ import polars as pl
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.events import HAD
 from likely.recommend.csr import Csr, pair_keys
-from likely.recommend.inputs.columns import Columns
 from likely.recommend.inputs.events import DAY, are_dates
+from likely.recommend.inputs.header.columns import Columns
 from likely.recommend.state import RecommenderState
 
 RECENT_DAYS = 14

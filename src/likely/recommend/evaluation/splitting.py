@@ -14,8 +14,8 @@ from likely.data.table import Table, as_table
 from likely.errors import LikelyError, option
 from likely.recommend.csr import among, pair_keys, starts_of
 from likely.recommend.inputs.cleaning import events_of
-from likely.recommend.inputs.columns import Columns, find_columns
 from likely.recommend.inputs.events import UNDATED, Events
+from likely.recommend.inputs.header.columns import Columns, find_columns
 from likely.recommend.inputs.interactions import Interactions, interactions_of
 from likely.recommend.inputs.kinds import Kinds
 from likely.recommend.inputs.preparing import Stated, settled

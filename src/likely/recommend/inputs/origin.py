@@ -17,18 +17,16 @@ from likely.data.names import folded
 from likely.data.table import Table
 from likely.errors import listed
 from likely.recommend.inputs.cleaning import events_of, without_items
-from likely.recommend.inputs.columns import (
+from likely.recommend.inputs.events import GUEST, Events, in_use
+from likely.recommend.inputs.fees import find_fees
+from likely.recommend.inputs.header.columns import (
     Columns,
     event_column,
     find_columns,
     has_header,
     named_as_ids,
 )
-from likely.recommend.inputs.events import GUEST, Events, in_use
-from likely.recommend.inputs.fees import find_fees
-from likely.recommend.inputs.kinds import GOAL, INTEREST, NEGATIVE, Kinds
-from likely.recommend.inputs.reading import Rows, read_rows
-from likely.recommend.inputs.words import (
+from likely.recommend.inputs.header.words import (
     BASKET_WORDS,
     EVENT_WORDS,
     ID_WORDS,
@@ -41,6 +39,8 @@ from likely.recommend.inputs.words import (
     word_set,
     words_of,
 )
+from likely.recommend.inputs.kinds import GOAL, INTEREST, NEGATIVE, Kinds
+from likely.recommend.inputs.reading import Rows, read_rows
 
 ROLE_NAMES = {GOAL: "the goal", INTEREST: "a sign of interest", NEGATIVE: "against the item"}
 _SAME_VALUES = (word_set("rating star score"), QUANTITY_WORDS | {"count"})

@@ -11,18 +11,18 @@ from likely._arrays import Flags, Floats
 from likely.data.cells.categories import as_text
 from likely.data.ids import Ids, as_ids
 from likely.errors import LikelyError, counted, listed, option
-from likely.recommend.inputs.attributes import Listing
+from likely.recommend.inputs.catalogue.attributes import Listing
+from likely.recommend.inputs.catalogue.listing import fitted_listing, gaps, listing_of_titles
 from likely.recommend.inputs.cleaning import credit_prefix, events_of, without_items
-from likely.recommend.inputs.columns import OPTIONS, Columns, meaning_of
 from likely.recommend.inputs.events import Events
-from likely.recommend.inputs.evidence import look_like_counts
 from likely.recommend.inputs.fees import find_fees
+from likely.recommend.inputs.header.columns import OPTIONS, Columns, meaning_of
+from likely.recommend.inputs.header.evidence import look_like_counts
+from likely.recommend.inputs.header.words import QUANTITY_WORDS, mentions
 from likely.recommend.inputs.interactions import interactions_of
 from likely.recommend.inputs.kinds import GOAL, NEGATIVE, Kinds, stated_kinds
-from likely.recommend.inputs.listing import fitted_listing, gaps, listing_of_titles
 from likely.recommend.inputs.origin import Census, Origin
 from likely.recommend.inputs.reading import MATRIX, Rows
-from likely.recommend.inputs.words import QUANTITY_WORDS, mentions
 
 _FULL_GRID = 0.9  # no real history has this share of all pairs; a melted matrix has
 _SMALLEST_GRID = 5  # users, and items; fewer fill a grid by chance

@@ -15,10 +15,10 @@ from likely.data.cells.formats import TableFormat
 from likely.data.ids import IdColumn, ids_in
 from likely.data.table import Table, frame_kind
 from likely.errors import LikelyError, option
-from likely.recommend.inputs.columns import Columns, is_flag
 from likely.recommend.inputs.events import LARGEST_VALUE, SECOND, UNDATED
+from likely.recommend.inputs.header.columns import Columns, is_flag
+from likely.recommend.inputs.header.words import words_of
 from likely.recommend.inputs.kinds import PURCHASE, speaks_against
-from likely.recommend.inputs.words import words_of
 
 MATRIX = "the matrix"
 CODED_ROLES = ("user", "item", "order", "event", "title")

@@ -15,9 +15,9 @@ from likely._kernels.events import HAD, NO_STEPS, SEEN
 from likely._kernels.listing import BY_ATTRIBUTES, BY_CONTEXT, UNEXPLAINED
 from likely.recommend.csr import pair_keys, some
 from likely.recommend.inputs.events import DAY
+from likely.recommend.inputs.header.words import words_of
 from likely.recommend.inputs.history import ANY_STATUS, Log
 from likely.recommend.inputs.kinds import GOAL
-from likely.recommend.inputs.words import words_of
 from likely.recommend.models.ranker.profiles import USUAL_WEIGHTS, profiles_of
 from likely.recommend.query.kinds import PopularKind
 from likely.recommend.query.lists import ATTRIBUTES, PERSONAL, POPULAR, Lists, Reasons, Repeat

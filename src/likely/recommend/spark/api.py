@@ -17,8 +17,8 @@ from likely.data.ids import ids_in
 from likely.data.table import Table
 from likely.errors import LikelyError, listed, option
 from likely.recommend import fit as fitting
-from likely.recommend.inputs.columns import find_columns, meaning_of
 from likely.recommend.inputs.events import Events
+from likely.recommend.inputs.header.columns import find_columns, meaning_of
 from likely.recommend.inputs.origin import events_after, later_columns
 from likely.recommend.inputs.preparing import Stated
 from likely.recommend.query.answers import Answers, annotate

@@ -13,7 +13,7 @@ from likely.data.cells.formats import TableFormat
 from likely.data.ids import IdColumn
 from likely.data.table import Table
 from likely.errors import LikelyError, listed, option
-from likely.recommend.inputs.columns import Columns
+from likely.recommend.inputs.header.columns import Columns
 from likely.recommend.inputs.interactions import merge_repeats
 from likely.recommend.inputs.reading import Coded, Rows, read_rows
 

@@ -11,10 +11,10 @@ from likely.data.cells.formats import TableFormat
 from likely.data.ids import Ids, as_ids, ids_in
 from likely.data.table import Table, as_table, frame_kind
 from likely.errors import LikelyError, counted, listed, option
-from likely.recommend.inputs.attributes import Attributes, Listing
-from likely.recommend.inputs.columns import has_header
+from likely.recommend.inputs.catalogue.attributes import Attributes, Listing
 from likely.recommend.inputs.events import Events
-from likely.recommend.inputs.words import (
+from likely.recommend.inputs.header.columns import has_header
+from likely.recommend.inputs.header.words import (
     ID_WORDS,
     ITEM_WORDS,
     STOCK_WORDS,

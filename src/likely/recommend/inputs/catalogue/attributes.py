@@ -14,7 +14,7 @@ from likely.data.cells.categories import as_text
 from likely.data.cells.formats import TableFormat
 from likely.data.table import as_table
 from likely.errors import LikelyError
-from likely.recommend.inputs.encoder import Encoder
+from likely.recommend.inputs.catalogue.encoder import Encoder
 
 
 class Listing(NamedTuple):

@@ -9,7 +9,7 @@ from likely._arrays import Floats
 from likely._model.records import record, require, require_array
 from likely.data.cells.categories import as_text
 from likely.recommend.csr import from_scipy
-from likely.recommend.inputs.words import ID_WORDS, STOCK_WORDS, words_of
+from likely.recommend.inputs.header.words import ID_WORDS, STOCK_WORDS, words_of
 from likely.recommend.linalg import right_vectors
 
 MOST_DENSE_FEATURES = 64

@@ -8,9 +8,8 @@ import numpy as np
 
 from likely.data.table import Table
 from likely.errors import LikelyError, listed, option
-from likely.recommend.inputs import evidence
-from likely.recommend.inputs.kinds import speaks_against
-from likely.recommend.inputs.words import (
+from likely.recommend.inputs.header import evidence
+from likely.recommend.inputs.header.words import (
     BASKET_WORDS,
     CONTEXT_WORDS,
     COUNT_WORDS,
@@ -28,6 +27,7 @@ from likely.recommend.inputs.words import (
     word_set,
     words_of,
 )
+from likely.recommend.inputs.kinds import speaks_against
 
 _OTHER_TIMES = word_set(
     """release released published birth born signup registered joined expiry cancelled canceled

@@ -1,0 +1,1 @@
+"""Tables of what is known about each item or user, and their features."""
