@@ -95,6 +95,19 @@ def test_a_later_batch_cannot_overturn_what_its_file_was_read_with(saved):
             batch.times("t")
 
 
+def test_an_ambiguous_date_in_the_sample_is_named_with_its_own_line(saved):
+    path = saved("t,x\n" + "01/01/2025,1\n" * 500 + "04/05/2025,1\n")
+    for table in (next(batches(path, size=1000)), as_table(path).take([0])):
+        with pytest.raises(likely.LikelyError, match=r"line 502: .04/05/2025. .* ambiguous"):
+            table.times("t")
+
+
+def test_ids_that_only_some_files_of_a_folder_write_as_floats_are_the_same_ids(saved):
+    saved("user,item\n7,a\n8,a\n", "days/1.csv")
+    folder = saved("user,item\n7.0,b\n,b\n", "days/2.csv").parent
+    assert as_table(folder).ids("user").to_list() == ["7", "8", "7", None]
+
+
 def test_the_sample_of_a_large_input_is_bounded_and_spread_and_holds_what_is_rare(tmp_path):
     rows = pl.DataFrame({"n": np.arange(300_000)}).with_columns(
         rare=pl.when(pl.col("n") == 234_567).then(1.5),

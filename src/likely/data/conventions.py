@@ -12,6 +12,7 @@ from typing import Literal, cast
 
 import polars as pl
 
+from likely._arrays import Ints
 from likely._forks import require_polars_threads
 from likely.data.cells.calendar.dates import ORDERS_IN_WORDS, order_of
 from likely.data.cells.categories import as_text, category_format
@@ -38,6 +39,7 @@ class Dialect:
     reading: Reading
     from_text: bool = False  # the cells came as text, so their types must be found
     point_is_usual: bool = True
+    files: Ints | None = None  # of a folder's table: the number of each row's file
     ignored: frozenset[str] = frozenset()  # columns that have no say in the decimal mark
     whole_input: Callable[[], "Conventions"] | None = None  # for a batch: those of the sample
     # What the earlier batches of the same file were read with.
@@ -109,7 +111,7 @@ class Conventions:
         if use == "category":
             return category_format(cells)
         if use == "id":
-            return id_format(id_cells(cells, self._dialect.from_text))
+            return id_format(id_cells(cells, self._dialect.from_text), self._dialect.files)
         if use == "time":
             return self._time_format(column, cells)
         form = number_format(cells)

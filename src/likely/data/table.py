@@ -20,12 +20,12 @@ from likely.data.cells.numbers import cast_to_floats, narrowed, parse_numbers
 from likely.data.cells.times import Times, on_clock, parse_times, shown
 from likely.data.conventions import Conventions, Dialect, Use
 from likely.data.formats.files import name_of, read_files
-from likely.data.formats.sheet import Sheet
+from likely.data.formats.sheet import FILE_STEP, Sheet
 from likely.data.frames.intake import source_of
 from likely.data.frames.sources import PolarsSource, Source, to_kind
 from likely.data.frames.values import Matrix
 from likely.data.grid import Grid, Remedy
-from likely.data.options import Reading, default_reading, with_options
+from likely.data.options import CellError, Reading, default_reading, with_options
 from likely.errors import counted, listed
 
 __all__ = ["Remedy", "Table", "as_table", "frame_kind", "read_table", "to_kind"]
@@ -41,7 +41,7 @@ class Table(Grid):
 
     share = 1.0  # of the input's rows, if it is a sample
     is_sample = False  # every row is read again later, so here a bad cell is only a blank
-    _is_part = False  # of a table that counts its cells itself
+    _whole: "Table | None" = None  # that these rows were taken from, and that counts their cells
     _whole_input: Callable[[], "Table"] | None = None
 
     def __init__(self, source: Source, dialect: Dialect, saved: TableFormat | None = None) -> None:
@@ -60,6 +60,7 @@ class Table(Grid):
         if formats and formats.columns and not sheet.named:
             sheet.name_as_at_fit(formats.columns, name)
         dialect = Dialect(reading, sheet.from_text, sheet.point_is_usual)
+        dialect.files = sheet.lines // FILE_STEP if sheet.files and formats is None else None
         table = cls(PolarsSource(sheet.frame), dialect, formats)
         table.name, table.notes = name, sheet.notes
         table.named, table.records = sheet.named, sheet.records
@@ -79,6 +80,8 @@ class Table(Grid):
         vars(table).pop("_conventions", None)
         table._saved = formats
         table._dialect = dataclasses.replace(self._dialect, settled={}, **dialect)
+        if self._whole is not None:
+            table._dialect.files = None  # they are those of the whole's rows
         table._hold(self._source)
         return table
 
@@ -113,8 +116,12 @@ class Table(Grid):
     def format_of(self, column: str, use: Use) -> ColumnFormat:
         if (own := self._own(column)) is None:
             return (self._saved and self._saved.get(column)) or ColumnFormat()
-        with self._placing(own):
+        try:
             return self._conventions.format(own, use)
+        except CellError:  # its row is one of the table that formats are found from
+            whole = (self if self._whole is None else self._whole).sample
+            with (whole if own in whole._known else self)._placing(own):
+                raise
 
     def kinds(self, columns: Iterable[str] | None = None) -> dict[str, Kind]:
         """Nearly all numbers make a "number", so that a typo is an error and not a category."""
@@ -159,7 +166,7 @@ class Table(Grid):
                 cast, statuses = parse_numbers(
                     texts, form, dialect.point_is_usual, not self.is_sample
                 )
-            if len(statuses) and not (self._is_part or self.is_sample):
+            if len(statuses) and self._whole is None and not self.is_sample:
                 words = dict.fromkeys(map(str.strip, texts.gather(statuses[:_WORDS_SEEN])))
                 said = listed((f'"{word}"' for word in words), 4, "or")
                 self._note(
@@ -251,7 +258,10 @@ class Table(Grid):
         every = np.arange(self.height)
         chosen = every[rows if isinstance(rows, slice) or len(rows) else slice(0)]
         part = copy.copy(self)
-        part._conventions, part._is_part = self._conventions, True
+        part._conventions, part._whole = (
+            self._conventions,
+            self if self._whole is None else self._whole,
+        )
         part._hold(self._source.take(chosen))
         part._lines = chosen if self._lines is None else self._lines[chosen]
         return part

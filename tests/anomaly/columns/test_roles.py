@@ -55,7 +55,8 @@ def test_a_measurement_is_not_a_date_for_its_size_and_a_part_of_its_name(random)
     dates = ["created_at", "timestamp", "startTime", "birthdate"]
     measured = ["response_time_ns", "update_bytes", "response_time", "time_ms"]
     rows = {name: random.normal(1.7e9, 5e7, 100).astype(int) for name in dates + measured}
-    assert list(AnomalyDetector("independent").fit(rows).feature_names_in_) == measured
+    with pytest.warns(likely.LikelyWarning, match="Took startTime for times since 1970"):
+        assert list(AnomalyDetector("independent").fit(rows).feature_names_in_) == measured
 
 
 def test_roles_come_from_every_batch_and_file(random, tmp_path, monkeypatch):

@@ -76,6 +76,12 @@ def are_epoch_times(name: str, values: Floats) -> bool:
     return any(low * scale < values.min() and values.max() < high * scale for scale in scales)
 
 
+def may_be_durations(name: str, values: Floats) -> bool:
+    """Of numbers that pass for epoch times: `build_time` in no order may be nanoseconds."""
+    words = _words(name)
+    return len(words) > 1 and words[-1] == "time" and bool((np.diff(values) < 0).any())
+
+
 def are_row_numbers(name: str, values: Floats, share: float) -> bool:
     """`values` are this share of the column."""
     rows = len(values)

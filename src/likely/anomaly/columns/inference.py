@@ -16,6 +16,7 @@ from likely.anomaly.columns.identifying import (
     are_row_numbers,
     has_id_name,
     has_personal_name,
+    may_be_durations,
 )
 from likely.anomaly.columns.schema import Feature, Role, Schema, ignore_remedy, role_in_words
 from likely.anomaly.columns.transforms import (
@@ -91,9 +92,14 @@ def _roles(table: Table, columns: list[str]) -> dict[str, Role]:
     some = _some_rows(table).numbers(numeric, remedy=ignore_remedy)
     whole = [numeric[j] for j in np.flatnonzero(((some == np.rint(some)) | np.isnan(some)).all(0))]
     values = table.numbers(whole, remedy=ignore_remedy)
-    return roles | {
-        name: _whole_number_role(name, values[:, j], table.share) for j, name in enumerate(whole)
-    }
+    for name, cells in zip(whole, values.T, strict=True):
+        roles[name] = _whole_number_role(name, cells, table.share)
+        if roles[name] == "date" and may_be_durations(name, cells):
+            table.notes.append(
+                f"Took {name} for times since 1970, so it is not modelled. If it is a duration, "
+                f"end its name with the unit, as in {name}_ns."
+            )
+    return roles
 
 
 def _features(

@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from likely._arrays import Ints
 from likely.data.cells.categories import FLOAT_ID, are_whole, as_text
 from likely.data.cells.distinct import spread
 from likely.data.cells.formats import ColumnFormat
@@ -53,14 +54,23 @@ def _words_like_blanks(cells: pl.Series) -> dict[str, int]:
     return dict(cells.filter(cells.is_in(words)).alias("cell").value_counts().rows())
 
 
-def id_format(cells: pl.Series) -> ColumnFormat:
-    """Of what `id_cells` gives."""
+def _are_whole_in_each_file(cells: pl.Series, files: Ints) -> bool:
+    """pandas writes 13001.0 only on the days on which an id is missing."""
+    rows = pl.DataFrame({"id": cells, "file": files}).drop_nulls()
+    ways = rows.group_by("file").agg(pl.col("id").str.ends_with(".0").n_unique())["id"]
+    return bool((ways == 1).all()) and are_whole(spread(cells).str.strip_suffix(".0"))
+
+
+def id_format(cells: pl.Series, files: Ints | None = None) -> ColumnFormat:
+    """Of what `id_cells` gives. `files` has the number of each row's file, if there are several."""
     if cells.dtype != pl.String:
         whole = cells.dtype.is_integer() or bool((cells.drop_nulls() % 1 == 0).all())
         return ColumnFormat("text", whole=whole)
     counts = _words_like_blanks(cells)
-    names = cells.filter(~cells.is_in(list(counts))) if counts else cells
-    whole = are_whole(spread(names))
+    names = cells.replace(list(counts), None) if counts else cells
+    whole = are_whole(spread(names)) or (
+        files is not None and _are_whole_in_each_file(names, files)
+    )
     due = names.count() / max(names.drop_nulls().n_unique(), 1) if counts else 0
     many = max(_LARGE_SHARE * len(cells), _TIMES_ITS_DUE * due)
     blanks = {w for w, n in counts.items() if n >= many or (whole and w.lower() in NULLS)}
