@@ -16,7 +16,7 @@ def normal_table():
     return make
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def fleet():
     """Makes ten-minute rows of six hosts, whose cpu and traffic follow a day that peaks at noon."""
 

@@ -190,17 +190,20 @@ class AnomalyDetector(Watching):
     def fit_predict(self, table: Any, y: Any = None) -> Ints:
         return self.fit(table, y).predict(table)
 
-    def annotate(self, table: Any) -> Any:
-        """The table, then anomaly_score, is_anomaly, reason_column, reason and note."""
+    def annotate(self, table: Any, *, bands: bool = False) -> Any:
+        """The table, then anomaly_score, is_anomaly, reason_column, reason and note.
+
+        With `bands`, also NAME_expected, NAME_low and NAME_high for each measurement.
+        """
         if is_spark(table):
             from likely.anomaly.spark import annotated_on_spark
 
-            return annotated_on_spark(self._fitted, table)
-        return self._annotated(table)
+            return annotated_on_spark(self._fitted, table, bands)
+        return self._annotated(table, bands=bands)
 
-    def _annotated(self, table: Any, totals: Totals | None = None) -> Any:
+    def _annotated(self, table: Any, totals: Totals | None = None, bands: bool = False) -> Any:
         table = self._table(table)
-        columns = annotations(self._fitted, table, self.n_jobs, totals)
+        columns = annotations(self._fitted, table, self.n_jobs, totals, bands)
         _say(table.notes)
         return table.with_columns(columns)
 

@@ -55,13 +55,13 @@ def news_on_spark(schema: Schema, frame: DataFrame) -> SparkParts:
     return SparkParts(frame, schema.formats)
 
 
-def annotated_on_spark(model: AnomalyModel, frame: DataFrame) -> DataFrame:
+def annotated_on_spark(model: AnomalyModel, frame: DataFrame, bands: bool) -> DataFrame:
     schema = model.schema
     read = _columns_read(schema, frame)
     # Scoring has no use for the rows that the model keeps for `update`, which are most of it.
     light = dataclasses.replace(model, memory=model.memory.cut(1))
 
     def work(table: Table) -> pl.DataFrame:
-        return annotations(light, table, task_threads())
+        return annotations(light, table, task_threads(), bands=bands)
 
     return with_columns(frame, work, read, work(_header(schema, frame)), schema.formats)

@@ -62,10 +62,13 @@ def live_answers_of(
 
 
 def annotated_batches(
-    detector: AnomalyDetector, source: Any, totals: Totals | None = None
+    detector: AnomalyDetector, source: Any, totals: Totals | None = None, bands: bool = False
 ) -> Iterator[pl.DataFrame]:
     """`totals` counts the rows as they are answered."""
-    schema, annotate = detector._fitted.schema, partial(detector._annotated, totals=totals)
+    schema, annotate = (
+        detector._fitted.schema,
+        partial(detector._annotated, totals=totals, bands=bands),
+    )
     if is_live(source):
         yield from live_answers_of(detector, annotate)
     elif schema.metric:  # the lines of one row may lie anywhere in the file

@@ -103,7 +103,9 @@ class Watching(Estimator[AnomalyModel]):
         return _frame(events, self._clock())
 
     def _took_plain_row(self, watcher: Watcher, row: dict[Any, Any]) -> bool:
-        if not watcher.is_series or (plain := plain_row(self._state.schema, row)) is None:
+        if not watcher.is_series or self._state.classifier:
+            return False
+        if (plain := plain_row(self._state.schema, row)) is None:
             return False
         return watcher.take_one(self._state, *plain)
 

@@ -1,12 +1,14 @@
 """From the groups' verdicts to the fleet's alarms, under one budget.
 
 Each signal has a fading histogram of the groups' peaks, one for each window of time. Its threshold
-is the lowest t for which
+is the lowest t above which no more peaks have come than its share of the budget allows.
 
-    peaks in (t, 2t] - peaks in (2t, 4t]  <=  its share of the false incidents allowed so far
+Real incidents are among those peaks. So where the counts below t fall steeply, by a ratio q from
+one span of bins to the next, the normal tail is carried on instead, as a power law:
 
-The normal tail falls steeply, while real incidents come in every size. So the second term takes
-the real ones out of the first, and a bad week does not deafen the next.
+    false peaks above t = (peaks in the span below t) q / (1 - q)
+
+What lies above that is taken for real, and a bad week does not deafen the next.
 """
 
 import math
@@ -19,25 +21,48 @@ from likely._kernels.watch import layout
 from likely._kernels.watch.absence import LEAST_PATIENCE, rows_to_give_up
 from likely._kernels.watch.layout import BINS, MEASURED, Note, Record, Records
 
-_LOWEST, _BIN_RATIO = 0.05, 1.04  # the bins reach from 0.05 to 125
-_OCTAVE = 18  # bins
-_MOST_REAL = 8.0  # times the budget: more peaks than that are not all real
-_SLACK = 1.0  # one peak too many is no proof that the budget is overspent
-_MEMORY, _LEAST_PERIODS = 28 * 86_400.0, 12  # seconds, and false incidents
-_AT_ONCE = 3  # groups that count in a window beyond the budget's; more would be one page
-_STAYS_HOT = 0.6  # of the threshold
+_LOWEST, _BIN_RATIO = 0.05, 1.04  # the bins reach from 0.05 to 4,000
+_SPAN = 9  # bins, or a factor of 1.4
+_STEEP, _PEAKS_FOR_A_SLOPE = 0.35, 40  # a Gaussian's tail falls by 0.2, and a heavy one by over 0.5
+# EXTREME has a sound threshold from the start, which only so many peaks too many can raise.
+_SLACK = (9.0, 0.0, 0.0, 0.0)
+# The others rest on counts alone, so they keep a margin until the counts cover enough periods of
+# the budget. After so many, it has fallen to a factor of 2.
+_PERIODS_TO_TRUST = (0.0, 14.0, 7.0, 7.0)
+_FEW, _UNMISTAKABLE = 3, 8.0  # so many times as high as all but a few peaks is an incident anyway
+_MEMORY, _LEAST_PERIODS = 28 * 86_400.0, 26  # seconds, and periods of the budget
+_AT_ONCE, _TIMES_THE_BUDGET = 5, 4  # groups that count in a window; more would be one page
+_STAYS_HOT = 0.7  # of the threshold
 CALM_ROWS, _CALM_STEPS = 3, 12  # either ends an incident
-_ECHO_ROWS, _ECHO_LIMIT = 24, 3.0  # so soon after, only a worse or a clear one is new
+# So soon after an incident, a new one must be worse, or this many times the threshold.
+_ECHO_ROWS, _NO_ECHO, _NO_ECHO_ELSEWHERE = 24, 3.0, 1.5  # in its column, and in another
 
 
 @ordered_kernel
-def _is_too_low(counts: Floats, b: int, allowed: float, most: float) -> bool:
-    near = far = every = 0.0
-    for k in range(b, BINS - 1):
-        every += counts[k]
-        near += counts[k] * (k < b + _OCTAVE)
-        far += counts[k] * (b + _OCTAVE <= k < b + 2 * _OCTAVE)
-    return near - far > allowed or every > most
+def _bin_of(peak: float) -> int:
+    return int(min(math.log(peak / _LOWEST) / math.log(_BIN_RATIO), BINS - 1))
+
+
+@ordered_kernel
+def threshold_for(counts: Floats, least: float, allowed: float, margin: float) -> float:
+    first, level = _bin_of(least), least
+    above, tail, fall, extrapolated = counts[first:].sum(), math.inf, 1.0, math.inf
+    for b in range(first, BINS):
+        level = max(_LOWEST * _BIN_RATIO**b, least)
+        if above <= allowed:
+            break
+        middle = max(b - _SPAN, 0)
+        lower, upper = counts[max(middle - _SPAN, 0) : middle].sum(), counts[middle:b].sum()
+        ratio = (upper + 2) / (lower + 2)  # two peaks more in each, as few say little
+        tail *= fall
+        if lower > _PEAKS_FOR_A_SLOPE and ratio < _STEEP:
+            beyond = (upper + 1) * ratio / (1 - ratio)
+            if beyond < tail:
+                tail, fall = beyond, ratio ** (1 / _SPAN)
+        if tail <= allowed:
+            extrapolated = min(extrapolated, level)
+        above -= counts[b]
+    return float(min(level * margin, extrapolated))
 
 
 @ordered_kernel
@@ -46,21 +71,22 @@ def _close_window(fleet: Record, plan: Record, alarms: Records) -> None:
     kept = math.exp(-seconds / max(_MEMORY, _LEAST_PERIODS / plan.budget))
     fleet.allowed = fleet.allowed * kept + plan.budget * seconds
     for signal in range(MEASURED):
+        if not plan.share[signal]:
+            continue
         found, counts = np.zeros(BINS), fleet.counts[signal]
         for g in range(len(alarms)):
-            peak = alarms[g].highest[signal]
-            if peak > _LOWEST:
-                found[int(min(math.log(peak / _LOWEST) / math.log(_BIN_RATIO), BINS - 1))] += 1
+            if alarms[g].highest[signal] > _LOWEST:
+                found[_bin_of(alarms[g].highest[signal])] += 1
             alarms[g].highest[signal] = 0
-        room = _AT_ONCE + 4 * plan.budget * seconds
+        room = _AT_ONCE + _TIMES_THE_BUDGET * plan.budget * seconds
         for b in range(BINS - 1, -1, -1):
             counts[b] = counts[b] * kept + min(found[b], room)
             room -= min(found[b], room)
-        b = int(math.log(plan.least[signal] / _LOWEST) / math.log(_BIN_RATIO))
-        allowed = plan.share[signal] * fleet.allowed + _SLACK
-        while b < BINS - 1 and _is_too_low(counts, b, allowed, _MOST_REAL * (fleet.allowed + 1)):
-            b += 1
-        fleet.threshold[signal] = max(_LOWEST * _BIN_RATIO**b, plan.least[signal])
+        allowed = plan.share[signal] * fleet.allowed + _SLACK[signal]
+        margin = 1 + (_PERIODS_TO_TRUST[signal] / (fleet.allowed + 1)) ** 3
+        least = plan.least[signal]
+        most = _UNMISTAKABLE * threshold_for(counts, least, allowed + _FEW, 1.0)
+        fleet.threshold[signal] = min(threshold_for(counts, least, allowed, margin), most)
 
 
 @ordered_kernel
@@ -175,13 +201,15 @@ def _judge(
         for k in (layout.EXTREME, layout.UNEXPECTED):  # one metric is the plainer reason
             signal = k if verdict.score[k] > fleet.threshold[k] else signal
     alarm.calm_rows += 1
-    is_echo = plan.is_series and alarm.calm_rows <= _ECHO_ROWS
-    if not is_open and not (is_echo and worst <= min(alarm.worst, _ECHO_LIMIT)):
+    is_elsewhere = signal <= layout.UNEXPECTED and verdict.column[signal] != alarm.column
+    clear = min(alarm.worst, _NO_ECHO_ELSEWHERE if is_elsewhere else _NO_ECHO)
+    is_echo = plan.is_series and alarm.calm_rows <= _ECHO_ROWS and worst <= clear
+    if not is_open and not is_echo:
         for k in range(MEASURED):
             alarm.highest[k] = max(alarm.highest[k], verdict.score[k])
         if worst > 1:
             notes.append((i, layout.OPENED, g, signal, time, fleet.live, worst))
-            fleet.is_waiting = True
+            fleet.is_waiting, alarm.column = True, verdict.column[signal]
             alarm.opened, alarm.worst, alarm.hot_rows, is_open = time, worst, 0, True
     if not is_open:
         return

@@ -28,14 +28,16 @@ CLIP = 3.0  # mean absolute residuals, or 2.4 deviations: no row teaches more th
 FIRST_ROWS = 8  # are not winsorised, since there is no scale yet
 _DAYS_BETWEEN_VISITS = (1.0, 2.0, 7.0, 30.0, 365.0)
 _DAYS_OF_EVIDENCE = (7.0, 21.0, 28.0, 180.0, 1100.0)  # behind each term's weight
-_SLOT_RATE = 0.15  # a slot stands for its last half dozen visits
+_SLOT_RATE = 0.25  # a slot stands for its last four visits or so
 _SCEPTICISM = 20.0  # rows of evidence that a term predicts nothing
 _RUN_MEMORY = 12.0  # a new level is the mean of about this many of its latest rows
 _UNSTEADY_SETTLES = 4  # a level that keeps moving is accepted this many times later
 _RETURN_WITHIN = 0.35  # of a shift's size
 _PROBATION = 2.5 * SECONDS_IN_A_DAY  # longer than a weekend
-_HOURS_REMEMBERED = 14.0  # visits of an hour, in its own scale
-_LEAST_HOURLY, _MOST_HOURLY_GROWTH = 0.5, 4.0
+_HOURLY_ROWS, _HOURLY_DAYS = 80.0, 10.0  # an hour's own scale rests on at least as many
+_LEAST_HOURLY, _MOST_HOURLY_GROWTH = 0.4, 2.0
+_FIRST_HOURLY_ROWS = 40.0  # of belief that all hours are alike
+_SCALE_PACE = 4.0  # times the level's: rough days and calm ones come in runs
 _LARGEST_EXPONENT = 150.0
 
 
@@ -129,21 +131,25 @@ def hourly_factor(s: Record, hour: int) -> float:
 
 
 @ordered_kernel
-def learn_level(s: Record, plan: Record, hour: int, cycle: float, residual: float) -> None:
-    size = abs(residual)
-    has_scale = s.rows > FIRST_ROWS and s.scale > 0
-    limit = CLIP * s.scale * hourly_factor(s, hour) if has_scale else math.inf
-    rate = max(plan.level_rate, 1 / s.rows)
+def learn_level(s: Record, plan: Record, hour: int, cell: Record) -> None:
+    residual = s.residual = cell.residual
     if abs(s.run) > FIRST_ROWS:  # an incident is no part of the level, nor of the noise
         return
+    size, linked = abs(residual), abs(residual - cell.given * cell.spread)
+    has_scale, factor = s.rows > FIRST_ROWS and s.linked_scale > 0, hourly_factor(s, hour)
+    limit = CLIP * s.scale * factor if has_scale else math.inf
+    rate = max(plan.level_rate, 1 / s.rows)
     s.level += rate * clipped(residual, limit)
     if has_scale:
-        visits = min(s.rows / 24, _HOURS_REMEMBERED * max(3600 / plan.step, 2))
-        own = min(size / s.scale, _MOST_HOURLY_GROWTH * max(s.hourly[hour], _LEAST_HOURLY))
-        s.hourly[hour] += (own - s.hourly[hour]) / (visits + FIRST_ROWS)
+        rows = min(
+            s.rows / 24 + _FIRST_HOURLY_ROWS, max(_HOURLY_DAYS * 3600 / plan.step, _HOURLY_ROWS)
+        )
+        own = min(linked / s.linked_scale, _MOST_HOURLY_GROWTH * factor)
+        s.hourly[hour] += (own - s.hourly[hour]) / rows
     most = 2 * limit + s.quantum * (s.variance < s.quantum**2)
-    s.scale += max(plan.level_rate, 2 / (s.rows + 1)) * (min(size, most) - s.scale)
-    s.swing += rate * (abs(cycle) + min(size, most) - s.swing)
+    rate = max(plan.level_rate * _SCALE_PACE, 2 / (s.rows + 1))
+    s.scale += rate * (min(size, most) - s.scale)
+    s.linked_scale += rate * (min(linked, most) - s.linked_scale)
 
 
 @ordered_kernel

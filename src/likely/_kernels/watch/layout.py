@@ -21,7 +21,7 @@ PEAKS = 8  # the highest blocks that a tail keeps; 16 and 32 follow real series 
 # Signals of one row, each with a threshold of its own. FLAGGED is the fitted detector's flag.
 EXTREME, UNEXPECTED, TOGETHER, SUDDEN, FLAGGED = range(5)
 SIGNALS, MEASURED = 5, 4
-BINS = 200  # of the histogram of a signal's peaks
+BINS = 288  # of the histogram of a signal's peaks
 
 JUDGED, EMPTY, SEEN = range(3)  # what became of a row
 
@@ -71,7 +71,8 @@ SERIES = _struct(
     # On the working scale.
     "level",
     "scale",  # the mean size of a residual
-    "swing",  # the mean distance from the level, cycles included
+    "linked_scale",  # and of what the links leave of it
+    "residual",  # of the row before
     "run",  # rows in a row that are far out on one side; negative below
     "run_mean",
     "run_from",  # the level when the run began
@@ -103,7 +104,7 @@ SERIES = _struct(
     longest_same=(np.float32, 2),
     longest_blank=(np.float32, 2),
     tolerated=(np.float64, 2),  # the departure on each side that feedback has accepted
-    hourly=(np.float32, 24),  # the size of residuals in each hour, over `scale`
+    hourly=(np.float32, 48),  # their relative size in each hour of a working day, then of a weekend
     visit_sum=(np.float64, TERMS),  # of the rows in the slot that each term is in
     visit_shift=(np.float64, TERMS),
     visit_rows=(np.float32, TERMS),
@@ -129,7 +130,7 @@ GROUP = _struct(
     joint_peaks=(np.float32, (2, PEAKS)),
 )
 
-CELL = _struct("value", "residual", "gap", "expected", "centre", "spread", "z", "given")
+CELL = _struct("value", "residual", "gap", "expected", "centre", "spread", "z", "before", "given")
 
 VERDICT = _struct(
     "patience",  # seconds without a row after which the group is silent
@@ -155,6 +156,7 @@ ALARM = _struct(
     "hot_rows",
     "calm_rows",
     "worst",  # its highest signal, over the threshold
+    column=np.int64,  # at fault when it opened
     is_used=np.bool_,
     is_silent=np.bool_,
     highest=(np.float64, MEASURED),  # in the window so far

@@ -1,10 +1,12 @@
 """How far a value stands beyond its own earlier peaks, by the method of peaks over a threshold.
 
-    excess = (v - edge) / unit,    unit = mean(peaks - edge) + a (edge - centre) + floor
+The peaks are the highest maxima of blocks of rows, and the edge is the lowest of them. A block
+counts once, so one long incident cannot fill the tail. In a metric's own units, on each side,
 
-The peaks are the highest maxima of blocks of rows, and the edge is the lowest of them. Under an
-exponential tail, each unit makes a peak e times as rare. A block counts once, so one long incident
-cannot fill the tail, and a spiky series needs a larger spike.
+    excess = (v - edge) / unit,    unit = mean(peaks - edge) + 0.1 (edge - centre) + floor
+
+Under an exponential tail each unit makes a peak e times as rare, and a spiky series needs a larger
+spike. A view in deviations has the ratio |v| / edge instead, which past incidents do not move.
 """
 
 import math
@@ -16,13 +18,12 @@ from likely._kernels.watch.layout import LOW, PEAKS, RESIDUAL, SLOW, VALUE, VIEW
 WARM_BLOCKS = 3  # nothing is judged before
 NOTHING = -1e30
 _BLOCKS_FOR_A_PEAK = 4
-# For each view. Few peaks give a rough unit, so a part of it comes from the edge's own height.
-_EDGE_SHARE = (0.1, 0.1, 0.1, 0.25, 0.3, 0.4)
-# The units by which a block may pass the highest peak or, for a view in deviations, the edge, and
-# still be learned as it is. The first kind follows a spiky series; the second stays alert.
-_MOST_GROWTH = (12.0, 12.0, 12.0, 3.0, 3.0, 3.0)
+_EDGE_SHARE = 0.1  # few peaks give a rough unit, so a part of it comes from the edge's own height
+_MOST_GROWTH = 12.0  # units by which a block may pass the highest peak and be learned as it is
+_EDGE_ADDED, _SLOW_EDGE_ADDED = 0.3, 0.15  # deviations, so that a ratio is never one of trifles
+_DOUBTFUL_BLOCKS = 4.0  # an edge from few blocks is too low
 _LEAST_UNIT = 0.06  # of the series' whole spread: smaller wiggles on a large cycle matter to nobody
-_QUANTUM_SHARE = 0.5  # one more of a count is never many units
+_QUANTUM_SHARE = 0.3  # one more of a count is never many units
 _UNIT_OF_A_CONSTANT = 1e-3  # of its value
 TINY = 1e-30
 
@@ -50,21 +51,33 @@ def least_unit(s: Record) -> float:
 
 
 @ordered_kernel
-def close_block(s: Record, plan: Record, least_in_deviations: float) -> None:
+def close_block(s: Record, plan: Record) -> None:
     s.blocks += 1
     s.in_block = 0
     used, least = peaks_in_use(s.blocks), least_unit(s)
-    for tail in range(2 * VIEWS):
-        view, peak = tail // 2, float(s.highest[tail])
-        centre = (-s.mean if tail == LOW else s.mean) if view == VALUE else 0.0
+    for tail in range(2 * RESIDUAL):
+        centre = (-s.mean if tail == LOW else s.mean) if tail // 2 == VALUE else 0.0
+        peak = max(s.highest[tail], centre)
         # A series that has never moved has no unit to measure its first move by.
         if s.blocks > WARM_BLOCKS and s.sharpness[tail] < 1 / (2 * TINY):
-            start = s.edge[tail] if view >= RESIDUAL else max(s.edge[tail], s.peaks[tail, 0])
-            peak = min(peak, start + _MOST_GROWTH[view] / s.sharpness[tail])
-        insert_peak(s.peaks, tail, max(peak, centre), centre, plan.peak_decay)
+            start = max(s.edge[tail], s.peaks[tail, 0])
+            peak = min(peak, start + _MOST_GROWTH / s.sharpness[tail])
+        insert_peak(s.peaks, tail, peak, centre, plan.peak_decay)
         edge, total = max(s.peaks[tail, used - 1], centre), 0.0
         for k in range(used):
             total += max(s.peaks[tail, k] - edge, 0)
-        floor = least if view < RESIDUAL else least_in_deviations / (2 if view == SLOW else 1)
-        s.edge[tail], s.highest[tail] = edge, NOTHING
-        s.sharpness[tail] = 1 / (total / used + _EDGE_SHARE[view] * (edge - centre) + floor)
+        unit = total / used + _EDGE_SHARE * (edge - centre) + least
+        s.edge[tail], s.sharpness[tail] = (
+            edge,
+            1 / (unit * (1 + (_DOUBTFUL_BLOCKS / s.blocks) ** 3)),
+        )
+    for tail in range(2 * RESIDUAL, 2 * VIEWS):
+        insert_peak(s.peaks, tail, max(s.highest[tail], 0), 0.0, plan.peak_decay)
+    for tail in range(2 * RESIDUAL, 2 * VIEWS):
+        both = tail // 2 * 2
+        edge = max(s.peaks[both, used - 1], s.peaks[both + 1, used - 1])
+        edge += _SLOW_EDGE_ADDED if tail // 2 == SLOW else _EDGE_ADDED
+        edge *= 1 + _DOUBTFUL_BLOCKS / s.blocks
+        s.edge[tail], s.sharpness[tail] = edge, 1 / edge
+    for tail in range(2 * VIEWS):
+        s.highest[tail] = NOTHING

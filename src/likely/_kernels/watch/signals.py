@@ -4,7 +4,8 @@ With g the distance from what was expected, c the distance from the recent mean,
 from the row before, a row has four signals:
 
     EXTREME     the largest excess of any metric's value, c, or running mean of g
-    UNEXPECTED  the largest excess of any g in deviations: alone, given the others, or as a mean
+    UNEXPECTED  the largest squared ratio of any g in deviations: alone, given the others and
+                its own last one, or as a slow mean
     TOGETHER    sum of log(1 + min(g, c)^2 / s^2) over the metrics, without its largest term
     SUDDEN      the same of d
 
@@ -20,6 +21,7 @@ from likely._kernels.jit import kernel, ordered_kernel
 from likely._kernels.watch import layout
 from likely._kernels.watch.absence import NO_NEWS, note_absence, note_gap, rate_of
 from likely._kernels.watch.forecast import (
+    SATURDAY,
     SECONDS_IN_A_DAY,
     SUNDAY,
     clipped,
@@ -46,10 +48,12 @@ from likely._kernels.watch.views import (
 
 _LARGEST = 1e18  # so that sums of squares fit the tables' precision
 _EARLY = 0.25  # of a step: a row stamped this early belongs to the coming slot
-_LEAST_SPREAD = 0.03  # of the swing
+_LEAST_SPREAD = 0.03  # of the metric's whole deviation
 _QUANTUM_SPREAD = 0.4  # of a count's step
-_LEAST_UNIT = 0.1  # of a view in deviations
-_LINK_RATE, _LINK_CLIP = 0.02, 5.0
+_LINK_RATE, _LINK_CLIP = 0.1, 10.0
+_LINK_DAMPING = (
+    10.0  # added to each z squared, so that small rows do not teach as much as large ones
+)
 
 
 @ordered_kernel
@@ -63,29 +67,46 @@ def _is_muted(mutes: Records, time: float, g: int, j: int) -> bool:
 
 @kernel
 def _given_the_others(links: Floats, g: int, z: Floats, cells: Records) -> None:
-    """Regress each residual on the row's others, and learn by normalised least mean squares."""
-    width, norm = len(z), float(len(z))
+    """Regress each residual on the row's others and on its own last one, by normalised LMS."""
+    width, norm = len(z), len(z) * _LINK_DAMPING
     for k in range(width):
         norm += z[k] * z[k]
     for j in range(width):
-        given = np.float32(0)
+        cell, own = cells[j], z[j]
+        if cell.value != cell.value:
+            continue
+        z[j], given = cell.before, np.float32(0)
         for k in range(width):
             given += links[g, j, k] * z[k]
-        cells[j].given = given
-        if abs(z[j]) < _LINK_CLIP and cells[j].value == cells[j].value:
-            error = np.float32(_LINK_RATE * width * (z[j] - given) / norm)
+        cell.given = given
+        if abs(own) < _LINK_CLIP:
+            error = np.float32(_LINK_RATE * (own - given) / (norm + cell.before**2))
             for k in range(width):
                 links[g, j, k] += error * z[k]
-            links[g, j, j] = 0
+        z[j] = own
+
+
+@ordered_kernel
+def _partner(links: Floats, g: int, j: int, z: Floats, cells: Records) -> int:
+    """The metric that moved the expectation of metric j most; j itself for its last row."""
+    partner, most = j, 0.0
+    for k in range(links.shape[1]):
+        part = abs(links[g, j, k] * (cells[j].before if k == j else z[k]))
+        if part > most:
+            partner, most = k, part
+    return partner
 
 
 @ordered_kernel
 def _fill(cell: Record, s: Record, column: Record, x: float, centre: float, hour: int) -> None:
     cell.residual, cell.centre, cell.expected = x - centre, centre, from_working(column, centre)
     cell.gap, cell.given = cell.value - cell.expected, 0.0
-    quantum = 0.0 if column.is_logged else _QUANTUM_SPREAD * s.quantum
-    cell.spread = max(s.scale * hourly_factor(s, hour) + _LEAST_SPREAD * s.swing, quantum)
+    least = max(_LEAST_SPREAD * math.sqrt(s.variance), _QUANTUM_SPREAD * s.quantum)
+    if column.is_logged:
+        least /= max(cell.expected - column.origin, column.floor)
+    cell.spread = max(s.scale * hourly_factor(s, hour), least)
     cell.z = cell.residual / cell.spread if cell.spread > 0 else 0.0
+    cell.before = clipped(s.residual / cell.spread, _LINK_CLIP) if cell.spread > 0 else 0.0
 
 
 @ordered_kernel
@@ -130,6 +151,7 @@ def judge_rows(
         days = (times[i, 1] + min(_EARLY * plan.step, 60)) / SECONDS_IN_A_DAY
         day, part = calendar[int(math.floor(days) - plan.first_day)], days % 1
         hour = min(int(24 * part), 23) if plan.step < SECONDS_IN_A_DAY else 0
+        hour += 24 * (day.weekday >= SATURDAY)
         for term in range(layout.TERMS):
             slots[term] = slot_of(plan, term, day, day.weekday, part)
             if day.is_holiday:
@@ -189,7 +211,7 @@ def judge_rows(
                 add_joint_terms(s, cell, j, joint, verdict)
             learn_views(s, plan, cell)
             if not day.is_holiday:
-                learn_level(s, plan, hour, cell.centre - s.level, cell.residual)
+                learn_level(s, plan, hour, cell)
                 shift = settled_shift(s, plan, cell.residual, cell.spread)
                 if shift:
                     before = from_working(column, cell.centre - s.level + s.run_from)
@@ -200,10 +222,10 @@ def judge_rows(
                     restart_views(s, column, cell.centre - s.level, shift, cell.value)
                     s.shift = whole
             if s.in_block >= plan.block:
-                close_block(s, plan, _LEAST_UNIT)
+                close_block(s, plan)
                 weigh_terms(s)
         if width > 1:
             judge_joint(group, plan, joint, day.is_holiday, verdict)
         if verdict.score[layout.UNEXPECTED] and verdict.seen_in[layout.UNEXPECTED] == layout.LINKED:
-            verdict.partner = np.abs(links[g, verdict.column[layout.UNEXPECTED]] * z).argmax()
+            verdict.partner = _partner(links, g, verdict.column[layout.UNEXPECTED], z, cells)
     return notes

@@ -22,13 +22,17 @@ from likely._kernels.watch.layout import (
 from likely._kernels.watch.peaks import WARM_BLOCKS, insert_peak, peaks_in_use
 
 _RECENT_RATE = 0.011  # a half-life of 64 rows
-_LASTING_ROWS, _SLOW_ROWS = 12.0, 64.0
-_WILD = 2.0  # the excess of a row that is an incident by itself
-_FORESEEN = 0.25  # a high value is none if its cycle foresaw all but this share of it
+_LASTING_ROWS, _SLOW_ROWS = 16.0, 64.0
+_SLOW_WEIGHT = 0.5  # a slow mean has few independent peaks, so its edge is easily passed
+_WILD, _WILD_RATIO = 2.0, 1.4  # the excess, and the ratio, of a row that is an incident by itself
+_LEAST_RATIO = 0.45  # a lower one is far under any threshold
+# A record value is none if the forecast foresaw all but this share of it, or this many residuals.
+_FORESEEN, _FORESEEN_RESIDUALS = 0.35, 2.5
 _HOLIDAY = 0.25  # of its score: a holiday is like no other day
-_LEARNED_UNITS = 12.0  # beyond the highest peak, of which the means and the variance take notice
-_NOISES, _SPREAD_SHARE = 3.0, 0.3  # a metric's part in the joint signals is measured by these
+_LEARNED_UNITS = 4.0  # beyond the highest peak, of which the means and the variance take notice
+_NOISES = 2.0  # a metric's part in the joint signals is measured by these, and its whole deviation
 _LARGEST_TERM = 400.0  # of z squared
+_LEAST_JOINT_EDGE = 0.1
 
 
 @ordered_kernel
@@ -63,16 +67,22 @@ def judge_views(
     s: Record, plan: Record, column: Record, cell: Record, j: int, is_holiday: bool, verdict: Record
 ) -> bool:
     """Raise the row's signals to this cell's. Says whether its departure matters at all."""
-    learns = abs(s.run) <= plan.block and not is_holiday
+    learns = abs(s.run) <= plan.block and not is_holiday and s.rows >= FIRST_ROWS
     s.in_block += learns
     change, linked = cell.value - s.recent, cell.z - cell.given
+    # The way back from a departure is not a second one.
+    linked = clipped(linked, 2 * abs(cell.z)) if linked * cell.z > 0 else 0.0
     value = _excess(s, VALUE, cell.value - s.offset, learns)
     recent = _excess(s, RECENT, change, learns)
     residual = _excess(s, RESIDUAL, cell.z, learns)
     given = _excess(s, LINKED, linked, learns)
     if s.is_wild and residual < 0 and recent < 0:  # it is over, and must not linger in the means
         s.lasting, s.slow, s.is_wild = 0.0, s.slow_before, False
-    elif not s.is_wild and s.blocks >= WARM_BLOCKS and max(residual, min(value, recent)) > _WILD:
+    elif (
+        not s.is_wild
+        and s.blocks >= WARM_BLOCKS
+        and (residual > _WILD_RATIO - 1 or min(value, recent) > _WILD)
+    ):
         s.is_wild, s.slow_before = True, s.slow
     s.tolerated_run = s.tolerated_run + 1 if max(residual, recent) > 0 else 0
     matters = _matters(s, column, cell.gap, cell.expected)
@@ -80,18 +90,20 @@ def judge_views(
         s.lasting += (cell.gap - s.lasting) / _LASTING_ROWS
         s.slow += (clipped(cell.z, CLIP) - s.slow) / _SLOW_ROWS
     lasting, slow = _excess(s, LASTING, s.lasting, learns), _excess(s, SLOW, s.slow, learns)
-    if s.blocks < WARM_BLOCKS or max(value, recent, residual, given, lasting, slow) <= 0:
+    residual, given, slow = residual + 1, given + 1, (slow + 1) * _SLOW_WEIGHT
+    is_usual = max(value, recent, lasting) <= 0 and max(residual, given, slow) < _LEAST_RATIO
+    if s.blocks < WARM_BLOCKS or is_usual:
         return matters
 
-    foreseen = abs(cell.gap) < _FORESEEN * abs(change)
+    foreseen = abs(cell.gap) < _FORESEEN * abs(change) or abs(cell.z) < _FORESEEN_RESIDUALS
     if foreseen or not matters:
         value = recent = 0.0
-    scores = (value, recent, lasting, residual if matters else 0.0, given, slow)
+    scores = (value, recent, lasting, residual**2 * matters, given**2, slow**2)
     for view in range(len(scores)):
         signal, score = EXTREME if view < RESIDUAL else UNEXPECTED, scores[view]
         score *= _HOLIDAY if is_holiday else 1.0
         # That a cell is far out by itself is a plainer reason than its links.
-        if score <= verdict.score[signal] or (view == LINKED and residual > _WILD):
+        if score <= verdict.score[signal] or (view == LINKED and residual > _WILD_RATIO):
             continue
         centre, spread, gap = cell.centre, cell.spread, s.lasting
         if view == LINKED:
@@ -116,7 +128,7 @@ def judge_views(
 @ordered_kernel
 def add_joint_terms(s: Record, cell: Record, j: int, joint: Floats, verdict: Record) -> None:
     """`joint` has a row for each signal: the sum, its largest term, and that term's z squared."""
-    unit = _NOISES * s.recent_scale + _SPREAD_SHARE * math.sqrt(s.variance) + s.quantum
+    unit = _NOISES * s.recent_scale + math.sqrt(s.variance) + s.quantum
     if unit <= 0:
         return
     change = abs(cell.value - s.recent)
@@ -141,11 +153,10 @@ def judge_joint(
         return
     used = peaks_in_use(blocks)
     for k in range(2):
-        total, centre, peak = joint[k, 0] - joint[k, 1], group.joint_mean[k], 0.0
-        for rank in range(used):
-            peak += group.joint_peaks[k, rank] / used
+        total, centre = joint[k, 0] - joint[k, 1], group.joint_mean[k]
+        peak = group.joint_peaks[k, used - 1]
         if blocks >= WARM_BLOCKS and total > centre:
-            score = (total - centre) / (max(peak - centre, 0) + 0.1)
+            score = (total - centre) / (max(peak - centre, 0) + _LEAST_JOINT_EDGE)
             verdict.score[TOGETHER + k] = score * (_HOLIDAY if is_holiday else 1.0)
         rate = max(plan.long_rate, 1 / (group.rows + 1 - WARM_BLOCKS * plan.block))
         group.joint_mean[k] += rate * (total - centre)
@@ -186,4 +197,4 @@ def restart_views(s: Record, column: Record, cycle: float, shift: float, value: 
     after = from_working(column, s.level + cycle)
     s.offset += after - before
     s.recent, s.previous, s.is_wild = after, value, False
-    s.lasting = s.slow = s.run = s.shift = s.shift_rows = 0
+    s.residual = s.lasting = s.slow = s.run = s.shift = s.shift_rows = 0

@@ -19,6 +19,7 @@ from likely.anomaly.baseline.categories import Category, blank_cells
 from likely.anomaly.baseline.covariance_clusters import CovarianceClusters
 from likely.anomaly.baseline.group_effects import Expected, GroupEffects
 from likely.anomaly.baseline.level_shifts import LevelShifts
+from likely.anomaly.baseline.monthly import MonthlyCycle
 from likely.anomaly.baseline.rates import Rate, without_few_trials
 from likely.anomaly.baseline.scales import Scales, surprise_of_counts
 from likely.anomaly.baseline.switches import Switch
@@ -107,6 +108,7 @@ class Baseline:
     rates: list[Rate] = field(default_factory=list)
     switches: list[Switch] = field(default_factory=list)
     tolerance: Floats | None = None  # a smaller departure is an error of the fit, not of the row
+    monthly: MonthlyCycle | None = None
 
     @cached_property
     def counted(self) -> Ints:
@@ -117,13 +119,16 @@ class Baseline:
         return np.delete(np.arange(width), self.counted)
 
     def working_values(self, observations: Observations) -> tuple[Floats, Floats | None]:
-        """The measurements as they would be at the latest level, and what that took off them."""
+        """The measurements at the latest level and on a plain day, and what that took off them."""
         assert self.scales
         values = self.scales(observations.numbers)
-        if self.shifts is None or observations.times is None:
+        if not (self.shifts or self.monthly) or observations.times is None:
             return values, None
-        keys, times = group_keys(observations), observations.times[:, 0]
-        offsets = self.shifts.offsets(keys, times, values.shape[1])
+        keys, offsets = group_keys(observations), np.zeros(values.shape)
+        if self.shifts:
+            offsets += self.shifts.offsets(keys, observations.times[:, 0], values.shape[1])
+        if self.monthly:
+            offsets += self.monthly.offsets(keys, observations.times[:, 1])
         return values - offsets, offsets
 
     def about_groups(

@@ -16,6 +16,7 @@ from likely.anomaly.baseline.categories import LevelCounts, fit_category, moves_
 from likely.anomaly.baseline.covariance_clusters import CovarianceClusters, cluster_covariances
 from likely.anomaly.baseline.group_effects import fit_group_effects
 from likely.anomaly.baseline.level_shifts import find_level_shifts
+from likely.anomaly.baseline.monthly import find_monthly_cycle
 from likely.anomaly.baseline.rates import Rate, find_rates, without_few_trials
 from likely.anomaly.baseline.scales import (
     Scales,
@@ -74,6 +75,19 @@ def _with_shifts(
     if not (shifts := find_level_shifts(left, keys, times, baseline.tolerance)):
         return baseline, found
     return _fit_groups(dataclasses.replace(baseline, shifts=shifts), observations, n_jobs)
+
+
+def _with_monthly_cycle(
+    baseline: Baseline, found: Residuals, observations: Observations, n_jobs: int | None
+) -> tuple[Baseline, Residuals]:
+    if (clock := local_clock(observations)) is None:
+        return baseline, found
+    assert baseline.scales and baseline.tolerance is not None and found.deviation is not None
+    left = np.where(baseline.scales.counted, np.nan, found.standard * found.deviation)
+    monthly = find_monthly_cycle(left, group_keys(observations), clock, baseline.tolerance)
+    if monthly is None:
+        return baseline, found
+    return _fit_groups(dataclasses.replace(baseline, monthly=monthly), observations, n_jobs)
 
 
 def _with_effects(
@@ -191,6 +205,7 @@ def _fit_moves(
         return baseline, found
     if not kind.is_scan:  # to a scan, a step is something to find
         baseline, found = _with_shifts(baseline, found, observations, n_jobs)
+    baseline, found = _with_monthly_cycle(baseline, found, observations, n_jobs)
     baseline = _with_effects(baseline, found, observations, n_jobs)
     return _with_switches(baseline, found, numbers), found
 

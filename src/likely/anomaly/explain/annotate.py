@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Floats, Ints
+from likely.anomaly.explain.bands import band_columns
 from likely.anomaly.explain.reasons import Texts, explanation, row_notes, texts
 from likely.anomaly.explain.totals import Totals
 from likely.anomaly.model import AnomalyModel, Scored
@@ -32,14 +33,18 @@ def _nothing_to_say() -> list[pl.Series]:
 
 
 def annotations(
-    model: AnomalyModel, table: Table, n_jobs: int | None, totals: Totals | None = None
+    model: AnomalyModel,
+    table: Table,
+    n_jobs: int | None,
+    totals: Totals | None = None,
+    bands: bool = False,
 ) -> pl.DataFrame:
     scored, values = scored_table(model, table, n_jobs)
     if totals:
         totals.count(scored)
     rarity = pl.Series("anomaly_score", model.calibration.rarity(scored.scores), nan_to_null=True)
     noted, notes = row_notes(model, scored)
-    if table.height == 1 and not (len(noted) or scored.flags[0]):
+    if table.height == 1 and not (bands or len(noted) or scored.flags[0]):
         return pl.DataFrame([rarity, *_nothing_to_say()])
     rows = np.flatnonzero(scored.flags)
     columns = reasons = texts([])
@@ -54,6 +59,7 @@ def annotations(
             _on_some_rows("reason_column", table.height, rows, columns),
             _on_some_rows("reason", table.height, rows, reasons),
             _on_some_rows("note", table.height, noted, notes),
+            *(band_columns(model, scored) if bands else ()),
         ]
     )
 

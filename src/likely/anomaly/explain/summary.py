@@ -31,8 +31,9 @@ def _learned(model: AnomalyModel) -> str:
     text = f"Learned from {counted(round(info.rows), 'row')}: {listed(parts)}"
     if by and schema.by:
         text += f" for {counted(len(by.levels.moments.names), 'group')} by {listed(schema.by)}"
-    if by and by.cycle:
-        kinds = ["daily"] * by.cycle.daily + ["weekly"] * by.cycle.weekly
+    kinds = ["daily"] * by.cycle.daily + ["weekly"] * by.cycle.weekly if by and by.cycle else []
+    kinds += ["monthly"] if model.baseline.monthly else []
+    if kinds:
         text += f", with a {listed(kinds)} cycle"
     elif schema.clock:
         text += f"; {schema.clock.column} shows no daily or weekly cycle"

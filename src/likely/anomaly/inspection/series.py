@@ -7,15 +7,9 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
-from likely.anomaly.baseline.scales import usual_counts
 from likely.anomaly.detector import AnomalyDetector
-from likely.anomaly.explain.attribution import (
-    attribute,
-    dense_columns,
-    expected_ranges,
-    in_reading_units,
-)
-from likely.anomaly.explain.reasons import group_names, in_user_units
+from likely.anomaly.explain.bands import band
+from likely.anomaly.explain.reasons import group_names
 from likely.anomaly.inputs import wide_table
 from likely.anomaly.inspection.subjects import fitted, incident_lines, places_of
 from likely.anomaly.model import AnomalyModel
@@ -70,24 +64,6 @@ def group_rows(part: Part, group: str | None) -> Ints:
     return rows[np.argsort(observations.times[rows, 0], kind="stable")]
 
 
-def _bounds(model: AnomalyModel, part: Part, rows: Ints, column: int) -> Floats:
-    """Given each row's other cells; for a flagged row, just as its reason says."""
-    scored, columns = part.scored, np.full(len(rows), column)
-    if column in (dense := dense_columns(model).tolist()):
-        own = np.full(len(rows), dense.index(column))
-        standard = expected_ranges(model, scored.residuals.z[rows], own, np.full(len(rows), np.nan))
-        bounds = in_reading_units(model, scored, rows, columns, standard)
-    else:
-        assert scored.residuals.counts
-        place = model.baseline.counted.tolist().index(column)
-        bounds = usual_counts(*(cells[rows, place] for cells in scored.residuals.counts))
-    if len(flagged := rows[scored.flags[rows]]):
-        faults, order = attribute(model, scored, flagged, 1), np.argsort(rows)
-        named = faults.column == column
-        bounds[order[rows[order].searchsorted(faults.row[named])]] = faults.bounds[named]
-    return in_user_units(model, columns, bounds)
-
-
 def _thinned(values: Floats, flags: Flags) -> Ints:
     """The lowest, the highest and a flagged row of each stretch, so that no spike is lost."""
     if len(values) <= _MOST_POINTS:
@@ -115,7 +91,7 @@ def series_of(model: AnomalyModel, part: Part, rows: Ints, column: int, marked: 
         model.schema.measurements[column],
         times_of(part, rows),
         np.where(np.isfinite(values), values, np.nan),
-        _bounds(model, part, rows, column),
+        band(model, part.scored, rows, column),
         part.scored.flags[rows],
         list(zip(*ends, strict=True)),
     )

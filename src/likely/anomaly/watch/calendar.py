@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from likely._kernels.watch.layout import DAY, Records
+from likely.anomaly.baseline.monthly import days_of_month
 from likely.errors import LikelyError, option
 
-DAYS_IN_A_MONTH, DAYS_IN_A_YEAR = 31, 366
+DAYS_IN_A_YEAR = 366
 _THURSDAY = 3  # the first day of 1970
 
 
@@ -42,9 +43,7 @@ def calendar_of(first_year: int, last_year: int, place: str | None) -> tuple[int
     days = np.zeros(len(dates), DAY)
     days["weekday"] = (dates.astype(np.int64) + _THURSDAY) % 7
     of_month = (dates - months).astype(np.int64)
-    # A month's last day is one kind of day, however long the month is.
-    is_last = (dates + 1).astype("datetime64[M]") != months
-    days["of_month"] = np.where(is_last, DAYS_IN_A_MONTH - 1, of_month)
+    days["of_month"] = days_of_month(dates)
     in_leap_year = np.datetime64("2000-01") + months.astype(np.int64) % 12
     days["of_year"] = (in_leap_year - np.datetime64("2000-01-01")).astype(np.int64) + of_month
     if place is not None:

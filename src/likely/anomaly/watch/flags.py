@@ -1,6 +1,7 @@
 """The fitted detector's flags as a signal, for what a series' own past cannot tell.
 
-That is everything in a table of events, such as payments, and a strange category in any table.
+That is everything in a table of events, such as payments, and in any table a strange category or
+a fault that labels have taught.
 """
 
 import dataclasses
@@ -30,7 +31,7 @@ def _by_the_rules(found: Explanation, columns: Records, categories_only: bool) -
     """For each column at fault: whether `direction` and `min_change` let it count."""
     is_category = found.faults.column >= len(columns)
     if categories_only or not len(columns):
-        return is_category
+        return is_category | found.faults.is_learned
     rules, expected = columns[np.where(is_category, 0, found.faults.column)], found.bounds[:, 1]
     gaps = found.values - expected
     least = np.maximum(rules["least_change"], rules["least_share"] * np.abs(expected))

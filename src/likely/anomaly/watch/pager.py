@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from likely.anomaly.watch.wording import Finding, shown
 
 _LEAST_SHARED, _MOST_NEEDED, _SHARE_OF_THE_FLEET = 5, 25, 0.2  # groups that make a fleet's fault
+_TIMES_THE_BUDGET = 4  # more, where the budget lets several open in each step
 _SHARE_OF_A_CAUSE = 0.05  # of those that open together; a rarer column is a fault of its own
 _SMALL_FLEET = 30  # in which the first fault of a step does not wait for the other groups' rows
 _CLOSED_KEPT = 1000  # faults, for `feedback`
@@ -71,7 +72,7 @@ class Pager:
 
     def _needed(self, groups: float) -> float:
         by_size = max(_LEAST_SHARED, min(_SHARE_OF_THE_FLEET * groups, _MOST_NEEDED))
-        return by_size + 4 * (self.usual_openings or 0)
+        return round(by_size + _TIMES_THE_BUDGET * (self.usual_openings or 0))
 
     def open(self, fault: Fault, live: float | None = None) -> None:
         """With `live`, the number of groups, it is not known yet what the others will show."""

@@ -10,11 +10,12 @@ import numpy as np
 
 from likely._kernels.watch import layout
 from likely._kernels.watch.layout import Records
+from likely.anomaly.baseline.monthly import DAYS_IN_A_MONTH
 from likely.anomaly.columns.counters import counters_among, steps_within_groups
 from likely.anomaly.columns.schema import Schema
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import DAY, HOUR, PERIODS, Settings
-from likely.anomaly.watch.calendar import DAYS_IN_A_MONTH, DAYS_IN_A_YEAR, holidays_of
+from likely.anomaly.watch.calendar import DAYS_IN_A_YEAR, holidays_of
 from likely.data.names import folded
 from likely.errors import LikelyError, listed, option
 
@@ -24,14 +25,16 @@ _ROWS_OF_AN_IRREGULAR_SERIES = 100  # in each group; with fewer, rows are events
 _REGULAR_SHARE, _JITTER = 0.6, 0.25  # of the gaps lie within this share of the step
 _BLOCK, _BLOCK_ROWS = 2 * HOUR, (12, 24)
 _SETTLE, _SETTLE_ROWS = 3 * HOUR, (12, 1000)
-_LEVEL_HALF_LIFE, _LEAST_LEVEL_ROWS = DAY, 48
+_LEVEL_HALF_LIFE, _LEAST_LEVEL_ROWS = 2 * DAY, 96
 _MEMORY, _MEMORY_BLOCKS = 28 * DAY, (200, 1700)
 _MOST_SLOTS, _LEAST_SLOTS, _SLOTS_IN_ALL = 1440, 24, 16_000_000  # of a day; for all series
-# EXTREME, UNEXPECTED, TOGETHER and SUDDEN. They mostly alert together, so the shares pass 1.
-_SHARES_OF_ONE, _SHARES_OF_MANY = (0.8, 0.3, 0.0, 0.0), (0.15, 0.3, 0.3, 0.5)
-# Until peaks show that more is needed, a threshold grows with the log of the blocks in a period.
-_EXTREME_SLOPE, _UNEXPECTED_SLOPE = 0.38, 0.38
-_LEAST_EXCESS, _LEAST_JOINT = 0.6, 0.3
+# Of EXTREME, UNEXPECTED, TOGETHER and SUDDEN. The shares pass 1, since the signals mostly alert
+# together, and since many of the peaks that they count are real.
+_SHARES_OF_ONE, _SHARES_OF_MANY = (0.3, 1.0, 0.0, 0.0), (0.05, 0.3, 0.4, 1.0)
+# The least threshold of EXTREME grows with the log of all series' blocks in a period of the budget.
+_LEAST_EXCESS, _EXCESS_SLOPE, _LEAST_OF_ANY_BUDGET = 0.45, 0.3, 1.0
+_RARE, _FURTHER_SLOPE = 4.5, 0.5  # past 90 blocks, it grows nearly as an exponential tail asks
+_LEAST_OF_THE_OTHERS = 0.5, 0.3, 0.3
 
 
 def _column_named(schema: Schema, name: str, given: object) -> int:
@@ -146,9 +149,10 @@ def plan_for(model: AnomalyModel, settings: Settings) -> Records:
         return plan
     amount, period = settings.budget.amount, settings.budget.period
     budget = amount / PERIODS[period] if period else amount * model.info.rows_per_second
-    rarity = math.log(max(1 / (budget * block * step), 1))
-    least = [max(slope * rarity, _LEAST_EXCESS) for slope in (_EXTREME_SLOPE, _UNEXPECTED_SLOPE)]
+    rarity = math.log(max(groups * width / (budget * block * step), 1))
+    excess = max(_LEAST_EXCESS + _EXCESS_SLOPE * rarity, _LEAST_OF_ANY_BUDGET)
+    excess += _FURTHER_SLOPE * max(rarity - _RARE, 0)
     plan["budget"], plan["slots"] = budget, _slots(step, groups * width)
     plan["share"] = _SHARES_OF_ONE if width == 1 else _SHARES_OF_MANY
-    plan["least"] = [*least, _LEAST_JOINT, _LEAST_JOINT]
+    plan["least"] = [excess, *_LEAST_OF_THE_OTHERS]
     return plan

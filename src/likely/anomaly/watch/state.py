@@ -55,7 +55,7 @@ class GroupStates:
     @classmethod
     def empty(cls, plan: Records, width: int, count: int = 0) -> Self:
         width = width if plan["is_series"][0] else 0
-        linked = width if 1 < width <= _WIDEST_LINKED else 0
+        linked = width if width <= _WIDEST_LINKED else 0
         return cls(
             np.zeros(count, layout.GROUP),
             np.zeros(count, layout.ALARM),

@@ -154,7 +154,7 @@ class Watcher:
         if self.is_series:
             self._cover(rows.times[:, 1].min(), rows.times[:, 1].max())
         signal, flagged = np.zeros(len(rows)), dict[int, Finding]()
-        if not learn_only and (model.schema.categories or not self.is_series):
+        if not learn_only and (model.schema.categories or model.classifier or not self.is_series):
             excused = partial(self._is_excused, model, names, codes, instants(rows))
             signal, flagged = flag_signal(
                 model, rows, self.columns, self.is_series, excused, n_jobs

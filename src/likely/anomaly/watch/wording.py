@@ -72,8 +72,11 @@ class Wording:
         reason = f"{subject} {_numbers([value], min(size, 5) / 10)[0]}"
         band = lowest if lowest == highest else f"{lowest} to {highest}"
         reason += f", {side} within {band}" if low <= value <= high else f", expected {band}"
-        if signal == layout.UNEXPECTED and view == layout.LINKED:
-            reason += f" at this {self._names[verdict['partner']]}"
+        if view == layout.LINKED:
+            partner = verdict["partner"]
+            reason += (
+                " after the row before" if partner == j else f" at this {self._names[partner]}"
+            )
         if signal in (layout.TOGETHER, layout.SUDDEN):
             reason += "; other metrics moved with it"
         return Finding("spike", name, reason)

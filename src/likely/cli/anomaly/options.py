@@ -43,6 +43,7 @@ AnomalyLabel = Annotated[
 MissCost = Annotated[float | None, Option(help="With labels: the cost of a missed anomaly.")]
 AlarmCost = Annotated[float | None, Option(help="With labels: the cost of a false alarm.")]
 OnlyFlagged = Annotated[bool, Option("--only-flagged", help="Write the anomalies alone.")]
+Bands = Annotated[bool, Option("--bands", help="Add each measurement's expected value and range.")]
 Incidents = Annotated[bool, Option("--incidents", help="Write a line for each incident.")]
 FailOnAlarm = Annotated[bool, Option("--fail-on-alarm", help="Exit with 1 if anything is found.")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")]

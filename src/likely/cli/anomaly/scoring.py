@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from likely.cli.anomaly.options import (
+    Bands,
     By,
     Direction,
     FailOnAlarm,
@@ -60,7 +61,12 @@ def _raise_alarm(alarms: int | None) -> None:
 
 
 def _answer(
-    detector: "AnomalyDetector", table: Any, only_flagged: bool, incidents: bool, *target: Any
+    detector: "AnomalyDetector",
+    table: Any,
+    only_flagged: bool,
+    incidents: bool,
+    *target: Any,
+    bands: bool = False,
 ) -> int | None:
     """Write the results and say what they come to. Gives the alarms, or None without rows."""
     if incidents:
@@ -77,7 +83,7 @@ def _answer(
     totals = Totals()
 
     def frames() -> Iterator["pl.DataFrame"]:
-        for frame in annotated_batches(detector, table, totals):
+        for frame in annotated_batches(detector, table, totals, bands):
             yield frame.filter(frame["is_anomaly"]) if only_flagged else frame
 
     emit(frames(), *target)
@@ -92,6 +98,7 @@ def score(
     output: Output = None,
     only_flagged: OnlyFlagged = False,
     incidents: Incidents = False,
+    bands: Bands = False,
     fail_on_alarm: FailOnAlarm = False,
     report: Report = None,
     format: Format = None,
@@ -102,7 +109,7 @@ def score(
     check_output(output, table, model)
     check_output(report, table, model, output)
     detector, rows = load_detector(model, threads), kept_for_reuse(table, report is not None)
-    alarms = _answer(detector, rows, only_flagged, incidents, output, format, exact)
+    alarms = _answer(detector, rows, only_flagged, incidents, output, format, exact, bands=bands)
     write_report(detector, rows, report)
     if fail_on_alarm:
         _raise_alarm(alarms)
@@ -126,6 +133,7 @@ def scan(
     holidays: Holidays = None,
     only_flagged: OnlyFlagged = False,
     incidents: Incidents = False,
+    bands: Bands = False,
     fail_on_alarm: FailOnAlarm = False,
     report: Report = None,
     format: Format = None,
@@ -152,7 +160,7 @@ def scan(
     rows = kept_for_reuse(table, True)
     scanner.fit(rows)
     say(scanner.summary(warnings=False))
-    alarms = _answer(scanner, rows, only_flagged, incidents, output, format, exact)
+    alarms = _answer(scanner, rows, only_flagged, incidents, output, format, exact, bands=bands)
     write_report(scanner, rows, report)
     if fail_on_alarm:
         _raise_alarm(alarms)
