@@ -15,13 +15,12 @@ from likely._kernels.events import HAD, IN_CART, REFUSED
 from likely._kernels.jit import ordered_kernel
 from likely._kernels.lanes import load, maximum, prefetch, store, total, zeros
 from likely._kernels.network import FEATURES
-from likely._kernels.profiles import EVER, FIRST_OWN, LAST, LATELY, Profiles
+from likely._kernels.profiles import EVER, FIRST_OWN, HORIZONS, LAST, LATELY, Profiles
 from likely._kernels.selection import largest
 
 TASTE, FOLLOWS, PRECEDES, TOGETHER, TABLES = range(5)
 INPUTS, SECOND_HOP = 4, 3  # a table has a lane for each weight of an entry, and one for this
 TASTE_RANK, CONTEXT_RANK = 4 * LANES, 2 * LANES
-HORIZONS = 5  # the columns of sales: all time, and then ever shorter half-lives
 NEW_ONLY, WITH_OWN, OWN_ONLY, GIVEN_ONLY = range(4)
 
 # Where each feature lies in a row. The sums of links come first, and then the entry's own cells.
@@ -38,7 +37,7 @@ MIX = np.array(
     np.float32,
 ).ravel()
 _SEEDS = 8  # the best of the first hop, whose own links make the second
-_THIN = 24  # own items; with more, the first hop reaches enough
+_THIN = 20  # own items; with more, the first hop reaches enough
 _MOST_EVIDENCE = 8.0  # the best new item has less; an own item's share of that has no bound
 _RARE = 0.05  # of the mean item's sales; a share is read as at least this
 _BACKING = 20.0  # sales' worth of the next longer horizon, which steady a horizon with few

@@ -20,6 +20,7 @@ STRENGTH, OVERDUE, INTENT, LOYALTY = range(12, 16)
 ENTRY_CELLS = 16
 STEPS, DISTINCT, LAST_SIZE, REPEAT_SHARE, ABSENCE, HAS_CART, USER_CELLS = range(7)
 FIRST_TIME, LAST_TIME, LAST_KIND = range(3)
+HORIZONS = 5  # the columns of sales: all time, and then ever shorter half-lives
 
 _FADE, _SLOW_FADE = 0.75, 0.95  # for each step since: a few steps' memory, and a habit's
 _RECENT_EVENTS, _RECENT_STEPS = 12, 4  # of items before both, only links by taste are worth a walk
@@ -150,3 +151,13 @@ def add_fading(sums: Floats, items: Ints, weights: Floats, ages: Floats, rates: 
             halvings = rates[k] * ages[at]
             if halvings < 60:  # past that it is lost in rounding
                 sums[items[at], k] += weights[at] * math.exp2(-halvings)
+
+
+@ordered_kernel
+def fading(sums: Floats, factors: Floats) -> Floats:
+    """`sums * factors`, which NumPy is slow to broadcast over rows so short."""
+    out = np.empty_like(sums)
+    for item in range(len(sums)):
+        for k in range(HORIZONS):
+            out[item, k] = sums[item, k] * factors[k]
+    return out

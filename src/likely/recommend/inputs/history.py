@@ -1,6 +1,5 @@
 """Who did what and when, as a model keeps it, and the pairs that this adds up to."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -165,7 +164,7 @@ class History:
         every = (*runs, *[np.empty(0, EVENT)] * (3 - len(runs)))
         return cls(scale, tuple(map(words_of, every)), sum(map(len, runs)))
 
-    @cached_property
+    @property
     def runs(self) -> tuple[Records, ...]:
         return tuple(map(records_of, self.words))
 

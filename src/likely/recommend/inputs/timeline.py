@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+import zlib
 
 import numpy as np
 import polars as pl
@@ -38,8 +39,9 @@ def as_records(events: Events, users: Ints, items: Ints, every_kind_counts: bool
         is_return = np.array([bool(_RETURNS.search(name)) for name in events.vocabulary.names])
         records["value"][against & ~is_return[events.kinds]] = -np.inf  # a dislike undoes all
     if events.orders is not None and events.order_ids is not None:
-        tags = as_text(events.order_ids).hash().to_numpy() % _TAGS + 1
-        records["order"] = np.append(tags, np.uint64(0))[events.orders]
+        texts = as_text(events.order_ids).cast(pl.Binary).to_list()
+        tags = np.fromiter(map(zlib.crc32, texts), np.int64, len(texts)) % _TAGS + 1
+        records["order"] = np.append(tags, 0)[events.orders]
     return records
 
 

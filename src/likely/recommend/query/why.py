@@ -78,9 +78,8 @@ def reason_keys(kind: PopularKind, log: Log, lists: Lists, found: Reasons, repea
             tells = surges >= np.where(plain, _CLEAR_SURGE, _STRIKING_SURGE)
             tells &= grounds != TOGETHER
             keys[tells] = surges[tells] << _GROUND_BITS | _SURGE
-    if len(log.events) and (
-        repeat or some(log.events["effect"] == SEEN) or not state.scale.implicit
-    ):
+    events = log.events
+    if len(events) and (repeat or some((events["effect"] == SEEN) | np.isnan(events["value"]))):
         is_own = _own_reasons(state, log, lists, keys)
         lists.sources[is_own & kind.keeps_rules] = PERSONAL
     return keys

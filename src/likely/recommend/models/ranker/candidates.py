@@ -18,7 +18,7 @@ from likely.recommend.models.ranker.sales import Sales
 from likely.recommend.models.scoring import Liking
 
 LINKED, OWN, LEADING = 128, 96, 32  # candidates of each sort, unless the list itself is longer
-_ROWS_AT_A_TIME = 4096  # of features: a megabyte, which stays in the cache until it is scored
+_ROWS_AT_A_TIME = 8192  # of room for features; what fills it stays in the cache until it is scored
 _scratch = threading.local()
 
 

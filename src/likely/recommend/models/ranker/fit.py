@@ -5,13 +5,15 @@ the tables again from the whole history.
 import dataclasses
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from likely._arrays import Floats, Ints
-from likely._kernels.candidates import HORIZONS, NEW_ONLY, WITH_OWN, current_shares
+from likely._kernels.candidates import NEW_ONLY, WITH_OWN, current_shares
 from likely._kernels.events import HAD, NO_STEPS
+from likely._kernels.profiles import HORIZONS
 from likely._kernels.threads import in_parallel
 from likely.recommend.csr import among, pair_keys
 from likely.recommend.inputs.history import Log
@@ -20,7 +22,7 @@ from likely.recommend.models.factors import Factors
 from likely.recommend.models.ranker.associations import Associations
 from likely.recommend.models.ranker.candidates import LEADING, LINKED, Candidates, Pool
 from likely.recommend.models.ranker.lessons import Lessons, lessons_of
-from likely.recommend.models.ranker.model import LearnedRanker
+from likely.recommend.models.ranker.model import MOST_NETWORKS, LearnedRanker
 from likely.recommend.models.ranker.network import FEWEST_LISTS, starting_parameters, trained
 from likely.recommend.models.ranker.profiles import kind_weights_of, profiles_of
 from likely.recommend.models.ranker.rehearsal import (
@@ -34,7 +36,7 @@ from likely.recommend.models.ranker.sales import Sales, leading, weights_of
 from likely.recommend.models.scoring import INDIFFERENT
 from likely.recommend.settings import Settings
 
-_MOST_ROWS, _FEWEST_UNWANTED = 700_000, 24  # in all lessons (180 MB), and in one
+_MOST_ROWS, _FEWEST_UNWANTED = 1_000_000, 24  # in all lessons (256 MB), and in one
 _LISTS_AT_A_TIME = 512
 _EVENTS_TO_SPARE = 1_600_000  # tables are made anew for each window, as far as so many allow
 _FEWEST_REPEATS = 30  # wanted items that the user had; with fewer, habits keep their start
@@ -54,9 +56,9 @@ class Course(NamedTuple):
     def associations(self, log: Log) -> Associations:
         return Associations.of(log, self.timeline, self.kind_weights, self.items, self.settings)
 
-    def sales(self, log: Log, timeline: Timeline, items: int) -> Sales:
-        weights = weights_of(log, timeline, self.kind_weights)
-        return Sales.none(items, self.items, timeline).adding(timeline, (log, weights))
+    def sales(self, log: Log, items: int) -> Sales:
+        weights = weights_of(log, self.timeline, self.kind_weights)
+        return Sales.none(items, self.items, self.timeline).adding(self.timeline, (log, weights))
 
 
 class Window(NamedTuple):
@@ -70,25 +72,36 @@ class Window(NamedTuple):
     coming: Floats  # each item's events in the window
 
 
+def _sales_before(course: Course, rehearsal: Rehearsal, windows: Ints) -> Iterator[Sales]:
+    log, numbers, timeline = rehearsal.log, rehearsal.windows, course.timeline
+    if not timeline.span:  # ages count back from each user's last step, so all change
+        yield from (course.sales(log.where(numbers < number), course.items) for number in windows)
+        return
+    weights, first = weights_of(log, timeline, course.kind_weights), int(log.events["time"].min())
+    sales = Sales.none(course.items, course.items, dataclasses.replace(timeline, now=first))
+    for after, before in pairwise([-1, *windows]):
+        is_new = (numbers >= after) & (numbers < before)
+        new = log.where(is_new)
+        then = dataclasses.replace(timeline, now=int(new.events["time"].max(initial=sales.now)))
+        yield (sales := sales.adding(then, (new, weights[is_new])))
+
+
 def _windows(course: Course, rehearsal: Rehearsal, tables: int) -> Iterator[Window]:
     """They share this many sets of tables, and one model of the ratings."""
     log, numbers, questions = rehearsal
     asked, is_sale = np.unique(questions.window), log.events["effect"] & HAD > 0
-    for place, number in enumerate(asked):
-        known = log.where(numbers < number)
-        now = int(known.events["time"].max(initial=log.events["time"].min()))
-        timeline = dataclasses.replace(course.timeline, now=now)
-        if place == 0:
-            factors = course.rating_model(known) if course.rating_model else None
+    factors = course.rating_model and course.rating_model(log.where(numbers < asked[0]))
+    for place, sales in enumerate(_sales_before(course, rehearsal, asked)):
         if place % -(-len(asked) // tables) == 0:
-            associations = course.associations(known)
+            associations = course.associations(log.where(numbers < asked[place]))
+        coming = log.events["item"][is_sale & (numbers == asked[place])]
         yield Window(
-            timeline,
-            course.sales(known, timeline, course.items),
+            dataclasses.replace(course.timeline, now=sales.now),
+            sales,
             associations,
             factors,
-            questions.take(np.flatnonzero(questions.window == number)),
-            np.bincount(log.events["item"][is_sale & (numbers == number)], minlength=course.items),
+            questions.take(np.flatnonzero(questions.window == asked[place])),
+            np.bincount(coming, minlength=course.items),
         )
 
 
@@ -187,17 +200,25 @@ def fit_ranker(
     course = Course(
         timeline, kind_weights_of(log), directions, fitted_items, rating_model, settings
     )
-    sales, start = course.sales(log, timeline, len(directions)), starting_parameters(again)
-    if not (is_fitted := log.events["item"] < fitted_items).all():
-        log = log.where(is_fitted)
-    lessons, taken = _rehearsed(course, log, start)
+    is_fitted, start = log.events["item"] < fitted_items, starting_parameters(again)
+    fitted = log if is_fitted.all() else log.where(is_fitted)
+
+    def network() -> tuple[Floats, int, Floats]:
+        lessons, taken = _rehearsed(course, fitted, start)
+        if lessons is None:
+            return start[None], 0, taken
+        passes = settings.iterations if scale.implicit else None  # else they are the ratings'
+        count = MOST_NETWORKS if len(log.events) < _EVENTS_TO_SPARE // 2 else 1
+        return trained(lessons, start, passes, count, settings), len(lessons.lengths), taken
+
+    def tables() -> tuple[Associations, Sales]:
+        return course.associations(fitted), course.sales(log, len(directions))
+
+    # Side by side, each fills the cores that the other's serial steps leave idle.
+    jobs: list[Callable[[], Any]] = [network, tables]
+    (networks, lists, taken), (associations, sales) = in_parallel(
+        lambda job: job(), jobs, settings.n_jobs
+    )
     if taken.max() >= max(_FEWEST_SALES, _CLEAR_LEAD * taken[sales.horizon]):
         sales = dataclasses.replace(sales, horizon=int(taken.argmax()))
-    passes = settings.iterations if scale.implicit else None  # else they are the ratings' sweeps
-    jobs: list[Callable[[], Any]] = [
-        partial(course.associations, log),
-        lambda: start if lessons is None else trained(lessons, start, passes, settings.rng(7)),
-    ]
-    associations, parameters = in_parallel(lambda job: job(), jobs, settings.n_jobs)
-    count = 0 if lessons is None else len(lessons.lengths)
-    return LearnedRanker(associations, sales, course.kind_weights, parameters, count)
+    return LearnedRanker(associations, sales, course.kind_weights, networks, lists)

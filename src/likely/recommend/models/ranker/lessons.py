@@ -45,7 +45,7 @@ def lessons_of(
     owners = np.repeat(np.arange(count), np.diff(starts))
     keys = pair_keys(owners + run.start, candidates.items[starts[0] : starts[-1]])
     wanted = among(keys, wanted_keys)
-    scores = log_odds(start, rows, np.empty(len(rows), np.float32))
+    scores = log_odds(start[None], rows)
     odds = np.exp(_SHARPNESS * scores.astype(np.float64))
     chances = np.minimum(unwanted * odds / np.bincount(owners, odds)[owners], 1)
     chances[wanted] = 1

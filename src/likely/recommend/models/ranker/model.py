@@ -18,10 +18,18 @@ from likely.recommend.models.ranker.profiles import KINDS
 from likely.recommend.models.ranker.sales import Sales, weights_of
 from likely.recommend.models.scoring import Liking
 
+MOST_NETWORKS = 3  # from few lessons each learns some chance, which their mean evens out
 
-def log_odds(parameters: Floats, rows: Floats, out: Floats) -> Floats:
-    score_rows(rows, parameters, parameters[FEATURES], out, np.empty((4, HIDDEN), np.float32))
-    return out
+
+def log_odds(networks: Floats, rows: Floats) -> Floats:
+    """The mean of the networks' scores."""
+    scores, units = (
+        np.empty((len(networks), len(rows)), np.float32),
+        np.empty((4, HIDDEN), np.float32),
+    )
+    for parameters, out in zip(networks, scores, strict=True):
+        score_rows(rows, parameters, parameters[FEATURES], out, units)
+    return scores[0] if len(networks) == 1 else sum(scores) / np.float32(len(networks))
 
 
 @record("recommend.ranker")
@@ -29,7 +37,7 @@ class LearnedRanker:
     associations: Associations
     sales: Sales
     kind_weights: Floats
-    parameters: Floats  # the network's weights, and its output as a last row
+    networks: Floats  # for each, its weights, and its output as a last row
     lessons: int  # the number of held-out lists that it learned from
 
     def check(self) -> None:
@@ -38,7 +46,8 @@ class LearnedRanker:
         require(isinstance(self.sales, Sales) and known <= len(self.sales.sums), "the sales")
         require_array(self.kind_weights, np.float32, KINDS)
         require(self.kind_weights.min() > 0, "a kind's weight")
-        require_array(self.parameters, np.float32, FEATURES + 1, HIDDEN)
+        require_array(self.networks, np.float32, None, FEATURES + 1, HIDDEN)
+        require(len(self.networks) in (1, MOST_NETWORKS), "the number of networks")
 
     def scored(
         self, profiles: Profiles, pool: Pool, span: float, directions: Floats, liking: Liking
@@ -49,7 +58,8 @@ class LearnedRanker:
         for run, rows in candidates.features(
             self.associations, self.sales, span, directions, liking
         ):
-            log_odds(self.parameters, rows, scores[candidates.starts[run.start] :])
+            first = candidates.starts[run.start]
+            scores[first : first + len(rows)] = log_odds(self.networks, rows)
         return Csr(candidates.starts, candidates.items, scores)
 
     def replacing(self, old: Log, new: Log, timeline: Timeline) -> "LearnedRanker":
@@ -57,7 +67,7 @@ class LearnedRanker:
         less, more = (weights_of(log, timeline, self.kind_weights) for log in (old, new))
         sales = self.sales.adding(timeline, (old, -less), (new, more))
         return LearnedRanker(
-            self.associations, sales, self.kind_weights, self.parameters, self.lessons
+            self.associations, sales, self.kind_weights, self.networks, self.lessons
         )
 
     def counting_guests(self, events: Records, scale: Scale, timeline: Timeline) -> "LearnedRanker":

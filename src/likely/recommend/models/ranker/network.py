@@ -11,14 +11,17 @@ from likely._arrays import Floats
 from likely._kernels import candidates as feature
 from likely._kernels import profiles as profile
 from likely._kernels.network import FEATURES, HIDDEN, train
+from likely._kernels.threads import in_parallel
 from likely.recommend.csr import starts_of
 from likely.recommend.models.ranker.lessons import Lessons
 from likely.recommend.models.ranker.model import log_odds
+from likely.recommend.settings import Settings
 
 FEWEST_LISTS = 50  # fewer would teach more chance than sense
 _BATCH, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 32, 10, 300, 3000
 _RATE = 0.01
-_LINEAR_RIDGE, _HIDDEN_RIDGE = 6.0, 60.0  # in lists
+_LINEAR_RIDGE, _HIDDEN_RIDGE = 6.0, 45.0  # in lists
+_FIRST_SPREAD, _FIRST_OUTPUT = 0.5, 0.05  # of the hidden units, which start as a slight noise
 _LEAST_SPREAD = 0.3  # doublings; a feature that hardly varies must not be blown up
 _ROWS_FOR_MOMENTS = 50_000
 
@@ -52,15 +55,15 @@ def starting_parameters(again: float) -> Floats:
 
 
 def trained(
-    lessons: Lessons, start: Floats, passes: int | None, rng: np.random.Generator
+    lessons: Lessons, start: Floats, passes: int | None, count: int, settings: Settings
 ) -> Floats:
-    """The lessons' rows are standardised in place."""
+    """`count` networks, each from a random start. The lessons' rows are standardised in place."""
     rows, owned, lists = lessons.rows, lessons.owned, len(lessons.lengths)
     sample = rows[:: len(rows) // _ROWS_FOR_MOMENTS + 1]
     mean, spread = sample.mean(axis=0, dtype=np.float64), sample.std(axis=0, dtype=np.float64)
     varies = spread > 1e-4
     mean[feature.ONE], spread = 0, np.where(varies, np.maximum(spread, _LEAST_SPREAD), 1)
-    odds = np.exp(log_odds(start, rows, np.empty(len(rows), np.float32))) * lessons.boosts
+    odds = np.exp(log_odds(start[None], rows)) * lessons.boosts
     indptr = starts_of(lessons.lengths)
     excess = np.log(np.add.reduceat(odds, indptr[:-1])).mean()
     rows -= mean.astype(np.float32)
@@ -69,23 +72,25 @@ def trained(
     anchor = start.copy()
     anchor[:FEATURES, 0] *= spread
     anchor[feature.ONE, 0] += mean @ start[:FEATURES, 0] - excess
-    parameters = anchor.copy()
-    scatter = 0.5 / np.sqrt(max(varies.sum(), 1))
-    parameters[:FEATURES, 1:] = rng.normal(0, scatter, (FEATURES, HIDDEN - 1)) * varies[:, None]
-    parameters[FEATURES, 1:] = rng.normal(0, 0.05, HIDDEN - 1)
     decay = np.full_like(anchor, _HIDDEN_RIDGE / lists)
     decay[:, 0], decay[feature.ONE] = _LINEAR_RIDGE / lists, 0
     steps = int(np.clip(_PASSES * lists // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
     steps = steps if passes is None else -(-passes * lists // _BATCH)
-    turns = [rng.permutation(lists) for _ in range(steps * _BATCH // lists + 1)]
-    batches = np.concatenate(turns)[: steps * _BATCH].reshape(steps, _BATCH)
-    examples = indptr, rows, lessons.boosts, lessons.wanted, owned
-    train(*examples, batches, parameters, anchor, decay, _RATE)
-
-    # Of a feature that never varied, nothing was learned but noise.
-    unseen = np.append(~varies, False)
+    unseen = np.append(~varies, False)  # of such a feature, nothing is learned but noise
     unseen[feature.ONE] = False
-    parameters[unseen] = anchor[unseen]
-    parameters[:FEATURES] /= spread[:, None].astype(np.float32)
-    parameters[feature.ONE] -= (mean @ parameters[:FEATURES]).astype(np.float32)
-    return parameters
+
+    def network(number: int) -> Floats:
+        rng, parameters = settings.rng(7, number), anchor.copy()
+        scatter = _FIRST_SPREAD / np.sqrt(max(varies.sum(), 1))
+        parameters[:FEATURES, 1:] = rng.normal(0, scatter, (FEATURES, HIDDEN - 1)) * varies[:, None]
+        parameters[FEATURES, 1:] = rng.normal(0, _FIRST_OUTPUT, HIDDEN - 1)
+        turns = [rng.permutation(lists) for _ in range(steps * _BATCH // lists + 1)]
+        batches = np.concatenate(turns)[: steps * _BATCH].reshape(steps, _BATCH)
+        examples = indptr, rows, lessons.boosts, lessons.wanted, owned
+        train(*examples, batches, parameters, anchor, decay, _RATE)
+        parameters[unseen] = anchor[unseen]
+        parameters[:FEATURES] /= spread[:, None].astype(np.float32)
+        parameters[feature.ONE] -= (mean @ parameters[:FEATURES]).astype(np.float32)
+        return parameters
+
+    return np.stack(in_parallel(network, range(count), settings.n_jobs))

@@ -18,7 +18,7 @@ from likely.recommend.inputs.timeline import Timeline, step_starts
 _WINDOW_SHARE = 0.04  # of the events; in a longer window the tables would grow stale
 _FEWEST_WINDOWS, MOST_WINDOWS = 3, 6
 _HELD_OUT = 0.15  # at random; less gives too few lessons, and more leaves tables unlike the final
-MOST_LISTS = 24_000
+MOST_LISTS = 24_000  # more gain little, and each costs as much as a user's list
 _MOST_FOR_A_USER = 8  # so that a few heavy users do not set the weights for all
 _CART_SHARE = 0.5  # carts for each list that has none
 _VISITORS = 0.03  # of the users of an unordered history, held out whole to stand for visitors

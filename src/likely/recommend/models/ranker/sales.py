@@ -13,9 +13,9 @@ from functools import cached_property
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.candidates import HORIZONS, current_shares
+from likely._kernels.candidates import current_shares
 from likely._kernels.events import steps_ago
-from likely._kernels.profiles import add_fading, sale_weights
+from likely._kernels.profiles import HORIZONS, add_fading, fading, sale_weights
 from likely._model.records import record, require, require_array
 from likely.recommend.inputs.events import DAY
 from likely.recommend.inputs.history import Log
@@ -40,7 +40,7 @@ def weights_of(log: Log, timeline: Timeline, kind_weights: Floats) -> Floats:
 class Sales:
     sums: Floats  # items x HORIZONS
     firsts: Ints  # the time of each item's first sale
-    days: Floats  # the sales of today and the six days before, x items; none without dates
+    days: tuple[Floats, ...]  # each item's sales today and on the six days before, if dated
     now: int
     breadth: float  # the number of items at fit
     horizon: int = 0  # the one that best foretells what a stranger wants
@@ -48,12 +48,13 @@ class Sales:
     def check(self) -> None:
         require_array(self.sums, np.float64, None, HORIZONS)
         require_array(self.firsts, np.int64, len(self.sums))
-        require_array(self.days, np.float32, None, len(self.sums))
+        for day in self.days:
+            require_array(day, np.float32, len(self.sums))
         require(len(self.days) in (0, _WEEK) and 0 <= self.horizon < HORIZONS, "the sales")
 
     @classmethod
     def none(cls, items: int, breadth: int, timeline: Timeline) -> "Sales":
-        days = np.zeros((_WEEK if timeline.dated else 0, items), np.float32)
+        days = (np.zeros(items, np.float32),) * (_WEEK if timeline.dated else 0)
         firsts, horizon = np.full(items, _NEVER), USUAL_HORIZON if timeline.span else 0
         return cls(np.zeros((items, HORIZONS)), firsts, days, timeline.now, float(breadth), horizon)
 
@@ -61,10 +62,9 @@ class Sales:
         """As of the timeline's `now`, with each log's events at these weights, which may be < 0."""
         span, now = timeline.span, timeline.now
         rates = _CLOCK_RATES / span if span else _STEP_RATES
-        sums = self.sums * np.exp2(-rates * max(now - self.now, 0)) if span else self.sums.copy()
-        days, firsts = np.zeros_like(self.days), self.firsts
-        if (passed := max(now // DAY - self.now // DAY, 0)) < len(days):
-            days[passed:] = self.days[: len(days) - passed]
+        sums = fading(self.sums, np.exp2(-rates * (max(now - self.now, 0) if span else 0)))
+        passed, firsts = min(max(now // DAY - self.now // DAY, 0), len(self.days)), self.firsts
+        days = [*(np.zeros_like(day) for day in self.days[:passed]), *self.days][: len(self.days)]
         for log, weights in parts:
             items, times = log.events["item"].copy(), log.events["time"]
             ages = now - times if span else steps_ago(log.indptr, log.events, timeline.steps)
@@ -72,9 +72,11 @@ class Sales:
             if span and len(at := np.flatnonzero((times < firsts[items]) & (weights > 0))):
                 firsts = firsts.copy()
                 np.minimum.at(firsts, items[at], times[at])
-            if len(days) and len(at := np.flatnonzero(times >= (now // DAY - _WEEK + 1) * DAY)):
-                np.add.at(days, (now // DAY - times[at] // DAY, items[at]), weights[at])
-        return Sales(sums, firsts, days, now, self.breadth, self.horizon)
+            ago = now // DAY - times // DAY
+            for day in set(ago[ago < len(days)].tolist()):
+                days[day], at = days[day].copy(), ago == day
+                np.add.at(days[day], items[at], weights[at])
+        return Sales(sums, firsts, tuple(days), now, self.breadth, self.horizon)
 
     def grown(self, count: int) -> "Sales":
         more = count - len(self.sums)
@@ -82,11 +84,11 @@ class Sales:
             self,
             sums=np.concatenate([self.sums, np.zeros((more, HORIZONS))]),
             firsts=np.concatenate([self.firsts, np.full(more, _NEVER)]),
-            days=np.concatenate([self.days, np.zeros((len(self.days), more), np.float32)], axis=1),
+            days=tuple(np.append(day, np.zeros(more, np.float32)) for day in self.days),
         )
 
     def keeping(self, kept: Flags) -> "Sales":
-        days = np.ascontiguousarray(self.days[:, kept])
+        days = tuple(day[kept] for day in self.days)
         return dataclasses.replace(self, sums=self.sums[kept], firsts=self.firsts[kept], days=days)
 
     @cached_property
@@ -108,8 +110,8 @@ class Sales:
         """The last seven days' sales over the mean of each item's earlier weeks; 0 for unsure."""
         surges = np.zeros(len(self.sums), np.int64)
         if len(self.days):
-            week = self.days.sum(axis=0).round(3)
-            at = np.flatnonzero(week >= _FEWEST_IN_A_SURGE)
+            week = np.sum(self.days, axis=0)
+            at = np.flatnonzero(week > _FEWEST_IN_A_SURGE - 0.5)
             weeks = self.ages[at] / (_WEEK * DAY) - 1
             usual = np.maximum(self.sums[at, 0] - week[at], 1) / np.maximum(weeks, 1)
             surges[at] = np.where(weeks >= _WEEKS_TO_BE_USUAL, week[at] / usual, 0)
