@@ -170,7 +170,8 @@ def test_updates_give_the_same_lists_however_they_are_cut(_grocer, later):
     for start, stop in zip([0, *cuts], [*cuts, len(later)], strict=True):
         pieces.update(later[int(start) : int(stop)])
     assert_frame_equal(pieces.recommend(repeat=True), whole.recommend(repeat=True), rel_tol=1e-5)
-    assert "honey" in top(whole.recommend_for(["jam"], n=4))
+    with_jam, with_tea = (top(whole.recommend_for([item], n=999)) for item in ("jam", "tea"))
+    assert with_jam.index("honey") < min(10, with_tea.index("honey"))
     assert "honey" not in top(_grocer.recommend("stranger", n=999))
 
 
