@@ -10,11 +10,12 @@ import pytest
 import likely
 from likely.recommend.ledger import Ledger
 from likely.server.requests import Asked
-from likely.server.writes import archive, journal, replica
-from likely.server.writes.events import checked_write
-from likely.server.writes.export import exported_events
-from likely.server.writes.refit import lacking_events
-from likely.server.writes.shop import Shop, all_events
+from likely.server.writes import journal, replica
+from likely.server.writes.shop import archive
+from likely.server.writes.shop.events import checked_write
+from likely.server.writes.shop.export import exported_events
+from likely.server.writes.shop.refit import lacking_events
+from likely.server.writes.shop.replica import Shop, all_events
 
 SECRET = "zofia.secret@example.org"
 

@@ -21,7 +21,7 @@ from likely.server.requests import Asked
 from likely.server.settings import Settings
 from likely.server.workers import Siblings, shared_folder
 from likely.server.writes.routes import WriteRoutes
-from likely.server.writes.shop import Shop
+from likely.server.writes.shop.replica import Shop
 
 _READS = [
     ("POST", "score", "anomaly", answers.score),

@@ -11,7 +11,7 @@ from likely.server.settings import Settings
 from likely.server.writes.fleet import Fleet
 from likely.server.writes.journal import journal_path
 from likely.server.writes.replica import STORAGE_ERRORS
-from likely.server.writes.shop import Shop
+from likely.server.writes.shop.replica import Shop
 
 
 def _read_only(path: Path) -> Slot:

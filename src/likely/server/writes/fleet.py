@@ -55,7 +55,8 @@ class Fleet(Replica):
 
     def _warmed(self, model: Any) -> Served:
         served = super()._warmed(model)
-        if hasattr(model, "step_"):  # which makes the watcher, before two threads both would
+        can_watch = hasattr(model, "step_")  # which makes the watcher, before two threads both do
+        if can_watch and self._version is None:  # once, to load the kernels
             with notes_into([]):
                 copy.deepcopy(model).watch([served.example], now=model.watched_until_)
         return served

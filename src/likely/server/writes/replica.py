@@ -24,6 +24,7 @@ from typing import Any, ClassVar
 import likely
 from likely._atomic import locked, replacing
 from likely.errors import LikelyError
+from likely.server.answers import notes_into
 from likely.server.models import Count, Served, Slot, log, log_failure, version_of, warmed
 from likely.server.writes.journal import Entry, Journal
 
@@ -118,12 +119,15 @@ class Replica(Slot, ABC):
         position, served = self._mark_of(model), self._warmed(model)
         with self._changing:
             self._unfolded_bytes = 0
-            if position is None or not self._follow(served, position):
+            if position is not None and self._follow(served, position):
+                self._version, self.saved_at = version, self._kept.stat().st_mtime
+            elif version_of(self._kept) != version:  # other workers fold faster than this one loads
+                self._reload()
+            else:
                 raise LikelyError(
                     f"{self._kept.parent} does not belong to the journal {self.journal.path}. "
                     "Restore both from one moment, or remove both."
                 )
-            self._version, self.saved_at = version, self._kept.stat().st_mtime
         self._fold_at = max(self._fold_at, time.monotonic() + FOLD_SECONDS)
 
     def _reload_if_folded(self) -> None:
@@ -153,7 +157,8 @@ class Replica(Slot, ABC):
             with self._changing:
                 self.catch_up()
                 old, position = self.served.model, self.position
-        model = self._carry_over(fresh.model, held, old, position)
+        with notes_into([]):
+            model = self._carry_over(fresh.model, held, old, position)
         with self._changing:
             self._follow(dataclasses.replace(fresh, model=model), position)
         if old is not fresh.model:
@@ -204,8 +209,8 @@ class Replica(Slot, ABC):
             self._fold_at = now + max(FOLD_SECONDS, _REST * (now - start))
 
     def _is_due(self) -> bool:
-        late = time.monotonic() > self._fold_at
-        return self._unfolded_bytes > FOLD_BYTES or (late and self._unfolded_bytes > 0)
+        is_late = time.monotonic() > self._fold_at and self.position > self.journal.fact("folded")
+        return is_late or self._unfolded_bytes > FOLD_BYTES
 
     def _keep_up(self) -> None:
         if time.monotonic() > self._applied_at + LAG_SECONDS:

@@ -18,11 +18,11 @@ from likely.server.metrics import Metrics
 from likely.server.models import Slot, find, log_failure
 from likely.server.requests import Asked, id_of, query_fields
 from likely.server.settings import RefusalError, Settings
-from likely.server.writes.events import checked_write, count_of, plain_write
 from likely.server.writes.fleet import Fleet
 from likely.server.writes.journal import Key, Receipt
 from likely.server.writes.replica import STORAGE_ERRORS
-from likely.server.writes.shop import Shop
+from likely.server.writes.shop.events import checked_write, count_of, plain_write
+from likely.server.writes.shop.replica import Shop
 
 Result = TypeVar("Result")
 

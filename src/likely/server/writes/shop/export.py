@@ -8,10 +8,10 @@ import likely
 from likely._atomic import locked
 from likely.errors import LikelyError
 from likely.recommend.ledger import Ledger
-from likely.server.writes.archive import Archive
 from likely.server.writes.journal import Journal, journal_path
 from likely.server.writes.replica import STORAGE_ERRORS, history_folder, kept_path
-from likely.server.writes.shop import Shop, all_events
+from likely.server.writes.shop.archive import Archive
+from likely.server.writes.shop.replica import Shop, all_events
 
 
 def exported_events(model: Path) -> pl.DataFrame:

@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import json
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -19,14 +18,15 @@ from likely.server import answers
 from likely.server.answers import notes_into
 from likely.server.models import Count, Served
 from likely.server.requests import Asked, listed_user
-from likely.server.writes import refit
-from likely.server.writes.archive import Archive
-from likely.server.writes.backlog import Backlog
-from likely.server.writes.commits import Commits
-from likely.server.writes.events import events_of, placed_events_of, write_of
-from likely.server.writes.items import item_tables
-from likely.server.writes.journal import Entry, Journal, Key, Receipt, Write, listing
+from likely.server.writes.journal import Entry, Journal, Key, Receipt, Write
 from likely.server.writes.replica import Replica, history_folder
+from likely.server.writes.shop import refit
+from likely.server.writes.shop.archive import Archive
+from likely.server.writes.shop.backlog import Backlog
+from likely.server.writes.shop.commits import Commits
+from likely.server.writes.shop.erasure import Erasures
+from likely.server.writes.shop.events import events_of, placed_events_of
+from likely.server.writes.shop.items import item_tables
 
 
 def all_events(journal: Journal, archive: Archive, through: int) -> pl.DataFrame:
@@ -59,7 +59,7 @@ class Shop(Replica):
     def __init__(self, path: Path) -> None:
         journal = Journal(path, self.kind)
         self.commits, self.backlog = Commits(journal), Backlog(journal)
-        self._archive = Archive(history_folder(path))
+        self._archive, self._erasures = Archive(history_folder(path)), Erasures(journal)
         self._ledger: tuple[object, Ledger] | None = None
         self._next_catch_up: asyncio.Future[None] | None = None
         self._settled: list[tuple[str, str, int]] = []  # cells that the last fit agreed with
@@ -108,7 +108,7 @@ class Shop(Replica):
                 return _with_events(model, events_of(entries))
             if first.kind == "items":
                 return _with_items(model, Asked.unpacked(first.body))[0]
-            return self._without(model, {first.body})[0]
+            return self._erasures.applied(model, {first.body})[0]
         except MemoryError:
             raise
         except Exception as error:
@@ -119,17 +119,6 @@ class Shop(Replica):
                 return model
         half = len(entries) // 2
         return self._applied(self._applied(model, entries[:half]), entries[half:])
-
-    def _digests(self, users: pl.Series) -> dict[bytes, str]:
-        return {self.journal.digest(user.encode()): user for user in users.drop_nulls().to_list()}
-
-    def _without(self, model: Any, digests: set[bytes]) -> tuple[Any, list[str]]:
-        """The model without these users, and those of them that it had."""
-        known = self._digests(as_text(model.user_ids_)) if digests else {}
-        if users := [known[digest] for digest in digests & known.keys()]:
-            model = changeable_copy(model)
-            model.forget(users=users)
-        return model, users
 
     def change_items(self, asked: Asked, key: Key | None) -> tuple[Receipt, int]:
         """The receipt, and the number of items."""
@@ -147,48 +136,21 @@ class Shop(Replica):
         return receipt, count
 
     def forget(self, user: str, key: Key | None) -> Receipt:
-        """Only a salted digest stays, by which the user is known in a later fit's model."""
+        """Once it returns, no file has the user."""
         self.catch_up()
         user = self.ledger.user_id(user)
         changeable_copy(self.served.model).forget(users=[user])  # the journal must hold no refusal
-        journal, digest = self.journal, self.journal.digest(user.encode())
-        with journal.transaction():
-            [receipt] = journal.append([Write("forget", digest, key=key)])
-            if not receipt.repeated:
-                journal.run("REPLACE INTO forgotten VALUES (?, ?)", digest, receipt.position)
-                self._erase_from_journal(user)
+        receipt = self._erasures.record(user, key)
         try:
             self.fold()
         except LikelyError as error:  # a fault of the model's file, and not of the request
             raise OSError(str(error)) from error
         return receipt
 
-    def _erase_from_journal(self, user: str) -> None:
-        query = "SELECT position, kind, at, body, users FROM writes WHERE instr(users, ?)"
-        for *fields, users in self.journal.run(query, listing([user])):
-            if user in json.loads(f"[{users}]"):
-                others = events_of([entry := Entry(*fields)]).filter(
-                    pl.col("user").ne_missing(user)
-                )
-                write = write_of(others, None)
-                change = "UPDATE writes SET body = ?, users = ? WHERE position = ?"
-                self.journal.run(change, write.body, write.users, entry.position)
-
-    def _forgotten(self, after: int = 0) -> dict[bytes, int]:
-        query = "SELECT digest, position FROM forgotten WHERE position > ?"
-        return dict(self.journal.run(query, after))
-
-    def _is_erased(self, events: pl.DataFrame, forgotten: dict[bytes, int]) -> pl.Series:
-        """Whether each event came before its user was forgotten."""
-        known = self._digests(events["user"].unique()) if forgotten else {}
-        since = {known[digest]: forgotten[digest] for digest in forgotten.keys() & known.keys()}
-        ends = events["user"].replace_strict(since, default=0, return_dtype=pl.Int64)
-        return events["position"] < ends.fill_null(0)
-
     def _retire(self, folded: int, position: int) -> int:
         self._archive.append(placed_events_of(self.journal.entries(folded, position)), folded)
-        if forgotten := self._forgotten(after=folded):
-            self._archive.erase(lambda events: self._is_erased(events, forgotten))
+        if self._erasures.after(folded):
+            self._archive.erase(lambda events: self._erasures.covers(events, folded))
             self.journal.scrub()
         with self.journal.transaction():
             settle = "DELETE FROM cells WHERE item = ? AND name = ? AND position <= ?"
@@ -197,22 +159,18 @@ class Shop(Replica):
         return folded  # another worker may be a little behind
 
     def _carry_over(self, new: Any, held: int | None, old: Any, position: int) -> Any:
-        with notes_into([]):
-            new, forgotten = self._without(new, set(self._forgotten()))
-            new = self._carry_items(new, held, old, position)
-            if held is not None and not forgotten and held >= self.journal.fact("folded"):
-                return _with_events(new, placed_events_of(self.journal.entries(held, position)))
-            events = all_events(self.journal, self._archive, position)
-            events = events.filter(
-                ~self._is_erased(events, self._forgotten(self.journal.fact("folded")))
-            )
-            if held is None:
-                lacking = refit.lacking_events(events, Ledger(old), Ledger(new))
-            else:  # one who was forgotten, and has come back since, has just lost those events too
-                lacking = events.filter(
-                    (pl.col("position") > held) | pl.col("user").is_in(forgotten)
-                )
-            return _with_events(new, lacking)
+        folded = self.journal.fact("folded")
+        new, forgotten = self._erasures.applied(new, self._erasures.after(0))
+        new = self._carry_items(new, held, old, position)
+        if held is not None and held >= folded and not forgotten:
+            return _with_events(new, placed_events_of(self.journal.entries(held, position)))
+        events = all_events(self.journal, self._archive, position)
+        events = events.filter(~self._erasures.covers(events, folded))
+        if held is None:
+            return _with_events(new, refit.lacking_events(events, Ledger(old), Ledger(new)))
+        # One who was forgotten, and has come back since, has just lost the later events too.
+        is_lacking = (pl.col("position") > held) | pl.col("user").is_in(forgotten)
+        return _with_events(new, events.filter(is_lacking))
 
     def _carry_items(self, new: Any, held: int | None, old: Any, position: int) -> Any:
         written = self.journal.run("SELECT item, name FROM cells WHERE position > ?", held or 0)

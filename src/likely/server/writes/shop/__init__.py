@@ -1,0 +1,1 @@
+"""The writes of a recommender: events, changes of items, and erasures."""
