@@ -60,11 +60,10 @@ def precisions(rows: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np
 def accuracy(seeds=SEEDS) -> None:
     tables = np.mean([[precisions(*task) for _, task in adbench_tasks(s)] for s in seeds], axis=0)
     machines = np.mean([precisions(*arrays(a), *arrays(b)) for a, b in map(ai4i, seeds)], axis=0)
+    shortfalls = (tables[:, 2:] - tables).max(axis=0)
     lines = {
         f"{len(tables)} ADBench tables": tables.mean(axis=0),
-        "the largest shortfall from LightGBM on one of them": (tables[:, 2:] - tables).max(axis=0)[
-            :2
-        ],
+        "the largest shortfall from LightGBM on one of them": shortfalls,
         "AI4I, five measurements": machines,
     }
     rows = [(name, *(f"{value:.1f}" for value in values)) for name, values in lines.items()]
