@@ -74,9 +74,9 @@ def map_of(inspection: Inspection, count: int) -> ItemMap | None:
     """None where the model knows too few similar items."""
     items = inspection.items.head(count)
     links = _affinities(inspection, items["item"])
-    if (linked := links.any(axis=1)).sum() < FEWEST_ITEMS:
+    if len(linked := np.flatnonzero(links.any(axis=1))) < FEWEST_ITEMS:
         return None
-    items, links = items.filter(linked), links[np.ix_(linked, linked)]
+    items, links = items[linked], links[np.ix_(linked, linked)]
     kinds = _kinds(inspection.attributes(items["item"]), links)
     return ItemMap(_laid_out(links), items["name"].to_list(), kinds)
 
