@@ -49,8 +49,11 @@ def _parts_of(text: str) -> tuple[str, str, float]:
 def split_stamps(cells: pl.Series) -> Stamps:
     if is_few(len(cells)):
         parts = [_parts_of((text or "").strip().lower()) for text in cells.to_list()]
-        days, clocks = (Distinct.of_few(part[k] for part in parts) for k in (0, 1))
-        return Stamps(days, clocks, np.array([part[2] for part in parts]))
+        return Stamps(
+            Distinct.of_few(day for day, _, _ in parts),
+            Distinct.of_few(clock for _, clock, _ in parts),
+            np.array([second for _, _, second in parts]),
+        )
     unique = cells.unique(maintain_order=True)  # a fleet writes each time once for each machine
     rows = cells.replace_strict(unique, pl.int_range(len(unique), eager=True)).to_numpy()
     texts = unique.str.strip_chars().str.to_lowercase().str.head(_LONGEST)
