@@ -111,7 +111,7 @@ def test_an_incident_that_spans_batches_counts_once(tmp_path, small_batches):
     faulty = (pl.col("host") == "q") & pl.int_range(3000).is_between(500, 2000)
     table.with_columns(pl.col("b") + 30 * faulty).write_csv(path := tmp_path / "today.csv")
     found = findings_in(detector, path, None)
-    assert found.incidents.drop("column").equals(detector.incidents(path))
+    assert found.incidents.drop("column", "example").equals(detector.incidents(path))
     assert found.incidents["rows"].to_list() == [750]
 
 
