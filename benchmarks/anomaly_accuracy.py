@@ -12,6 +12,7 @@ from benchmarks import adbench
 from benchmarks.measure import print_table
 
 SEEDS = range(3)
+FAR_COLUMNS = 20
 
 
 def peer_scores(name: str, train: np.ndarray, test: np.ndarray) -> np.ndarray:
@@ -25,6 +26,15 @@ def peer_scores(name: str, train: np.ndarray, test: np.ndarray) -> np.ndarray:
     return peer.decision_function(scaler.transform(test))
 
 
+def far_rows(history: np.ndarray) -> np.ndarray:
+    """Median rows, each with one value beyond the highest by 12 deviations and by the range."""
+    columns = np.flatnonzero(np.ptp(history, axis=0) > 0)[:FAR_COLUMNS]
+    far = history.max(axis=0) + np.maximum(12 * history.std(axis=0), np.ptp(history, axis=0))
+    rows = np.tile(np.median(history, axis=0), (len(columns), 1))
+    rows[np.arange(len(columns)), columns] = far[columns]
+    return rows
+
+
 def measure(rows: np.ndarray, labels: np.ndarray, seed: int, peers: bool) -> dict[str, float]:
     clean, dirty, whole = (adbench.split(rows, labels, p, seed) for p in ("clean", "dirty", "scan"))
 
@@ -34,17 +44,13 @@ def measure(rows: np.ndarray, labels: np.ndarray, seed: int, peers: bool) -> dic
     detector = likely.AnomalyDetector().fit(clean.train)
     scores = detector.anomaly_score(clean.test)
     fresh = np.vstack([clean.validation[~clean.validation_labels], clean.test[~clean.test_labels]])
-    lenient = likely.AnomalyDetector(false_alarms=0.01).fit(clean.train)
     found = {
         "auc": 100 * roc_auc_score(clean.test_labels, scores),
         "clean": precision(clean, scores),
         "0.1%": 100 * detector.is_anomaly(fresh).mean(),
-        "1%": 100 * lenient.is_anomaly(fresh).mean(),
+        "1%": 100 * (detector.anomaly_score(fresh) > 2).mean(),
+        "far": 100 * detector.is_anomaly(far_rows(clean.train)).mean(),
     }
-    supervised = likely.AnomalyDetector("supervised").fit(clean.train)
-    for name, model in ("tuned", detector), ("supervised", supervised):
-        model.tune(clean.validation, clean.validation_labels)
-        found[name] = precision(clean, model.anomaly_score(clean.test))
     detector = likely.AnomalyDetector().fit(dirty.train)
     found["dirty"] = precision(dirty, detector.anomaly_score(dirty.test))
     found["scan"] = precision(whole, likely.scan(whole.test)["anomaly_score"].to_numpy())
@@ -71,28 +77,23 @@ def by_table(seeds=SEEDS, peers: bool = True) -> dict[str, dict[str, float]]:
 def main() -> None:
     figures = by_table()
     mean = {figure: np.mean(list(tables.values())) for figure, tables in figures.items()}
-    over = sum(share > 3 for share in figures["1%"].values())
-    lines = [
-        ("clean history, ROC AUC", "auc", "KNN", "87.5"),
-        ("clean history, AP", "clean", "KNN", "74.5"),
-        ("2% faults in the history, AP", "dirty", "KNN", "61"),
-        ("`scan`, AP", "scan", "IForest", "41"),
-        ("with validation labels, AP", "tuned", "", "77"),
-        ('`"supervised"`, AP', "supervised", "", "88"),
+    precisions = [
+        ("clean history, ROC AUC", "auc", "KNN"),
+        ("clean history, AP", "clean", "KNN"),
+        ("2% faults in the history, AP", "dirty", "KNN"),
+        ("`scan`, AP", "scan", "IForest"),
     ]
-    print_table(
-        f"Accuracy on {len(figures['clean'])} ADBench tables",
-        ["", "likely", "best peer", "target"],
-        [
-            (what, f"{mean[key]:.1f}", peer and f"{mean['peer ' + key]:.1f} ({peer})", target)
-            for what, key, peer, target in lines
-        ]
-        + [
-            ("normal rows flagged at a budget of 1%", f"{mean['1%']:.2f}%", "", "0.7 to 1.4%"),
-            ("tables with over 3% flagged at that budget", over, "", "at most 2"),
-            ("normal rows flagged at a budget of 0.1%", f"{mean['0.1%']:.2f}%", "", "under 0.35%"),
-        ],
-    )
+    lines = [
+        (what, f"{mean[key]:.1f}", f"{mean['peer ' + key]:.1f} ({peer})")
+        for what, key, peer in precisions
+    ]
+    for budget in ("0.1%", "1%"):
+        shares = list(figures[budget].values())
+        found = f"{mean[budget]:.2f}% (median {np.median(shares):.2f}%, worst {max(shares):.2f}%)"
+        lines.append((f"normal rows flagged at a budget of {budget}", found, ""))
+    lines.append(("far values flagged", f"{mean['far']:.1f}%", ""))
+    title = f"Accuracy on {len(figures['clean'])} ADBench tables"
+    print_table(title, ["", "likely", "peer"], lines)
 
 
 if __name__ == "__main__":

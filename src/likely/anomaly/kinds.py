@@ -39,7 +39,8 @@ class Kind:
     ) -> Density:  # fmt: skip
         """Fit to some `rows` of the shuffled residuals `z`; `filled` has no blanks."""
         chosen = _learnable_among(rows, learnable)
-        return fit_ensemble(filled[chosen], usual[chosen], n_jobs)
+        blanks = 0 if filled is z else np.isnan(z).sum() / len(z)
+        return fit_ensemble(filled[chosen], usual[chosen], blanks, n_jobs)
 
     def rows_used(self, rows: int) -> int:
         return min(rows, _ROWS_FOR_THE_DENSITY)

@@ -52,6 +52,7 @@ _MAJORITY_RIDGES = {GAUSSIAN: 0.01, GAUSSIAN_NORMAL: 0.1}
 
 # The time to score grows with components x columns ** 2, and lanes take components in sixteens.
 _COMPONENT_COLUMNS, _LANES, _FINE_COMPONENTS = 2560, 16, (96, 256)
+_MOST_WORK_FOR_BLANKS = 100_000  # blanks ** 2 x columns, which each component costs a row
 _ROWS_FOR_A_SHAPE = 200  # fewer cannot show that one Gaussian is enough
 _COARSE_COMPONENTS, _KNOWN_SHARE = 4, 0.75
 # In nats a row: the most that one row adds, what is worth a mixture, and what is for a wander.
@@ -150,17 +151,23 @@ def _core(rows: Floats, gaussianise: Scaler) -> Floats:
     return _lowest(rows, np.einsum("ij,ij->i", z, z), _CORE_SHARE)
 
 
-def fit_ensemble(rows: Floats, trusted: Flags, n_jobs: int | None) -> Density:
-    """Fit to shuffled rows without blanks. Only the fine mixtures see the untrusted ones."""
+def fit_ensemble(rows: Floats, trusted: Flags, blanks: float, n_jobs: int | None) -> Density:
+    """Fit to shuffled rows, in each of which so many `blanks` were filled.
+
+    Only the mixtures see the untrusted rows.
+    """
     plain, gaussianise = in_parallel(lambda find: find(rows), [z_scores, normal_scores], n_jobs)
     sound = rows if trusted.all() or trusted.sum() < 2 else rows[trusted]
     components = int(
         np.clip(_COMPONENT_COLUMNS // rows.shape[1] // _LANES * _LANES, *_FINE_COMPONENTS)
     )
+    if blanks**2 * rows.shape[1] > _MOST_WORK_FOR_BLANKS:
+        components = _LANES
 
     def fit_core() -> Mixture:
         core = _core(rows, gaussianise)
-        return fit_mixture(core, normal_scores(core), _CORE_COMPONENTS, _CORE_RIDGE, _CORE_DOF)
+        count = min(_CORE_COMPONENTS, components)
+        return fit_mixture(core, normal_scores(core), count, _CORE_RIDGE, _CORE_DOF)
 
     jobs: dict[str, Callable[[], Mixture]] = {
         FINE: partial(fit_mixture, rows, plain, components, _FINE_RIDGE, _FINE_DOF),

@@ -17,7 +17,7 @@ _RIDGE = 1e-6  # keeps exact relations between columns, and still gives an inver
 _MOST_RIDGE = 0.5  # for about as many columns as rows
 _CELLS_AT_ONCE = 1 << 21  # bounds the memory
 _ROWS_FOR_A_PILOT = 5000  # give correlations to about 0.015
-_DONORS = 512  # the search costs this much for each blank
+_DONORS, _DONOR_CELLS = 512, 1 << 15  # the search costs this much for each blank
 _ROWS_FOR_A_COLUMN = 10  # the usual rule of thumb for a covariance
 _ROUNDS_FROM_COMPLETE_ROWS, _ROUNDS_FROM_VARIANCES = 1, 8  # until the moments hardly move
 
@@ -102,8 +102,9 @@ def fill_blanks(rows: Floats) -> Floats:
         filled = np.where(blank, pilot.mean, rows)
         deviation, precision = np.sqrt(pilot.variances) + (pilot.variances == 0), None
     z = ((filled - pilot.mean) / deviation).astype(np.float32)
+    most = min(_DONORS, _DONOR_CELLS // rows.shape[1]) if precision is not None else _DONORS
     for j in np.flatnonzero(blank.any(axis=0) & ~blank.all(axis=0) & (pilot.variances > 0)):
-        needy, donors = np.flatnonzero(blank[:, j]), np.flatnonzero(~blank[:, j])[:_DONORS]
+        needy, donors = np.flatnonzero(blank[:, j]), np.flatnonzero(~blank[:, j])[:most]
         if precision is None:
             filled[needy, j] = rows[donors[np.arange(len(needy)) % len(donors)], j]
             continue
