@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -36,3 +36,14 @@ def test_pipeline_clone_pickle_and_grid_search():
     search = GridSearchCV(clone(pipeline), grid, cv=3, error_score="raise").fit(rows, odd)
     assert search.best_params_ == {"anomalydetector__model": "multivariate"}
     assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(rows) == -1, odd)
+
+
+def test_a_search_scores_every_fold_when_the_anomalies_come_last():
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(300, 2)), np.arange(300) >= 290
+    rows[labels] += 9
+    detector = AnomalyDetector("independent")
+    assert cross_val_score(detector, rows, labels, cv=3).round(1).tolist() == [1, 1, 1]
+    normal = rows[~labels]
+    entropy = np.log(2 * np.pi * np.e)
+    assert cross_val_score(detector, normal, cv=3).mean() == pytest.approx(-entropy, abs=0.15)

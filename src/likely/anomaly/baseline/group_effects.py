@@ -258,8 +258,10 @@ def fit_group_effects(
         cycle, seasonal_mean = fit.cycle(fitted + left)
         expected = fit.levels(near, seasonal_mean)[1]
     z = (values - expected.centre) / expected.spread
-    if cycle is not None:
+    if clock is not None:
         spread_cycle, seasonal_scale = fit.spread_cycle(z, ~counted)
+    if spread_cycle is not None:
+        cycle = cycle or spread_cycle.flattened()
         if (calm := (seasonal_scale <= _LEAST_SPREAD).mean(axis=0) > _CALM_SHARE).any():
             calm_cycle, further = fit.spread_cycle(z / seasonal_scale, calm)
             seasonal_scale = seasonal_scale * further

@@ -9,6 +9,7 @@ the lowest leave-one-day-out error, and is kept only if its slope on the left-ou
 t test with a standard error clustered by day.
 """
 
+import dataclasses
 import math
 from functools import cache, cached_property
 
@@ -198,6 +199,9 @@ class Cycle:
             values += self.curves[self._own_curve[owner], day, slot]
         values[clock != clock] = 0
         return values
+
+    def flattened(self) -> "Cycle":
+        return dataclasses.replace(self, shared=0 * self.shared, curves=0 * self.curves)
 
     def check(self) -> None:
         require(self.shared.ndim == 4 and self.shared.shape[1:] == self.curves.shape[1:], "a cycle")

@@ -130,7 +130,7 @@ class Mixture:
         self._marginals(rows, np.array(columns, np.int64), details)
         distances, means, precisions = details.transpose(1, 0, 2)
         energies = self._costs[0] + 0.5 * (distances + np.log(precisions))
-        best = np.argsort(energies, axis=1)[:, :_COMPONENTS_IN_A_RANGE]
+        best = np.argsort(energies, axis=1)[:, : _COMPONENTS_IN_A_RANGE if self.width > 1 else None]
         energies, means, precisions = (
             np.take_along_axis(part, best, 1) for part in (energies, means, precisions)
         )

@@ -18,6 +18,7 @@ from likely._model.records import record, require, require_array
 _TRUSTED_RANK = 10  # counts above the tenth highest score say too little
 _KNOTS = 400  # evenly in rank, and as many evenly in log rank
 _TAIL_SHARE = 0.03  # of the scores give the mean excess; fewer are noisy, more are not the tail
+_FAR_TAIL = 20  # the highest scores, which show whether the tail goes on getting heavier
 _LEAST_TAIL = 0.5  # nats; the score of a Gaussian has a mean excess of 1 or more
 _MOST_OUTLIERS = 0.15  # of a scanned table
 _LEAST_OUTLIERS, _LEAST_OUTLYING_ROWS = 0.005, 3  # fewer are left to the budget
@@ -62,6 +63,9 @@ def calibrate(held_out: Floats, least_tail: float = _LEAST_TAIL) -> Calibration:
     top = ordered[-max(last, round(_TAIL_SHARE * count)) - 1 :]
     excess = float((top[1:] - top[0]).mean()) if len(top) > 1 else 0.0
     excess *= 1 + len(top) ** -0.5
+    if len(top) > _FAR_TAIL:  # a median, so that a few faults among them do not count
+        far = top[-_FAR_TAIL - 1 :]
+        excess = max(excess, float(np.median(far[1:]) - far[0]) / math.log(2))
     return Calibration(scores, rarities, max(excess, least_tail))
 
 

@@ -28,7 +28,7 @@ ROWS_FOR_A_PILOT = 20_000  # show any share of the rows that matters
 _PILOT_RIDGE = 0.01  # so a change in a constant column is ten deviations
 _MOST_PAST_INCIDENTS = 0.02  # of the rows
 _ROUNDS = 2  # the first pilot is swollen by the incidents that it finds
-_MOST_NORMAL_REGIMES = 3  # in the summary
+_MOST_REGIMES = 3  # that need not look like faults; with more, groups apart are usual
 _SIDES_OF_A_SWITCH = 3
 _ROWS_REHEARSED, _USUAL_SHARE, _FAILING_SHARE = 2000, 0.995, 0.02  # four times what is expected
 
@@ -148,7 +148,8 @@ def _sort_groups_apart(
     """Describe each, and leave out those that are faults."""
     observations, kind = history.observations, settings.kind
     dense = history.baseline.dense(len(schema.measurements))
-    for group in _groups_apart(history, len(dense)):
+    groups = _groups_apart(history, len(dense))
+    for group in groups[:_MOST_REGIMES] if kind.is_scan else groups:
         column, members = int(dense[group.rule.column]), group.members
         values = observations.numbers[:, column]
         if kind.is_scan:  # outliers, unless it is only the rarer side of a switch
@@ -158,7 +159,7 @@ def _sort_groups_apart(
         is_fault = not kind.is_textbook and looks_like_a_fault(
             group, history.filled, observations, column
         )
-        if not is_fault and len(history.regimes) >= _MOST_NORMAL_REGIMES:
+        if not is_fault and len(history.regimes) >= _MOST_REGIMES:
             continue
         is_fault &= len(history.regimes) + 1 not in known.accept
         if is_fault and known.is_accepted:
