@@ -13,11 +13,16 @@ def test_a_value_just_out_of_range_is_written_outside_it():
     rng = np.random.default_rng(0)
     detector = AnomalyDetector(false_alarms=0.05).fit(rng.normal(301, 0.8, (2000, 1)))
     reasons = detector.annotate(np.linspace(302.5, 304, 300)[:, None])["reason"].drop_nulls()
-    assert reasons.str.contains("though within").any()
-    assert not reasons.str.contains("other values").any()
-    for reason in reasons.filter(reasons.str.contains("expected")):
+    assert len(reasons := reasons.filter(reasons.str.contains("expected"))) > 100
+    for reason in reasons:
         value, _, high = map(float, re.findall(r"3\d\d[.\d]*|29\d[.\d]*", reason))
         assert value > high, reason
+
+
+def test_a_model_of_one_column_speaks_of_no_other_values():
+    two_peaks = np.random.default_rng(0).normal(np.arange(2000) % 2 * 20)[:, None]
+    reason = AnomalyDetector().fit(two_peaks).annotate([[10.0]])["reason"][0]
+    assert re.fullmatch(r"x1 10 is rare, though within -[23] to 2[23]", reason)
 
 
 @pytest.mark.parametrize(

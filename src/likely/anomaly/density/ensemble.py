@@ -180,7 +180,7 @@ def fit_ensemble(rows: Floats, trusted: Flags, blanks: float, n_jobs: int | None
     }
     fitted = in_parallel(lambda job: job(), list(jobs.values()), n_jobs)
     members = dict(zip(jobs, fitted, strict=True))
-    tails = fit_tail_penalty(members[CORE].scaler, _TAIL_WEIGHT)
+    tails = fit_tail_penalty(members[CORE].scaler, rows, _TAIL_WEIGHT)
     return Density(members, THREE_MIXTURES, tails=tails)
 
 
@@ -223,5 +223,5 @@ def fit_majority(rows: Floats, n_jobs: int | None) -> Density:
 
     members = dict(zip(scalers, in_parallel(fit_one, list(scalers), n_jobs), strict=True))
     core = normal_scores(_core(rows, scalers[GAUSSIAN_NORMAL]))
-    tails = fit_tail_penalty(core, _TAIL_WEIGHT)
+    tails = fit_tail_penalty(core, rows, _TAIL_WEIGHT)
     return Density(members, dict.fromkeys(members, 0.5), tails=tails)

@@ -14,6 +14,8 @@ from likely._model.records import record, require, require_array
 from likely.anomaly.density.scalers import Scaler
 
 _TAIL = 3.3  # normal scores; from 3 to 3.6 is about as good on ADBench
+_LARGEST_TAIL = 0.03  # of the rows; where more lie out there, that is normal
+_ROWS_COUNTED = 8000  # give that share to a fifth of a percent
 _USUAL_WIDTH = 10  # chance adds sqrt(d) to the sum, so the weight is that of this many columns
 
 
@@ -32,13 +34,17 @@ class TailPenalty:
         require_array(self.slopes, np.float64, *self.bounds.shape)
 
 
-def fit_tail_penalty(normal_scores: Scaler, weight: float) -> TailPenalty:
+def fit_tail_penalty(normal_scores: Scaler, rows: Floats, weight: float) -> TailPenalty:
+    """`rows` are all that the core was taken from, shuffled."""
     width = len(normal_scores.knots)
     points = np.tile([-_TAIL, _TAIL, -_TAIL - 1, _TAIL + 1], (width, 1))
     bounds, further = np.vsplit(normal_scores.inverse(points, np.arange(width)).T, 2)
     steps = np.abs(further - bounds)  # 0 in a constant column, which has no tail
+    rows = rows[:_ROWS_COUNTED]
+    shares = np.stack([(rows < bounds[0]).mean(axis=0), (rows > bounds[1]).mean(axis=0)])
+    is_tail = (steps > 0) & (shares < _LARGEST_TAIL)
     return TailPenalty(
-        np.ascontiguousarray(np.where(steps > 0, bounds, [[-np.inf], [np.inf]])),
+        np.ascontiguousarray(np.where(is_tail, bounds, [[-np.inf], [np.inf]])),
         np.ascontiguousarray(1 / np.where(steps > 0, steps, 1)),
         weight * (_USUAL_WIDTH / width) ** 0.5,
     )

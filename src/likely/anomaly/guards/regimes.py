@@ -34,6 +34,7 @@ _LARGEST_BROAD_FAULT = 0.0125  # a larger group that differs in several is mostl
 _DIFFERENT = 1.5  # deviations between a group's median and that of the other rows
 _LEAST_DISTANCE = 6  # deviations to its median; nearer, its rows blend into the tail of a bell
 _MOST_IN_A_VALLEY, _STRAGGLERS = 0.1, 2  # just under the cut: this share of the group, and so many
+_WIDE_VALLEY = 3  # far out, where a heavy tail is sparse anyway, it must span this ratio
 _CUT_IN_THE_GAP = 0.75  # nearer to the group, since normal rows will go further than they have
 _MOST_STATES = 12  # a column with no more values has states, of which some are rare
 _MOSTLY, _NEARLY_ALL = 0.5, 0.8
@@ -176,7 +177,8 @@ class Candidate:
     @property
     def is_far(self) -> bool:
         own, cut = self.distances[self.members], self.rule.cut
-        in_valley = ((self.distances > cut / _GROWTH) & (self.distances <= cut)).sum()
+        start = min(cut / _GROWTH, max(cut / _WIDE_VALLEY, _LEAST_DISTANCE))
+        in_valley = ((self.distances > start) & (self.distances <= cut)).sum()
         return bool(
             np.median(own) >= _LEAST_DISTANCE
             and in_valley <= _MOST_IN_A_VALLEY * len(own) + _STRAGGLERS

@@ -65,7 +65,8 @@ def calibrate(held_out: Floats, least_tail: float = _LEAST_TAIL) -> Calibration:
     excess *= 1 + len(top) ** -0.5
     if len(top) > _FAR_TAIL:  # a median, so that a few faults among them do not count
         far = top[-_FAR_TAIL - 1 :]
-        excess = max(excess, float(np.median(far[1:]) - far[0]) / math.log(2))
+        if (heavier := float(np.median(far[1:]) - far[0]) / math.log(2)) > excess:
+            excess = heavier * (1 + _FAR_TAIL**-0.5 / math.log(2))
     return Calibration(scores, rarities, max(excess, least_tail))
 
 
