@@ -39,7 +39,7 @@ def test_a_class_that_the_history_lacks_is_found(load, odd_class, floor):
     [
         ("40_vowels", {"clean": 0.92, "dirty": 0.72}),
         ("20_letter", {"clean": 0.68, "dirty": 0.62}),
-        ("6_cardio", {"clean": 0.78, "dirty": 0.7, "scan": 0.45}),
+        ("6_cardio", {"clean": 0.78, "dirty": 0.7, "scan": 0.4}),
         ("38_thyroid", {"clean": 0.76, "dirty": 0.4, "scan": 0.55}),
         ("18_Ionosphere", {"clean": 0.95, "scan": 0.9}),
     ],

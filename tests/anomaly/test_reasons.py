@@ -13,7 +13,8 @@ def test_a_value_just_out_of_range_is_written_outside_it():
     rng = np.random.default_rng(0)
     detector = AnomalyDetector(false_alarms=0.05).fit(rng.normal(301, 0.8, (2000, 1)))
     reasons = detector.annotate(np.linspace(302.5, 304, 300)[:, None])["reason"].drop_nulls()
-    assert len(reasons := reasons.filter(reasons.str.contains("expected"))) > 100
+    reasons = reasons.filter(reasons.str.contains("expected"))
+    assert len(reasons) > 100
     for reason in reasons:
         value, _, high = map(float, re.findall(r"3\d\d[.\d]*|29\d[.\d]*", reason))
         assert value > high, reason

@@ -1,6 +1,6 @@
 """A penalty for each cell in a far tail of its own column, which no cluster of faults can lift.
 
-    penalty(x) = w sqrt(10 / d) * sum over columns of log(1 + max(|z_j| - 3.3, 0))
+    penalty(x) = w sqrt(10 / max(d, 5)) * sum over columns of log(1 + max(|z_j| - 3.3, 0))
 
 z are the normal scores of the core rows, and d is the number of columns. A mixture learns faults
 that the history holds; these bounds rest on quantiles, and do not.
@@ -14,6 +14,7 @@ from likely._model.records import record, require, require_array
 from likely.anomaly.density.scalers import Scaler
 
 _TAIL = 3.3  # normal scores; from 3 to 3.6 is about as good on ADBench
+_NARROWEST = 5  # a larger weight would lift the threshold over rows that lie between clusters
 _LARGEST_TAIL = 0.03  # of the rows; where more lie out there, that is normal
 _ROWS_COUNTED = 8000  # give that share to a fifth of a percent
 _USUAL_WIDTH = 10  # chance adds sqrt(d) to the sum, so the weight is that of this many columns
@@ -46,5 +47,5 @@ def fit_tail_penalty(normal_scores: Scaler, rows: Floats, weight: float) -> Tail
     return TailPenalty(
         np.ascontiguousarray(np.where(is_tail, bounds, [[-np.inf], [np.inf]])),
         np.ascontiguousarray(1 / np.where(steps > 0, steps, 1)),
-        weight * (_USUAL_WIDTH / width) ** 0.5,
+        weight * (_USUAL_WIDTH / max(width, _NARROWEST)) ** 0.5,
     )
