@@ -171,7 +171,7 @@ def test_updates_give_the_same_lists_however_they_are_cut(_grocer, later):
         pieces.update(later[int(start) : int(stop)])
     assert_frame_equal(pieces.recommend(repeat=True), whole.recommend(repeat=True), rel_tol=1e-5)
     with_jam, with_tea = (top(whole.recommend_for([item], n=999)) for item in ("jam", "tea"))
-    assert with_jam.index("honey") < min(10, with_tea.index("honey"))
+    assert with_jam.index("honey") < min(4, with_tea.index("honey"))
     assert "honey" not in top(_grocer.recommend("stranger", n=999))
 
 

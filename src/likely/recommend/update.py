@@ -196,12 +196,13 @@ def with_later_items(state: RecommenderState, n_jobs: int | None) -> Recommender
     events, first, count = state.history.since_the_fit(), state.fitted_items, len(state.items)
     log = state.history.log_of(np.unique(events["user"][events["item"] >= first]))
     factors, lookalikes, ranker = state.factors, state.lookalikes, state.ranker
+    absence = state.history.size / max(len(events), 1)
     if state.neighbours is not None and lookalikes is not None:
         rows = log.pairs().weighted if ranker is None else strengths_of(log, ranker.kind_weights)
         lookalikes = replace(lookalikes, later=state.neighbours.later(rows, n_jobs))
         if ranker is not None:
             associations = ranker.associations.with_later_items(
-                log, state.timeline, ranker.kind_weights, lookalikes.later, count, n_jobs
+                log, state.timeline, ranker.kind_weights, lookalikes.later, count, absence, n_jobs
             )
             ranker = replace(ranker, associations=associations)
     if factors is not None and not METHODS[state.model].needs_items:

@@ -50,6 +50,7 @@ _SMALL_STEP = 2  # items; under this mean, steps are clicks, and their neighbour
 _CLICKS_AHEAD, _ORDERS_AHEAD = 8, 3
 _MASS_PRIOR, _COUNT_PRIOR = 3, 10  # what keeps the links and vectors of rare items small
 _POWER_STEPS = 3
+_MASS_FOR_A_BOOST = 1.5  # of a new item, for each time over that its steps may count
 _GAPS_PRIOR = 2  # repeats' worth of the mean, in an item's share of repeats and its usual gap
 
 
@@ -268,13 +269,20 @@ class Associations:
 
     def with_later_items(
         self, log: Log, timeline: Timeline, kind_weights: Floats, by_taste: Links, items: int,
-        n_jobs: int | None,
+        absence: float, n_jobs: int | None,
     ) -> "Associations":  # fmt: skip
-        """`log` holds every user who has one of those items, and `by_taste` the links into them."""
+        """`log` holds every user who has one of those items, and `by_taste` the links into them.
+
+        The history is `absence` times as long as the part in which they could be chosen. Their
+        steps count that many times over, as far as they are many enough to go by.
+        """
         first, tables = self.neighbours.count, {TASTE: by_taste.by_source(items)}
         if self.rules:
             steps = Steps(log, timeline, kind_weights, items)
-            mass = np.concatenate([self.mass, steps.mass[first:]])
+            own = steps.mass[first:] - _MASS_PRIOR
+            boosts = np.append(np.ones(first), np.clip(own / _MASS_FOR_A_BOOST, 1, absence))
+            mass = np.append(self.mass, own * boosts[first:] + _MASS_PRIOR)
+            steps.by_item = steps.by_item.scaled(boosts, np.ones(steps.rows.height))
         for table, reach, power in self.rules:
             into = steps.links(-reach, 1 - power, mass, first, n_jobs)
             into = into.where(into.indices < first).transposed(items)
