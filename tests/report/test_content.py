@@ -11,6 +11,7 @@ import pytest
 import likely
 from likely import AnomalyDetector, LikelyError, Recommender
 from likely.anomaly.inspection import findings_in
+from likely.data.batches import batches
 
 pytestmark = pytest.mark.filterwarnings("ignore::likely.LikelyWarning")
 
@@ -108,11 +109,12 @@ def test_an_incident_that_spans_batches_counts_once(tmp_path, small_batches):
     times = [datetime(2025, 1, 1) + timedelta(minutes=k // 2) for k in range(3000)]
     table = parts(0, 3000).select("b", t=pl.Series(times), host=pl.Series(["p", "q"] * 1500))
     detector = AnomalyDetector(by="host", time="t", false_alarms=1e-7).fit(table)
-    faulty = (pl.col("host") == "q") & pl.int_range(3000).is_between(500, 2000)
+    faulty = (pl.col("host") == "q") & pl.int_range(3000).is_between(300, 599)
     table.with_columns(pl.col("b") + 30 * faulty).write_csv(path := tmp_path / "today.csv")
     found = findings_in(detector, path, None)
     assert found.incidents.drop("column", "example").equals(detector.incidents(path))
-    assert found.incidents["rows"].to_list() == [750]
+    assert found.incidents["rows"].to_list() == [pytest.approx(150, abs=3)]
+    assert 300 < next(batches(path)).height < 599
 
 
 def test_the_page_does_not_show_the_folder_of_the_table(text_of, tmp_path):
