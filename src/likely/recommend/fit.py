@@ -26,13 +26,13 @@ def read(source: Any, stated: Stated) -> Rows:
 
 
 def _check_model(settings: Settings, implicit: bool, has_items: bool) -> None:
-    if implicit and settings.model in ("gradient", "content"):
+    if implicit and settings.method.needs_ratings:
         raise LikelyError(
             f"{option('model', settings.model)} learns from ratings, and these were taken for "
             f"counts. Give {option('implicit', False)} if they are ratings, or choose "
             f"{option('model', 'als')}."
         )
-    if settings.model == "content" and not has_items:
+    if settings.method.needs_items and not has_items:
         raise LikelyError(
             f"{option('model', 'content')} learns from the items' features. Give a table of them "
             f"with {option('items')}."

@@ -103,7 +103,7 @@ def _numbered(events: Events, implicit: bool, settings: Settings) -> _Numbered:
 
 def _first_rows(pairs: Pairs, count: int) -> Pairs:
     end = pairs.indptr[count]
-    return Pairs(pairs.indptr[: count + 1], *(part[:end] for part in pairs[1:]))
+    return Pairs._make([pairs.indptr[: count + 1], *(part[:end] for part in pairs[1:])])
 
 
 def _with_unrated_items(factors: Factors, rated: Ints, item_features: Floats) -> Factors:

@@ -78,7 +78,7 @@ class RecommenderState:
     def neighbours(self) -> Neighbours | None:
         """The links by taste, in a model that has them."""
         links = self.ranker.associations if self.ranker else self.blend
-        return links and links.neighbours
+        return links.neighbours if links else None
 
     def user_rows(self, users: Ints, log: Log | None = None) -> Floats:
         """Factors as fitted where that still holds, else solved from the history, else guessed."""

@@ -8,15 +8,10 @@ from likely.recommend.inputs.catalogue.attributes import Attributes
 from likely.recommend.inputs.header.columns import Columns
 from likely.recommend.inputs.kinds import NEGATIVE
 from likely.recommend.inputs.origin import ROLE_NAMES
+from likely.recommend.settings import METHODS
 from likely.recommend.state import RecommenderState
 
 _STALE_SHARE = 0.2  # of updates among the events, past which a refit is advised
-_MODELS = {
-    "als": "alternating least squares",
-    "gradient": "collaborative filtering by gradient descent",
-    "content": "a regression for each user on the items' features",
-    "popular": "the most popular items for everyone",
-}
 
 
 def _columns(state: RecommenderState) -> str:
@@ -93,7 +88,8 @@ def description(state: RecommenderState) -> list[str]:
         f"Learned from {counted(entries, 'interaction' if state.scale.implicit else 'rating')} "
         f"of {counted(state.fitted_items, 'item')} by {counted(state.fitted_users, 'user')}"
     )
-    learned += f", with {_MODELS[state.model]}." if state.model in _MODELS else "."
+    method = METHODS[state.model].description
+    learned += f", with {method}." if method else "."
     new_items = int((state.counts == 0).sum())
     new_users = len(state.users) - state.fitted_users
     new_users -= int(

@@ -170,7 +170,7 @@ class History:
 
     def log_of(self, users: Ints) -> Log:
         """A user who does not exist, such as -1, has no events."""
-        indptr, events, later = kernels.gathered(self.runs, np.require(users, np.int32, "CW"))
+        indptr, events, later = kernels.gathered(self.runs, np.array(users, np.int32))
         return Log(indptr, events, self.scale, later)
 
     def take(self, users: Ints) -> Pairs:
@@ -186,7 +186,7 @@ class History:
 
     def is_changed(self, users: Ints) -> Flags:
         """Whether each user has events that came after the fit."""
-        return kernels.have_events(self.runs[1:], np.require(users, np.int32, "CW"))
+        return kernels.have_events(self.runs[1:], np.array(users, np.int32))
 
     def adding(self, events: Records) -> "History":
         fitted, later, recent = self.runs

@@ -160,9 +160,9 @@ class Neighbours:
     def keeping(self, kept: Flags) -> "Neighbours":
         links, rows = self.links.keeping(kept), kept[: self.count]
         order = np.argsort(links.near < 0, axis=1, kind="stable")  # a row's gaps must be at its end
-        parts = links.near, links.weights, self.gram[rows] * (links.near >= 0)
-        near, weights, gram = (np.take_along_axis(part, order, axis=1) for part in parts)
-        links = Links(links.targets, near, weights)
+        at = np.arange(len(order))[:, None], order
+        gram = (self.gram[rows] * (links.near >= 0))[at]
+        links = Links(links.targets, links.near[at], links.weights[at])
         return Neighbours(links, gram, self.scale[rows], self.usual_weight, self.penalty)
 
     def later(self, rows: Csr, n_jobs: int | None) -> Links:

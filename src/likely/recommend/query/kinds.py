@@ -55,7 +55,7 @@ class PopularKind:
     @cached_property
     def usual_share(self) -> float:
         """That of the mean item that has any, less what rounding may have added."""
-        return 0.999 * float(self.shares.sum()) / max(np.count_nonzero(self.shares), 1)
+        return 0.999 * float(self.shares.sum()) / max(int(np.sum(self.shares > 0)), 1)
 
     def leading(self, shelf: ItemFilter, count: int) -> Ints:
         """The allowed items from the most popular down: `count` of them at least, or all."""

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from likely._arrays import Floats, Ints
+from likely._arrays import Flags, Floats, Ints
 from likely._kernels.contributions import REASONS
 from likely._kernels.heap import best_first
 from likely._kernels.listing import UNEXPLAINED
@@ -34,7 +34,7 @@ class Lists(NamedTuple):
         items = places if by_place is None else np.where(places < 0, places, by_place[places])
         return cls(items, scores.astype(np.float64), np.full(items.shape, source, np.uint8))
 
-    def put(self, rows: Ints, other: "Lists") -> None:
+    def put(self, rows: Ints | Flags, other: "Lists") -> None:
         for part, new in zip(self, other, strict=True):
             part[rows] = new
 

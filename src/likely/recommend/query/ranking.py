@@ -170,7 +170,7 @@ class Ranker:
             return Lists._make(map(np.concatenate, zip(*parts, strict=True)))
         long = self._ranked(users, log, shelf, depth, repeat)
         has_more = (long.items[:, -1] >= 0) & (depth < shelf.count)
-        quotas = np.zeros(len(users), np.int64)
+        quotas: Ints = np.zeros(len(users), np.int64)
         if novelties is not None and novelties.shelf.count:
             count = min(max(_NOVELTIES_RANKED, length), novelties.shelf.count)
             novel = novelties.shuffled(

@@ -80,7 +80,9 @@ class Steps:
         rows = thinned(rows)
         self.rows = rows.scaled(np.maximum(rows.lengths(), 1) ** -0.5, np.ones(items))
         self.by_item = self.rows.transposed(items)
-        self.mass = np.bincount(rows.indices, self.rows.data, items) + _MASS_PRIOR
+        self.mass: Floats = np.bincount(rows.indices, self.rows.data, items) + np.float64(
+            _MASS_PRIOR
+        )
 
     def rules(self) -> list[Rule]:
         size = len(self.rows.data) / max(self.rows.height, 1)
@@ -236,7 +238,9 @@ class Associations:
                 return [], counts + float(_MASS_PRIOR), {}, facts
             steps = Steps(log, timeline, kind_weights, items)
             rules, mass = steps.rules(), steps.mass
-            tables = {table: steps.links(*how, mass, 0, n_jobs) for table, *how in rules}
+            tables = {
+                table: steps.links(reach, power, mass, 0, n_jobs) for table, reach, power in rules
+            }
             return rules, mass, tables, facts
 
         both: list = in_parallel(lambda job: job(), [of_steps, of_users], n_jobs)

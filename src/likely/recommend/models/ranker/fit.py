@@ -69,7 +69,7 @@ class Window(NamedTuple):
     associations: Associations
     factors: Factors | None
     questions: Questions
-    coming: Floats  # each item's events in the window
+    coming: Ints  # each item's events in the window
 
 
 def _sales_before(course: Course, rehearsal: Rehearsal, windows: Ints) -> Iterator[Sales]:
@@ -196,7 +196,7 @@ def fit_ranker(
     if scale.implicit and timeline.steps == NO_STEPS:
         log = _added_up(log)
     elif scale.implicit:
-        again = 1 - len(log.pairs().items) / max(np.count_nonzero(log.events["effect"] & HAD), 1)
+        again = 1 - len(log.pairs().items) / max(int(np.sum(log.events["effect"] == HAD)), 1)
     course = Course(
         timeline, kind_weights_of(log), directions, fitted_items, rating_model, settings
     )

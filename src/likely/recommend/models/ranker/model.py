@@ -29,7 +29,7 @@ def log_odds(networks: Floats, rows: Floats) -> Floats:
     )
     for parameters, out in zip(networks, scores, strict=True):
         score_rows(rows, parameters, parameters[FEATURES], out, units)
-    return scores[0] if len(networks) == 1 else sum(scores) / np.float32(len(networks))
+    return scores[0] if len(networks) == 1 else scores.mean(axis=0)
 
 
 @record("recommend.ranker")

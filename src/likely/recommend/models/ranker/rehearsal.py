@@ -36,7 +36,7 @@ class Questions(NamedTuple):
     window: Ints
 
     def take(self, rows: Ints) -> "Questions":
-        return Questions(*(part[rows] for part in self))
+        return Questions._make(part[rows] for part in self)
 
 
 class Rehearsal(NamedTuple):
@@ -122,7 +122,7 @@ def _by_last_steps(log: Log, timeline: Timeline, count: int, rng: np.random.Gene
     owners = log.owners()[starts[:-1]]
     lengths = np.bincount(owners)[owners]
     left = owners.searchsorted(owners, "right") - np.arange(len(owners))
-    fair = MOST_LISTS // max(np.count_nonzero((left == 1) & (lengths > 1)), 1)
+    fair = MOST_LISTS // max(int(np.sum((left == 1) & (lengths > 1))), 1)
     depths = np.clip(_WINDOW_SHARE * MOST_WINDOWS * lengths, 1, np.clip(fair, 1, count))
     late = (left <= depths) & ((lengths > 1) | (rng.random(len(owners)) < _HELD_OUT))
     windows = np.where(late, left.max(where=late, initial=1) - left, -1)
