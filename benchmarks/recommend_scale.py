@@ -13,7 +13,7 @@ import polars as pl
 
 import likely
 from benchmarks.measure import best_seconds, duration, print_table
-from benchmarks.recommend_data import made_up, made_up_catalogue
+from benchmarks.recommend_data import made_up, made_up_catalogue, made_up_orders
 
 MILLION = 1_000_000
 
@@ -32,15 +32,18 @@ def fits(kind: str, count: int, items: int, *models: str) -> list[tuple[float, f
     """Each model's seconds and peak, in a process of its own, on a CSV file of this size."""
     with tempfile.TemporaryDirectory() as folder:
         path, small = Path(folder, "rows.csv"), Path(folder, "small.csv")
-        made_up(20_000, 500, ratings=kind == "ratings").write_csv(small)
-        made_up(count, items, ratings=kind == "ratings").write_csv(path)
+        for size, to in (((20_000, 500), small), ((count, items), path)):
+            if kind == "dated orders":
+                made_up_orders(*size, order_size=2.5).write_csv(to)
+            else:
+                made_up(*size, ratings=kind == "ratings").write_csv(to)
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
             return [fresh.submit(fit_file, path, model, small).result() for model in models]
 
 
-def growth() -> None:
+def growth(kinds: tuple[str, ...] = ("dated orders", "purchases", "ratings")) -> None:
     rows = []
-    for kind in ("purchases", "ratings"):
+    for kind in kinds:
         [(small, _)] = fits(kind, MILLION, 10_000, "auto")
         [(large, peak)] = fits(kind, 10 * MILLION, 100_000, "auto")
         rows.append(

@@ -280,3 +280,41 @@ def test_real_futures_are_foretold_far_better_than_by_the_baselines(shared, name
     task = next_item_tasks.TASKS[name]()
     lists = next_item_tasks.lists_of(Recommender().fit(task.train), task)
     assert next_item_tasks.quality(lists, task.wanted)[1] > least
+
+
+def jumble(rng, rows, columns):
+    """Random events, with guests, returns and dislikes, in some of the columns."""
+    orders = rng.integers(max(rows // 3, 1), size=rows)
+    users = [None if "order" in columns and k % 7 == 3 else f"u{k % 40}" for k in orders.tolist()]
+    every = {
+        "order": orders,
+        "time": 1_700_000_000 + orders // 2 * 40_000,
+        "event": rng.choice(["view", "purchase", "purchase", "dislike"], rows),
+        "quantity": rng.choice([1, 1, 2, -1], rows),
+        "rating": rng.integers(1, 6, rows),
+    }
+    items = rng.integers(rng.choice([2, 30, 300]), size=rows)
+    return pl.DataFrame({"user": users, "item": items, **{name: every[name] for name in columns}})
+
+
+@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.filterwarnings("ignore::likely.LikelyWarning")
+def test_any_jumble_of_events_gives_sound_lists_before_and_after_changes(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    columns = [name for name in ("order", "time", "event") if rng.random() < 0.6]
+    columns += [["quantity"], ["rating"], []][seed % 3]
+    rows, catalogue = jumble(rng, [8, 40, 900, 12][seed % 4], columns), None
+    if seed % 2:
+        catalogue = pl.DataFrame({"item": range(400), "kind": rng.choice([*"abc"], 400)})
+    model = Recommender(iterations=2).fit(rows, catalogue)
+    for _ in range(2):
+        item = model.item_ids_[0]
+        for options in ({}, {"repeat": "only"}, {"cart": [item], "repeat": True, "new_share": 0.3}):
+            lists = model.recommend(**options)
+            assert lists["score"].is_finite().all() and not lists["why"].has_nulls()
+            assert not lists.select("user", "item").is_duplicated().any()
+        assert item not in top(lists) + top(model.similar_items(item))
+        model.update(jumble(rng, 30, columns)).forget(users=model.user_ids_[-1]).save(
+            tmp_path / "m"
+        )
+        model = likely.load(tmp_path / "m")
