@@ -5,12 +5,14 @@ import resource
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 import psutil
-from river import anomaly
+from river import anomaly, preprocessing
 
 import likely
 from benchmarks.measure import best_seconds, duration, print_table
@@ -37,34 +39,38 @@ def fitted(history: pl.DataFrame) -> likely.AnomalyDetector:
 
 
 def against_river(metrics: int) -> tuple[str, ...]:
-    """Each scores a row and then learns it. River keeps one model, not one for each host."""
+    """Each scores a row and then learns it. River keeps one model, not one for each host.
+
+    Its trees need values between 0 and 1, so its manual puts a scaler before them. They are also
+    timed alone, on rows that were scaled beforehand.
+    """
     week = 7 * STEPS_IN_A_DAY
     detector, rows = fitted(fleet(10, metrics, 0, week)), fleet(10, metrics, week, 2 * week)
     dicts, cells = rows[:RIVER_ROWS].to_dicts(), rows[:RIVER_ROWS].drop("timestamp", "host")
-    # Its trees need values between 0 and 1. Scaling them is not timed.
-    scaled = cells.select(
-        (pl.all() - pl.all().min()) / (pl.all().max() - pl.all().min())
-    ).to_dicts()
-    trees = anomaly.HalfSpaceTrees(seed=0)
+    scaled = cells.select((pl.all() - pl.all().min()) / (pl.all().max() - pl.all().min()))
+    pipeline = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0)
     fresh = [copy.deepcopy(detector) for _ in range(8)]
 
-    def river() -> None:
-        for row in scaled:
-            trees.score_one(row)
-            trees.learn_one(row)
+    def river(model: Any, rows: list[dict[str, float]]) -> None:
+        for row in rows:
+            model.score_one(row)
+            model.learn_one(row)
 
     def one_by_one() -> None:
         watch = fresh.pop().watch
         for row in dicts:
             watch(row)
 
-    seconds = best_seconds(river, one_by_one, lambda: fresh.pop().watch(rows), rounds=3)
-    peer, one, batch = np.array(seconds) / [RIVER_ROWS, RIVER_ROWS, rows.height]
-    return (
-        str(metrics),
-        duration(peer),
-        *(f"{duration(own)}, {peer / own:.1f}x" for own in (batch, one)),
+    seconds = best_seconds(
+        partial(river, pipeline, cells.to_dicts()),
+        partial(river, anomaly.HalfSpaceTrees(seed=0), scaled.to_dicts()),
+        one_by_one,
+        lambda: fresh.pop().watch(rows),
+        rounds=3,
     )
+    peer, alone, one, batch = np.array(seconds) / [RIVER_ROWS, RIVER_ROWS, RIVER_ROWS, rows.height]
+    own = (f"{duration(t)}: {peer / t:.1f}x; {alone / t:.1f}x" for t in (batch, one))
+    return str(metrics), f"{duration(peer)}; {duration(alone)}", *own
 
 
 def large_fleet(groups: int) -> list[tuple[str, str]]:
@@ -106,7 +112,12 @@ def year() -> tuple[str, str]:
 
 
 def main(groups: int = 10_000) -> None:
-    header = ["metrics", "HalfSpaceTrees", "likely, in a batch", "likely, one dict at a time"]
+    header = [
+        "metrics",
+        "HalfSpaceTrees: with its scaler; alone",
+        "likely, in a batch",
+        "likely, one dict at a time",
+    ]
     print_table("Time for a row", header, map(against_river, (1, 6, 20)))
     print_table("Scale", ["", "likely"], [year(), *large_fleet(groups)])
 

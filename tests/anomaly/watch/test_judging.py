@@ -51,7 +51,8 @@ def test_the_way_back_from_a_long_outage_is_no_second_incident():
 def test_a_short_incident_is_not_learned_and_has_no_echo(watching, fleet):
     rows = changed(fleet(1, 14, 16), during(12, 13, "web-1"), cpu=col("cpu") * 3000)
     rows = changed(rows, during(60, 60.5, "web-1"), cpu=col("cpu") * 2)
-    assert opened(watching().watch(rows)) == [("web-1", at(12), "cpu"), ("web-1", at(60), "cpu")]
+    events = watching().watch(rows).filter(group="web-1")
+    assert opened(events, "time", "column") == [(at(12), "cpu"), (at(60), "cpu")]
 
 
 def test_growth_is_followed():

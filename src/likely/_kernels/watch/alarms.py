@@ -33,6 +33,7 @@ _FEW, _UNMISTAKABLE = 3, 8.0  # so many times as high as all but a few peaks is 
 _MEMORY, _LEAST_PERIODS = 28 * 86_400.0, 26  # seconds, and periods of the budget
 _AT_ONCE, _TIMES_THE_BUDGET = 5, 4  # groups that count in a window; more would be one page
 _STAYS_HOT = 0.7  # of the threshold
+_PLAINLY_OUT = 3.0  # of UNEXPECTED
 CALM_ROWS, _CALM_STEPS = 3, 12  # either ends an incident
 # So soon after an incident, a new one must be worse, or this many times the threshold.
 _ECHO_ROWS, _NO_ECHO, _NO_ECHO_ELSEWHERE = 24, 3.0, 1.5  # in its column, and in another
@@ -45,11 +46,13 @@ def _bin_of(peak: float) -> int:
 
 @ordered_kernel
 def threshold_for(counts: Floats, least: float, allowed: float, margin: float) -> float:
-    first, level = _bin_of(least), least
-    above, tail, fall, extrapolated = counts[first:].sum(), math.inf, 1.0, math.inf
+    first, by_rank = _bin_of(least), math.inf
+    above, tail, fall = counts[first:].sum(), math.inf, 1.0
     for b in range(first, BINS):
         level = max(_LOWEST * _BIN_RATIO**b, least)
-        if above <= allowed:
+        if above <= allowed or b == BINS - 1:
+            by_rank = min(by_rank, level * margin)
+        if level >= by_rank:
             break
         middle = max(b - _SPAN, 0)
         lower, upper = counts[max(middle - _SPAN, 0) : middle].sum(), counts[middle:b].sum()
@@ -60,9 +63,9 @@ def threshold_for(counts: Floats, least: float, allowed: float, margin: float) -
             if beyond < tail:
                 tail, fall = beyond, ratio ** (1 / _SPAN)
         if tail <= allowed:
-            extrapolated = min(extrapolated, level)
+            return float(level)
         above -= counts[b]
-    return float(min(level * margin, extrapolated))
+    return float(by_rank)
 
 
 @ordered_kernel
@@ -216,6 +219,8 @@ def _judge(
     if worst > alarm.worst:
         notes.append((i, layout.WORSENED, g, signal, alarm.opened, 0.0, worst))
         alarm.worst = worst
+    # However strict the budget, an incident goes on while its rows are plainly out.
+    worst = max(worst, verdict.score[layout.UNEXPECTED] / _PLAINLY_OUT)
     if worst > 1:
         alarm.hot_at, verdict.opened = time, alarm.opened
         alarm.hot_rows += 1

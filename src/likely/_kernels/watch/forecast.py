@@ -135,11 +135,13 @@ def learn_level(s: Record, plan: Record, hour: int, cell: Record) -> None:
     residual = s.residual = cell.residual
     if abs(s.run) > FIRST_ROWS:  # an incident is no part of the level, nor of the noise
         return
-    size, linked = abs(residual), abs(residual - cell.given * cell.spread)
+    # About the slow mean, or a drift would pass for noise and hide itself.
+    size = abs(residual - s.slow * cell.spread)
+    linked = abs(residual - cell.given * cell.spread)
     has_scale, factor = s.rows > FIRST_ROWS and s.linked_scale > 0, hourly_factor(s, hour)
     limit = CLIP * s.scale * factor if has_scale else math.inf
-    rate = max(plan.level_rate, 1 / s.rows)
-    s.level += rate * clipped(residual, limit)
+    s.level_rows += 1
+    s.level += max(plan.level_rate, 1 / s.level_rows) * clipped(residual, limit)
     if has_scale:
         rows = min(
             s.rows / 24 + _FIRST_HOURLY_ROWS, max(_HOURLY_DAYS * 3600 / plan.step, _HOURLY_ROWS)

@@ -70,6 +70,7 @@ SERIES = _struct(
     "rows",
     # On the working scale.
     "level",
+    "level_rows",  # that it rests on
     "scale",  # the mean size of a residual
     "linked_scale",  # and of what the links leave of it
     "residual",  # of the row before
@@ -97,6 +98,7 @@ SERIES = _struct(
     "blanks",
     "tolerated_rows",
     "tolerated_run",
+    is_count=np.bool_,  # small and whole, so that one more is no news
     is_stuck=np.bool_,
     is_wild=np.bool_,
     blocks=np.int32,
@@ -130,7 +132,9 @@ GROUP = _struct(
     joint_peaks=(np.float32, (2, PEAKS)),
 )
 
-CELL = _struct("value", "residual", "gap", "expected", "centre", "spread", "z", "before", "given")
+CELL = _struct(
+    "value", "residual", "gap", "expected", "centre", "spread", "z", "before", "given", "carried"
+)
 
 VERDICT = _struct(
     "patience",  # seconds without a row after which the group is silent

@@ -20,7 +20,10 @@ NOTHING = -1e30
 _BLOCKS_FOR_A_PEAK = 4
 _EDGE_SHARE = 0.1  # few peaks give a rough unit, so a part of it comes from the edge's own height
 _MOST_GROWTH = 12.0  # units by which a block may pass the highest peak and be learned as it is
-_EDGE_ADDED, _SLOW_EDGE_ADDED = 0.3, 0.15  # deviations, so that a ratio is never one of trifles
+QUANTUM_SPREAD = 0.4  # of a metric's smallest step: the least scale of its residuals
+_WANDER = 2.5  # a mean that wanders far has few independent peaks, so its edge is easily passed
+_LEAST_SLOW_EDGE = 0.35  # what independent noise gives
+_EDGE_ADDED = 0.3  # deviations, so that a ratio is never one of trifles
 _DOUBTFUL_BLOCKS = 4.0  # an edge from few blocks is too low
 _LEAST_UNIT = 0.06  # of the series' whole spread: smaller wiggles on a large cycle matter to nobody
 _QUANTUM_SHARE = 0.3  # one more of a count is never many units
@@ -76,7 +79,10 @@ def close_block(s: Record, plan: Record) -> None:
     for tail in range(2 * RESIDUAL, 2 * VIEWS):
         both = tail // 2 * 2
         edge = max(s.peaks[both, used - 1], s.peaks[both + 1, used - 1])
-        edge += _SLOW_EDGE_ADDED if tail // 2 == SLOW else _EDGE_ADDED
+        if tail // 2 == SLOW:
+            edge = max(edge * (1 + _WANDER * edge), _LEAST_SLOW_EDGE)
+        else:
+            edge = max(edge, s.is_count / QUANTUM_SPREAD) + _EDGE_ADDED
         edge *= 1 + _DOUBTFUL_BLOCKS / s.blocks
         s.edge[tail], s.sharpness[tail] = edge, 1 / edge
     for tail in range(2 * VIEWS):

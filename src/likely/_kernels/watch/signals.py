@@ -37,7 +37,7 @@ from likely._kernels.watch.forecast import (
     weigh_terms,
 )
 from likely._kernels.watch.layout import Note, Record, Records
-from likely._kernels.watch.peaks import WARM_BLOCKS, close_block
+from likely._kernels.watch.peaks import QUANTUM_SPREAD, WARM_BLOCKS, close_block
 from likely._kernels.watch.views import (
     add_joint_terms,
     judge_joint,
@@ -49,7 +49,6 @@ from likely._kernels.watch.views import (
 _LARGEST = 1e18  # so that sums of squares fit the tables' precision
 _EARLY = 0.25  # of a step: a row stamped this early belongs to the coming slot
 _LEAST_SPREAD = 0.03  # of the metric's whole deviation
-_QUANTUM_SPREAD = 0.4  # of a count's step
 _LINK_RATE, _LINK_CLIP = 0.1, 10.0
 _LINK_DAMPING = (
     10.0  # added to each z squared, so that small rows do not teach as much as large ones
@@ -78,7 +77,7 @@ def _given_the_others(links: Floats, g: int, z: Floats, cells: Records) -> None:
         z[j], given = cell.before, np.float32(0)
         for k in range(width):
             given += links[g, j, k] * z[k]
-        cell.given = given
+        cell.given, cell.carried = given, links[g, j, j] * cell.before
         if abs(own) < _LINK_CLIP:
             error = np.float32(_LINK_RATE * (own - given) / (norm + cell.before**2))
             for k in range(width):
@@ -100,8 +99,8 @@ def _partner(links: Floats, g: int, j: int, z: Floats, cells: Records) -> int:
 @ordered_kernel
 def _fill(cell: Record, s: Record, column: Record, x: float, centre: float, hour: int) -> None:
     cell.residual, cell.centre, cell.expected = x - centre, centre, from_working(column, centre)
-    cell.gap, cell.given = cell.value - cell.expected, 0.0
-    least = max(_LEAST_SPREAD * math.sqrt(s.variance), _QUANTUM_SPREAD * s.quantum)
+    cell.gap, cell.given, cell.carried = cell.value - cell.expected, 0.0, 0.0
+    least = max(_LEAST_SPREAD * math.sqrt(s.variance), QUANTUM_SPREAD * s.quantum)
     if column.is_logged:
         least /= max(cell.expected - column.origin, column.floor)
     cell.spread = max(s.scale * hourly_factor(s, hour), least)
@@ -191,7 +190,7 @@ def judge_rows(
             elif s.leeway:  # a newcomer may differ as much as its family's members do
                 moved = clipped(x - s.level - cycle, s.leeway)
                 restart_views(s, column, cycle, moved, value)
-                s.leeway = 0
+                s.leeway = s.level_rows = 0
             if undoes_shift(s, x - s.level - cycle):
                 restart_views(s, column, cycle, -s.shift, value)
             if day.is_holiday:  # some holidays are kept and some are not

@@ -23,11 +23,12 @@ from likely._kernels.watch.peaks import WARM_BLOCKS, insert_peak, peaks_in_use
 
 _RECENT_RATE = 0.011  # a half-life of 64 rows
 _LASTING_ROWS, _SLOW_ROWS = 16.0, 64.0
-_SLOW_WEIGHT = 0.5  # a slow mean has few independent peaks, so its edge is easily passed
 _WILD, _WILD_RATIO = 2.0, 1.4  # the excess, and the ratio, of a row that is an incident by itself
+_PLAIN = 3.0  # the score of a cell that is plainly out by itself
 _LEAST_RATIO = 0.45  # a lower one is far under any threshold
 # A record value is none if the forecast foresaw all but this share of it, or this many residuals.
 _FORESEEN, _FORESEEN_RESIDUALS = 0.35, 2.5
+_LEAST_LINKED_SHARE = 0.1  # of a residual, that the links are taken to leave
 _HOLIDAY = 0.25  # of its score: a holiday is like no other day
 _LEARNED_UNITS = 4.0  # beyond the highest peak, of which the means and the variance take notice
 _NOISES = 2.0  # a metric's part in the joint signals is measured by these, and its whole deviation
@@ -71,12 +72,15 @@ def judge_views(
     s.in_block += learns
     change, linked = cell.value - s.recent, cell.z - cell.given
     # The way back from a departure is not a second one.
-    linked = clipped(linked, 2 * abs(cell.z)) if linked * cell.z > 0 else 0.0
+    afresh = linked + cell.carried
+    linked = clipped(linked, 2 * abs(afresh)) if linked * afresh > 0 else 0.0
+    share = max(s.linked_scale / s.scale, _LEAST_LINKED_SHARE) if s.scale > 0 else 1.0
     value = _excess(s, VALUE, cell.value - s.offset, learns)
     recent = _excess(s, RECENT, change, learns)
     residual = _excess(s, RESIDUAL, cell.z, learns)
-    given = _excess(s, LINKED, linked, learns)
-    if s.is_wild and residual < 0 and recent < 0:  # it is over, and must not linger in the means
+    given = _excess(s, LINKED, linked / share, learns)
+    is_over = residual < 0 and (recent < 0 or change * s.lasting < 0)
+    if s.is_wild and is_over:  # it must not linger in the means
         s.lasting, s.slow, s.is_wild = 0.0, s.slow_before, False
     elif (
         not s.is_wild
@@ -90,7 +94,7 @@ def judge_views(
         s.lasting += (cell.gap - s.lasting) / _LASTING_ROWS
         s.slow += (clipped(cell.z, CLIP) - s.slow) / _SLOW_ROWS
     lasting, slow = _excess(s, LASTING, s.lasting, learns), _excess(s, SLOW, s.slow, learns)
-    residual, given, slow = residual + 1, given + 1, (slow + 1) * _SLOW_WEIGHT
+    residual, given, slow = residual + 1, given + 1, slow + 1
     is_usual = max(value, recent, lasting) <= 0 and max(residual, given, slow) < _LEAST_RATIO
     if s.blocks < WARM_BLOCKS or is_usual:
         return matters
@@ -98,18 +102,22 @@ def judge_views(
     foreseen = abs(cell.gap) < _FORESEEN * abs(change) or abs(cell.z) < _FORESEEN_RESIDUALS
     if foreseen or not matters:
         value = recent = 0.0
-    scores = (value, recent, lasting, residual**2 * matters, given**2, slow**2)
-    for view in range(len(scores)):
-        signal, score = EXTREME if view < RESIDUAL else UNEXPECTED, scores[view]
+    if not s.is_count:  # a Gaussian's surprise grows with the square, and a count's does not
+        residual, given = residual**2, given**2
+    scores = (value, recent, lasting, residual * matters, given, slow**2)
+    for k in range(len(scores)):
+        view, signal, score = k, EXTREME if k < RESIDUAL else UNEXPECTED, scores[k]
         score *= _HOLIDAY if is_holiday else 1.0
-        # That a cell is far out by itself is a plainer reason than its links.
-        if score <= verdict.score[signal] or (view == LINKED and residual > _WILD_RATIO):
+        if score <= verdict.score[signal]:
             continue
+        # That a cell is far out by itself is a plainer reason than its links.
+        if view == LINKED and residual > _PLAIN and matters:
+            view = RESIDUAL
         centre, spread, gap = cell.centre, cell.spread, s.lasting
         if view == LINKED:
             centre += cell.given * spread
             gap = cell.value - from_working(column, centre)
-            spread *= max(s.edge[2 * LINKED], s.edge[2 * LINKED + 1]) / CLIP
+            spread *= share
         elif view == SLOW:
             gap = from_working(column, centre + s.slow * spread) - cell.expected
         is_mean = view in (LASTING, SLOW)
@@ -196,5 +204,6 @@ def restart_views(s: Record, column: Record, cycle: float, shift: float, value: 
     s.level += shift
     after = from_working(column, s.level + cycle)
     s.offset += after - before
+    s.level_rows = FIRST_ROWS
     s.recent, s.previous, s.is_wild = after, value, False
     s.residual = s.lasting = s.slow = s.run = s.shift = s.shift_rows = 0

@@ -30,7 +30,7 @@ _MEMORY, _MEMORY_BLOCKS = 28 * DAY, (200, 1700)
 _MOST_SLOTS, _LEAST_SLOTS, _SLOTS_IN_ALL = 1440, 24, 16_000_000  # of a day; for all series
 # Of EXTREME, UNEXPECTED, TOGETHER and SUDDEN. The shares pass 1, since the signals mostly alert
 # together, and since many of the peaks that they count are real.
-_SHARES_OF_ONE, _SHARES_OF_MANY = (0.3, 1.0, 0.0, 0.0), (0.05, 0.3, 0.4, 1.0)
+_SHARES_OF_ONE, _SHARES_OF_MANY = (0.3, 1.0, 0.0, 0.0), (0.1, 0.35, 0.5, 1.25)
 # The least threshold of EXTREME grows with the log of all series' blocks in a period of the budget.
 _LEAST_EXCESS, _EXCESS_SLOPE, _LEAST_OF_ANY_BUDGET = 0.45, 0.3, 1.0
 _RARE, _FURTHER_SLOPE = 4.5, 0.5  # past 90 blocks, it grows nearly as an exponential tail asks

@@ -5,7 +5,7 @@ import polars as pl
 
 from likely._arrays import Floats, Ints
 from likely._kernels.watch.forecast import SATURDAY
-from likely._kernels.watch.layout import KIND_OF_DAY, TIME_OF_DAY, WEEKDAY, Records
+from likely._kernels.watch.layout import DAY_OF_MONTH, KIND_OF_DAY, TIME_OF_DAY, WEEKDAY, Records
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import DAY, WEEK
 from likely.anomaly.watch.plan import is_as_fitted
@@ -30,6 +30,15 @@ def _terms(week: Floats, coarse: int) -> list[Floats]:
     return [daily, *(part.reshape(len(week), -1, week.shape[3]) for part in (kinds, rest))]
 
 
+def _seed_term(states: GroupStates, numbers: Ints, term: int, table: Floats, plan: Records) -> None:
+    """`table` is groups x slots x metrics."""
+    first, size = plan["slots"][0, :term].sum(), (table**2).sum(axis=1) / max(table.shape[1], 1)
+    states.tables[numbers, first : first + table.shape[1], :, 0] = table
+    for name in ("along", "size"):
+        states.series[name][numbers, :, term] = size * _EVIDENCE * WEEK / plan["step"][0]
+    states.series["weight"][numbers, :, term] = size > 0
+
+
 def seed_cycles(
     states: GroupStates,
     numbers: Ints,
@@ -39,9 +48,19 @@ def seed_cycles(
     columns: Records,
 ) -> None:
     effects, slots, step = model.baseline.by, plan["slots"][0], plan["step"][0]
+    if not plan["is_series"][0]:
+        return
+    usable = is_as_fitted(model.schema, columns)
+    counts = np.ix_(numbers, model.baseline.counted[usable[model.baseline.counted]])
+    states.series["is_count"][counts], states.series["quantum"][counts] = True, 1
+    if model.baseline.monthly and slots[DAY_OF_MONTH]:
+        monthly = model.baseline.monthly
+        owners = monthly.names.find(pl.Series(names))
+        table = monthly.effects[owners[owners >= 0]] * usable
+        _seed_term(states, numbers[owners >= 0], DAY_OF_MONTH, table, plan)
     if effects is None or effects.cycle is None or not slots[WEEKDAY]:
         return
-    daily, usable = max(slots[TIME_OF_DAY], 1), is_as_fitted(model.schema, columns)
+    daily = max(slots[TIME_OF_DAY], 1)
     middle = max(DAY / daily - step, 0) / 2  # of the rows in a slot
     clock = _A_MONDAY + np.arange(7 * daily) * (DAY / daily) + middle
     size = max(_CELLS_AT_ONCE // (len(clock) * len(columns)), 1)
@@ -50,10 +69,6 @@ def seed_cycles(
         cells = keys.gather(np.arange(len(some)).repeat(len(clock)))
         centre = effects.expected(cells, np.tile(clock, len(some)))[0].centre * usable
         terms = _terms(centre.reshape(len(some), 7, daily, -1), slots[KIND_OF_DAY] // 2)
-        states.tables[some, : slots[: WEEKDAY + 1].sum(), :, 0] = np.concatenate(terms, axis=1)
         for term, table in enumerate(terms):
-            size_of = (table**2).sum(axis=1) / max(table.shape[1], 1)
-            evidence = size_of * _EVIDENCE * WEEK / step
-            states.series["along"][some, :, term] = states.series["size"][some, :, term] = evidence
-            states.series["weight"][some, :, term] = size_of > 0
+            _seed_term(states, some, term, table, plan)
     states.groups["age"][numbers] = _AGE

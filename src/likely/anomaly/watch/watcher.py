@@ -165,7 +165,7 @@ class Watcher:
                 self._admit(model, rows, start, names, codes, numbers)
             own = numbers[codes[start : start + _ROWS_AT_ONCE]]
             stop = start + (int((own < 0).argmax()) or len(own))
-            verdicts = np.empty(stop - start, layout.VERDICT)
+            verdicts = np.zeros(stop - start, layout.VERDICT)
             verdicts["score"][:, layout.FLAGGED] = signal[start:stop]
             values, times = (
                 np.array(part[start:stop], float, order="C") for part in (rows.numbers, rows.times)
