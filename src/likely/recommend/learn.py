@@ -20,7 +20,7 @@ from likely.recommend.inputs.catalogue.encoder import Encoder
 from likely.recommend.inputs.events import GUEST, UNDATED, Events
 from likely.recommend.inputs.header.columns import Columns
 from likely.recommend.inputs.header.words import SESSION_WORDS, mentions
-from likely.recommend.inputs.history import History, Log, Pairs, Scale
+from likely.recommend.inputs.history import ANY_STATUS, History, Log, Pairs, Scale
 from likely.recommend.inputs.origin import Origin
 from likely.recommend.inputs.timeline import Timeline, as_records, order_numbers
 from likely.recommend.models.als import fit_als
@@ -154,6 +154,7 @@ def learn(
         timeline = Timeline.of(
             log, events, mentions(Columns(*origin.columns).order or "", SESSION_WORDS)
         )
+        log.pairs(ANY_STATUS)  # the ranker needs these, and mostly they are also those below
     pairs, scale = _first_rows(log.pairs(), fitted_users), log.scale
     features = user_features[:fitted_users], item_features[:fitted_items]
     data, factors, costs = Training(pairs, scale, *features, settings), None, list[float]()

@@ -9,7 +9,7 @@ from likely._kernels import events as kernels
 from likely._kernels.events import EVENT, HAD, IN_CART, REFUSED, SEEN, Records
 from likely._kernels.profiles import Profiles
 from likely._model.records import record, require, require_array
-from likely.recommend.csr import Csr, some, spans
+from likely.recommend.csr import Csr, every, some, spans
 
 ANY_STATUS = HAD | SEEN | REFUSED
 _WORDS = EVENT.itemsize // 8  # a file holds an event as so many int64
@@ -94,6 +94,9 @@ class Log:
 
     def pairs(self, statuses: int = HAD) -> Pairs:
         """Those with any of these statuses."""
+        known = self._pairs.get(ANY_STATUS)
+        if known is not None and statuses == HAD and every(known.statuses == HAD):
+            return known
         if statuses not in self._pairs:
             meaning = self.scale.implicit, self.scale.mean
             found = kernels.merge_pairs(self.indptr, self.events, self.by_item, *meaning, statuses)
@@ -161,8 +164,8 @@ class History:
 
     @classmethod
     def of(cls, scale: Scale, *runs: Records) -> "History":
-        every = (*runs, *[np.empty(0, EVENT)] * (3 - len(runs)))
-        return cls(scale, tuple(map(words_of, every)), sum(map(len, runs)))
+        three = (*runs, *[np.empty(0, EVENT)] * (3 - len(runs)))
+        return cls(scale, tuple(map(words_of, three)), sum(map(len, runs)))
 
     @property
     def runs(self) -> tuple[Records, ...]:

@@ -39,6 +39,7 @@ from likely.recommend.settings import Settings
 TASTE_LINKS = 128  # from an item; a bestseller's further ones cost much time and add little
 _COUNT_PRIOR = 10  # keeps the vectors of rare items small
 _POWER_STEPS = 3  # of the randomized SVD; the ranker needs only rough directions
+_MANY_LINKS = 5_000_000  # from here one step fewer serves, since each takes tenths of a second
 _MASS_FOR_A_BOOST = 1.5  # of a new item, for each time over that its steps may count
 _GAPS_PRIOR = 2  # repeats' worth of the mean, in an item's share of repeats and its usual gap
 
@@ -53,7 +54,8 @@ def _taste_vectors(rows: Csr, counts: Ints, rank: int, settings: Settings) -> Fl
 def _context_vectors(tables: Csr, mass: Floats, settings: Settings) -> Floats:
     rows = tables._replace(indptr=tables.indptr[::TABLES].copy()).scaled(mass**0.2, mass**-0.15)
     rng, n_jobs = settings.rng(2), settings.n_jobs
-    directions = right_vectors(rows, len(mass), CONTEXT_RANK, _POWER_STEPS - 1, rng, n_jobs)
+    passes = _POWER_STEPS - 1 - (len(rows.data) >= _MANY_LINKS)
+    directions = right_vectors(rows, len(mass), CONTEXT_RANK, passes, rng, n_jobs)
     return unit_rows(multiply(rows, directions, n_jobs)[:, :CONTEXT_RANK])
 
 

@@ -39,6 +39,7 @@ from likely.recommend.settings import Settings
 _MOST_ROWS, _FEWEST_UNWANTED = 1_000_000, 24  # in all lessons (256 MB), and in one
 _LISTS_AT_A_TIME = 512
 _EVENTS_TO_SPARE = 1_600_000  # tables are made anew for each window, as far as so many allow
+_MOST_SIDE_BY_SIDE = 4_000_000  # events; past this, two sets of tables at once take too much memory
 _FEWEST_REPEATS = 30  # wanted items that the user had; with fewer, habits keep their start
 _SHELF, _FEWEST_SALES, _CLEAR_LEAD = 20, 200, 1.03  # to choose the horizon of a stranger's list
 
@@ -171,8 +172,9 @@ def _rehearsed(course: Course, log: Log, start: Floats) -> tuple[Lessons | None,
         return None, taken
     has_habits = log.scale.implicit and _repeats_in(rehearsal, settings.rng(6)) >= _FEWEST_REPEATS
     teacher = _Teacher(course, rehearsal.log, WITH_OWN if has_habits else NEW_ONLY, start)
+    rows = _MOST_ROWS if tables > 1 else _MOST_ROWS / 2
     for window in _windows(course, rehearsal, tables):
-        parts += teacher.lessons(window, _MOST_ROWS / asked)
+        parts += teacher.lessons(window, rows / asked)
         taken += _taken_by_horizon(window)
     lessons = Lessons.joined(parts)
     return lessons if len(lessons.lengths) >= FEWEST_LISTS else None, taken
@@ -217,7 +219,7 @@ def fit_ranker(
     # Side by side, each fills the cores that the other's serial steps leave idle.
     jobs: list[Callable[[], Any]] = [network, tables]
     (networks, lists, taken), (associations, sales) = in_parallel(
-        lambda job: job(), jobs, settings.n_jobs
+        lambda job: job(), jobs, settings.n_jobs if len(log.events) <= _MOST_SIDE_BY_SIDE else 1
     )
     if taken.max() >= max(_FEWEST_SALES, _CLEAR_LEAD * taken[sales.horizon]):
         sales = dataclasses.replace(sales, horizon=int(taken.argmax()))

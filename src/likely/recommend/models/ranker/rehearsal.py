@@ -18,7 +18,8 @@ from likely.recommend.inputs.timeline import Timeline, step_starts
 _WINDOW_SHARE = 0.04  # of the events; in a longer window the tables would grow stale
 _FEWEST_WINDOWS, MOST_WINDOWS = 3, 6
 _HELD_OUT = 0.15  # at random; less gives too few lessons, and more leaves tables unlike the final
-MOST_LISTS = 24_000  # more gain little, and each costs as much as a user's list
+_MOST_LISTS = 24_000  # more gain little, and each costs as much as a user's list
+_LONG_HISTORY = 1_000_000  # events; half the lists serve, since the fit's time then matters
 _MOST_FOR_A_USER = 8  # so that a few heavy users do not set the weights for all
 _CART_SHARE = 0.5  # carts for each list that has none
 _VISITORS = 0.03  # of the users of an unordered history, held out whole to stand for visitors
@@ -43,6 +44,10 @@ class Rehearsal(NamedTuple):
     log: Log
     windows: Ints  # of each event, from 0; -1 for those before the first
     questions: Questions
+
+
+def _most_lists(log: Log) -> int:
+    return _MOST_LISTS // 2 if len(log.events) >= _LONG_HISTORY else _MOST_LISTS
 
 
 def _ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
@@ -89,9 +94,9 @@ def _questions(
     reaches = np.where(opens & has_clock, ends[closes][opens.cumsum() - 1], ends)
     keys = (rng.random(len(late)) + ~opens) / 2
     usable = np.flatnonzero((begins > firsts) & (before[reaches] > before[begins]))
-    plain = _sampled(usable, owners, keys, MOST_LISTS / (1 + _CART_SHARE * has_carts))
+    plain = _sampled(usable, owners, keys, _most_lists(log) / (1 + _CART_SHARE * has_carts))
     usable = np.flatnonzero((before[ends] - before[begins] > 1) & has_carts)
-    most = min(MOST_LISTS - len(plain), max(_CART_SHARE * len(plain), MOST_LISTS / 10))
+    most = min(_most_lists(log) - len(plain), max(_CART_SHARE * len(plain), _most_lists(log) / 10))
     carts = _sampled(usable, owners, rng.random(len(late)), most)
     has_past = np.append(np.ones(len(plain), bool), rng.random(len(carts)) < 0.5)
     asked = np.append(plain, carts)
@@ -122,7 +127,7 @@ def _by_last_steps(log: Log, timeline: Timeline, count: int, rng: np.random.Gene
     owners = log.owners()[starts[:-1]]
     lengths = np.bincount(owners)[owners]
     left = owners.searchsorted(owners, "right") - np.arange(len(owners))
-    fair = MOST_LISTS // max(int(np.sum((left == 1) & (lengths > 1))), 1)
+    fair = _most_lists(log) // max(int(np.sum((left == 1) & (lengths > 1))), 1)
     depths = np.clip(_WINDOW_SHARE * MOST_WINDOWS * lengths, 1, np.clip(fair, 1, count))
     late = (left <= depths) & ((lengths > 1) | (rng.random(len(owners)) < _HELD_OUT))
     windows = np.where(late, left.max(where=late, initial=1) - left, -1)
@@ -142,7 +147,7 @@ def _at_random(log: Log, rng: np.random.Generator) -> Rehearsal:
     before = np.append(0, _is_wanted(log).cumsum())
     wanted = before[log.indptr[1:]] - before[splits]
     usable = np.where(is_visitor, wanted > 1, (wanted > 0) & (splits > log.indptr[:-1]))
-    asked = np.sort(rng.permutation(np.flatnonzero(usable))[:MOST_LISTS])
+    asked = np.sort(rng.permutation(np.flatnonzero(usable))[: _most_lists(log)])
     firsts, splits, stops = log.indptr[asked], splits[asked], log.indptr[asked + 1]
     windows = np.full(len(owners), -1, np.int8)
     windows[_ranges(splits, stops)[0]] = 0
