@@ -18,8 +18,8 @@ from likely._kernels.jit import read_only
 from likely._kernels.threads import in_parallel, over_ranges
 from likely._model.records import record, require
 from likely.anomaly.density.mixture import Mixture
-from likely.anomaly.density.mixture_fit import fit_mixture
-from likely.anomaly.density.scalers import Scaler, normal_scores, z_scores
+from likely.anomaly.density.mixture_fit import fit_mixture, fit_scaled
+from likely.anomaly.density.scalers import normal_scores, z_scores
 from likely.anomaly.density.supervised import Stack
 from likely.anomaly.density.tails import TailPenalty, fit_tail_penalty
 
@@ -145,10 +145,9 @@ def _lowest(rows: Floats, scores: Floats, share: float) -> Floats:
     return rows[np.sort(np.argsort(scores, kind="stable")[: max(1, round(share * len(rows)))])]
 
 
-def _core(rows: Floats, gaussianise: Scaler) -> Floats:
+def _core(rows: Floats, normal: Floats) -> Floats:
     """Without the most remote rows, so that faults in the history cannot vouch for themselves."""
-    z = gaussianise(rows)
-    return _lowest(rows, np.einsum("ij,ij->i", z, z), _CORE_SHARE)
+    return _lowest(rows, np.einsum("ij,ij->i", normal, normal), _CORE_SHARE)
 
 
 def fit_ensemble(rows: Floats, trusted: Flags, blanks: float, n_jobs: int | None) -> Density:
@@ -157,7 +156,9 @@ def fit_ensemble(rows: Floats, trusted: Flags, blanks: float, n_jobs: int | None
     Only the mixtures see the untrusted rows.
     """
     plain, gaussianise = in_parallel(lambda find: find(rows), [z_scores, normal_scores], n_jobs)
-    sound = rows if trusted.all() or trusted.sum() < 2 else rows[trusted]
+    z, normal = in_parallel(lambda scaler: scaler(rows), [plain, gaussianise], n_jobs)
+    sound = slice(None) if trusted.all() or trusted.sum() < 2 else trusted
+    sound_z, sound_normal = z[sound], normal[sound]
     components = int(
         np.clip(_COMPONENT_COLUMNS // rows.shape[1] // _LANES * _LANES, *_FINE_COMPONENTS)
     )
@@ -165,18 +166,20 @@ def fit_ensemble(rows: Floats, trusted: Flags, blanks: float, n_jobs: int | None
         components = _LANES
 
     def fit_core() -> Mixture:
-        core = _core(rows, gaussianise)
+        core = _core(rows, normal)
         count = min(_CORE_COMPONENTS, components)
         return fit_mixture(core, normal_scores(core), count, _CORE_RIDGE, _CORE_DOF)
 
     jobs: dict[str, Callable[[], Mixture]] = {
-        FINE: partial(fit_mixture, rows, plain, components, _FINE_RIDGE, _FINE_DOF),
-        FINE_NORMAL: partial(fit_mixture, rows, gaussianise, components, _FINE_RIDGE, _FINE_DOF),
+        FINE: partial(fit_scaled, z, plain, components, _FINE_RIDGE, _FINE_DOF),
+        FINE_NORMAL: partial(fit_scaled, normal, gaussianise, components, _FINE_RIDGE, _FINE_DOF),
         CORE: fit_core,
-        GAUSSIAN: partial(fit_mixture, sound, plain, 1, _FINE_RIDGE),
-        DIAGONAL: partial(fit_mixture, sound, plain, 1, _PLAIN_RIDGE, diagonal=True),
-        GAUSSIAN_NORMAL: partial(fit_mixture, sound, gaussianise, 1, _PLAIN_RIDGE),
-        DIAGONAL_NORMAL: partial(fit_mixture, sound, gaussianise, 1, _PLAIN_RIDGE, diagonal=True),
+        GAUSSIAN: partial(fit_scaled, sound_z, plain, 1, _FINE_RIDGE),
+        DIAGONAL: partial(fit_scaled, sound_z, plain, 1, _PLAIN_RIDGE, diagonal=True),
+        GAUSSIAN_NORMAL: partial(fit_scaled, sound_normal, gaussianise, 1, _PLAIN_RIDGE),
+        DIAGONAL_NORMAL: partial(
+            fit_scaled, sound_normal, gaussianise, 1, _PLAIN_RIDGE, diagonal=True
+        ),
     }
     fitted = in_parallel(lambda job: job(), list(jobs.values()), n_jobs)
     members = dict(zip(jobs, fitted, strict=True))
@@ -217,11 +220,11 @@ def fit_majority(rows: Floats, n_jobs: int | None) -> Density:
         z = scaler(rows)
         scores = ((z - np.median(z, axis=0)) ** 2).sum(axis=1)
         for _ in range(_MAJORITY_ROUNDS):
-            member = fit_mixture(_lowest(rows, scores, _MAJORITY), scaler, 1, ridge, _CORE_DOF)
+            member = fit_scaled(_lowest(z, scores, _MAJORITY), scaler, 1, ridge, _CORE_DOF)
             scores = member.scores(rows)
         return member
 
     members = dict(zip(scalers, in_parallel(fit_one, list(scalers), n_jobs), strict=True))
-    core = normal_scores(_core(rows, scalers[GAUSSIAN_NORMAL]))
+    core = normal_scores(_core(rows, scalers[GAUSSIAN_NORMAL](rows)))
     tails = fit_tail_penalty(core, rows, _TAIL_WEIGHT)
     return Density(members, dict.fromkeys(members, 0.5), tails=tails)

@@ -62,8 +62,20 @@ def fit_mixture(
     dof: float = 0.0,
     diagonal: bool = False,
 ) -> Mixture:
-    """Fit to shuffled rows without blanks. Each covariance leans on the pooled one."""
-    (count, width), z = rows.shape, scaler(rows)
+    """Fit to shuffled rows without blanks."""
+    return fit_scaled(scaler(rows), scaler, components, ridge, dof, diagonal)
+
+
+def fit_scaled(
+    z: Floats,
+    scaler: Scaler,
+    components: int,
+    ridge: float,
+    dof: float = 0.0,
+    diagonal: bool = False,
+) -> Mixture:
+    """The same for rows that have been through the scaler, which several fits may share."""
+    count, width = z.shape
     order, starts = _grouped(k_means(z, max(1, min(components, count // _ROWS_IN_A_COMPONENT))))
     sizes, full = np.diff(starts), not diagonal and 1 < width <= WIDE
     means, scatters = moments_by_group(z, order, starts, full)
