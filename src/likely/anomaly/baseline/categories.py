@@ -23,7 +23,7 @@ _LEAST_GAIN = 0.05  # in nats a row
 _ROWS_TRIED = 5000  # show such a gain
 _MOST_LEVELS = 100_000  # the commonest are kept, which bounds the model whatever comes
 _FORGOTTEN = 0.01  # of a row: a level that has faded to less is new again
-_LEAST_EFFECT = 0.005  # of a column's variance
+LEAST_EFFECT = 0.005  # of a column's variance
 _CHANCE_DEVIATIONS = 6  # of a chi-square, since many columns and categories are tried
 _FAR_LEVEL, _ROWS_OF_A_FAR_LEVEL = 4, 4  # deviations, and rows: too few to show in the variance
 
@@ -146,7 +146,7 @@ def fit_category(
 
 
 def moves_measurements(
-    values: Floats, codes: Ints, levels: int, least_effect: float = _LEAST_EFFECT
+    values: Floats, codes: Ints, levels: int, least_effect: float = LEAST_EFFECT
 ) -> bool:
     """Whether the levels differ beyond chance, in the middle or the spread of some column.
 

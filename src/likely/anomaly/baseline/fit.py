@@ -25,7 +25,7 @@ from likely.anomaly.baseline.scales import (
     mixed_scales,
     plain_scales,
 )
-from likely.anomaly.baseline.switches import coded_columns, fit_switch
+from likely.anomaly.baseline.switches import Switch, coded_columns, fit_switch
 from likely.anomaly.columns.observations import Observations, random_keys
 from likely.anomaly.kinds import Kind
 from likely.anomaly.stats.group_moments import padded
@@ -108,12 +108,13 @@ def _with_effects(
 def _with_switches(baseline: Baseline, found: Residuals, numbers: Floats) -> Baseline:
     """Takes them out of `found` too. A count with several values is a measurement, not a code."""
     assert baseline.scales
-    counted, switches = baseline.scales.counted, []
+    counted, switches = baseline.scales.counted, list[Switch]()
     coded = {j: c for j, c in coded_columns(numbers).items() if len(c) == 2 or not counted[j]}
-    movable = ~counted & ~np.isin(np.arange(len(counted)), list(coded))
     for column, codes in coded.items():
         baseline.snap(found)
-        if fitted := fit_switch(found.standard, numbers, column, codes, movable):
+        causes = [column, *(switch.column for switch in switches)]
+        movable = ~counted & ~np.isin(np.arange(len(counted)), causes)
+        if fitted := fit_switch(found.standard, numbers, column, codes, movable, counted[column]):
             switches.append(fitted[0])
             found.move(*fitted[1:])
         if len(switches) == _MOST_SWITCHES:

@@ -5,14 +5,14 @@ import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
 from likely._model.records import record, require_array
-from likely.anomaly.baseline.categories import moves_measurements
+from likely.anomaly.baseline.categories import LEAST_EFFECT, moves_measurements
 from likely.anomaly.baseline.group_effects import fit_group_effects
 from likely.anomaly.stats.group_moments import padded
 
 MOST_CODES = 8  # with more values, a column of whole numbers is a measurement or a count
 _FIRST_ROWS = 200  # show at little cost that most columns have many values
 _MOST_TRIED = 20
-_LEAST_EFFECT = 0.1  # of a column's variance; the density sees the switch too, and learns less
+_LEAST_EFFECT_BESIDE_THE_DENSITY = 0.1  # of a column's variance; the density learns less itself
 
 
 def coded_columns(numbers: Floats) -> dict[int, Floats]:
@@ -53,11 +53,12 @@ class Switch:
 
 
 def fit_switch(
-    standard: Floats, numbers: Floats, column: int, codes: Floats, movable: Flags
+    standard: Floats, numbers: Floats, column: int, codes: Floats, movable: Flags, is_counted: bool
 ) -> tuple[Switch, Floats, Floats] | None:
     """The switch, and the centre and deviation that each row would have had as a new one."""
     places, rest = places_among(codes, numbers[:, column]), standard[:, movable]
-    if not moves_measurements(rest, places, len(codes), _LEAST_EFFECT):
+    least = LEAST_EFFECT if is_counted else _LEAST_EFFECT_BESIDE_THE_DENSITY
+    if not moves_measurements(rest, places, len(codes), least):
         return None
     cells = pl.Series([*map(str, range(len(codes))), None]).gather(places % (len(codes) + 1))
     effects, expected = fit_group_effects(rest, cells, None, np.zeros(rest.shape[1], bool), 1)

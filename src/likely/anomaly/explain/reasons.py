@@ -184,13 +184,14 @@ def _of_category(model: AnomalyModel, scored: Scored, index: int, rows: Ints) ->
 
 
 def _say_what_was_seen_before(
-    model: AnomalyModel, scored: Scored, faults: Attributions, sentences: Texts
+    model: AnomalyModel, scored: Scored, values: Floats, faults: Attributions, sentences: Texts
 ) -> None:
     """Both spellings of the option, since a reason is the same wherever it is read."""
     first = np.flatnonzero(faults.rank == 0)
     for number, regime in enumerate(model.regimes, 1):
         if regime.is_fault:
-            alike = regime.has_the_like_of(scored.residuals.z[faults.row[first]])
+            rows, column = faults.row[first], model.schema.measurements.index(regime.column)
+            alike = regime.has_the_like_of(scored.residuals.z[rows], values[rows, column])
             own, first = first[alike], first[~alike]
             sentences[own] = join(
                 sentences[own],
@@ -245,7 +246,7 @@ def explanation(
         if (own := own & faults.is_learned).any():
             cells = scored.observations.categories[column - width].gather(faults.row[own])
             sentences[own] = _of_learned_levels(names[own], cells.to_list())
-    _say_what_was_seen_before(model, scored, faults, sentences)
+    _say_what_was_seen_before(model, scored, values, faults, sentences)
     return Explanation(faults, names, seen, bounds, sentences)
 
 

@@ -76,10 +76,15 @@ class Regime:
     is_fault: bool = False  # so rows like it are flagged
     farthest: float = math.inf  # of its rows' distances
 
-    def has_the_like_of(self, rows: Floats) -> Flags:
-        """A row that is far beyond the group is flagged with it, but is something else."""
+    def has_the_like_of(self, rows: Floats, values: Floats) -> Flags:
+        """Other rows beyond the cut are flagged with the group, but are something else.
+
+        `values` are those of its column, in the user's units.
+        """
         distances = self.rule.distances(rows)
-        return (distances > self.rule.cut) & (distances <= _GROWTH * self.farthest)
+        margin = max(self.high - self.low, (self.usual_high - self.usual_low) / 2)
+        is_near = (values >= self.low - margin) & (values <= self.high + margin)
+        return is_near & (distances > self.rule.cut) & (distances <= _GROWTH * self.farthest)
 
     def check(self) -> None:
         require(self.rows >= 0 and self.low <= self.high, "a group apart")
