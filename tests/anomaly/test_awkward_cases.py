@@ -31,8 +31,8 @@ def first_reason(detector, table):
     return answer["reason_column"]
 
 
-def assert_works(detector, fresh, strange=S):
-    assert detector.is_anomaly(fresh).mean() <= MOST_FLAGGED
+def assert_works(detector, fresh, strange=S, most=MOST_FLAGGED):
+    assert detector.is_anomaly(fresh).mean() <= most
     assert np.isfinite(detector.anomaly_score(fresh)).all()
     assert first_reason(detector, strange) == "x2"
 
@@ -117,7 +117,7 @@ def test_a_blank_in_every_row_and_an_empty_column(tables):
     history = pl.DataFrame(cells, history.columns).with_columns(x6=pl.lit(None, pl.Float64))
     with pytest.warns(LikelyWarning, match="x6"):
         detector = AnomalyDetector().fit(history)
-    assert_works(detector, fresh)
+    assert_works(detector, fresh, most=0.01)  # no row of the history was as complete as these
 
 
 def test_blank_column_is_left_out_of_the_score_and_not_filled(tables):
