@@ -138,7 +138,7 @@ class Table(Grid):
         `remedy(column)` is the sentence that ends the error for a cell that is not a number.
         """
         names = list(columns)
-        if names and not self.from_text:
+        if names and (self.height > 1 or not self.from_text):  # a text's too may come typed
             own = names if self._known.issuperset(names) else [self.find(n) or n for n in names]
             if own is names or self._source.records:
                 plain = self._source.plain_numbers(own)

@@ -42,6 +42,7 @@ else:
 Item = TypeVar("Item")
 
 PIECE_BYTES = 2**22  # the allocator reuses blocks of this size; larger ones are read 8x slower
+_WIDE_LINE_BYTES, _WIDE_PIECE_BYTES = 2**11, 2**24  # each piece has a cost for each column
 _COLUMNAR = (PARQUET, ARROW, ARROW_STREAM)
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
 _UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 10)}
@@ -89,6 +90,12 @@ def opened(path: str) -> Iterator[tuple[io.BufferedReader, IO[bytes]]]:
 def is_plain_text(start: bytes) -> bool:
     """Whether the ends of its lines can be found in a file that starts so, as it is."""
     return not (start.startswith((*_COLUMNAR, *WORKBOOKS, *_UNPACKERS)) or wide_encoding(start))
+
+
+def _piece_size(content: io.BufferedReader, batch: int | None) -> int:
+    is_wide = b"\n" not in content.peek(_WIDE_LINE_BYTES)[:_WIDE_LINE_BYTES]
+    best = _WIDE_PIECE_BYTES if is_wide else PIECE_BYTES
+    return min(batch or best, best)
 
 
 def _blocks(content: io.BufferedReader, size: int) -> Iterator[bytes]:
@@ -184,7 +191,7 @@ def sheets_in(
                 content,
                 name,
                 reading,
-                min(size or PIECE_BYTES, PIECE_BYTES),
+                _piece_size(content, size),
                 dtypes,
                 limited,
                 on_disk,

@@ -70,7 +70,9 @@ def stacked(sheets: Sequence[Sheet], name: str) -> Sheet:
     if len(sheets) == 1:
         return sheets[0]
     try:
-        frame = pl.concat([sheet.frame for sheet in sheets], how="diagonal_relaxed")
+        frames = [sheet.frame for sheet in sheets]
+        alike = len({(*frame.columns, *map(repr, frame.dtypes)) for frame in frames}) == 1
+        frame = pl.concat(frames, how="vertical" if alike else "diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
         raise LikelyError(
             f"The parts of {name} store {listed(_of_mixed_types(sheets))} in types that do not "

@@ -107,11 +107,14 @@ class PolarsSource(Source):
             row = [self.frame.get_column(column).item() for column in columns]
             return plain_matrix([row], len(columns))
         chosen = [self.frame.get_column(column) for column in columns]
-        if not all(cells.dtype.is_float() or cells.dtype.is_integer() for cells in chosen):
+        dtypes = {type(cells.dtype) for cells in chosen}
+        if not all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
             return None
+        if dtypes != {pl.Float64}:
+            chosen = [cells.cast(pl.Float64) for cells in chosen]
         matrix = np.empty((self.height, len(chosen)), order="F")
         for index, cells in enumerate(chosen):
-            matrix[:, index] = cells.cast(pl.Float64).to_numpy()
+            matrix[:, index] = cells.to_numpy()
         return matrix
 
     def take(self, rows: Rows) -> Source:
