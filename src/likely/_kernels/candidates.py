@@ -4,7 +4,7 @@ Candidates are the items most strongly linked to the user's, their own items, an
 sellers. A row depends on the user and the item alone, never on the other candidates.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -289,7 +289,8 @@ def describe(
         common[ONE] = 1
 
         for at in range(found):
-            item, row = np.int64(out[at]), starts[user] - starts[first] + at
+            item: Any = np.int64(out[at])
+            row = starts[user] - starts[first] + at
             coming, slot = np.int64(out[min(at + 4, found - 1)]), space.slots[item]
             prefetch(sales, coming * HORIZONS)
             for k in range(0, width, LANES):

@@ -1,5 +1,7 @@
 """From scored candidates to lists: the best of them, the rules on a whole list, and the reasons."""
 
+from typing import Any
+
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
@@ -27,7 +29,7 @@ def offer_candidates(starts: Ints, items: Ints, scores: Floats, heaps: Ints) -> 
 
 
 @ordered_kernel
-def _note(sizes: Floats, reasons: Ints, place: int, size: float, item: int) -> bool:
+def _note(sizes: Floats, reasons: Ints, place: int, size: Any, item: int) -> bool:
     """Put an item among a place's reasons, largest first. Says whether it is the first."""
     rank = reasons.shape[1]
     while rank and size > sizes[place, rank - 1]:
@@ -50,7 +52,7 @@ def _cosine(vectors: Floats, first: int, one: int, other: int) -> float:
 
 
 @ordered_kernel
-def _add_links(table: Table, row: int, weight: float, slots: Ints, shares: Floats) -> int:
+def _add_links(table: Table, row: int, weight: Any, slots: Ints, shares: Floats) -> int:
     """Add a row's links to the `shares` of the listed items, and say how many there were."""
     hits = 0
     if row + 1 < len(table.indptr):
