@@ -173,12 +173,12 @@ class Pager:
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> Self:
         def fault(fields: dict[str, Any]) -> Fault:
-            return Fault(**fields | {"finding": Finding(**fields["finding"])})
+            return dataclasses.replace(Fault(**fields), finding=Finding(**fields["finding"]))
 
         def incident(fields: dict[str, Any]) -> Incident:
-            return Incident(**fields | {"opening": Event(*fields["opening"])})
+            return dataclasses.replace(Incident(**fields), opening=Event(*fields["opening"]))
 
-        parts = {
+        parts: dict[str, Any] = {
             "faults": {key: fault(fields) for key, fields in saved["faults"].items()},
             "incidents": {key: incident(fields) for key, fields in saved["incidents"].items()},
             "closed": [fault(fields) for fields in saved["closed"]],

@@ -114,7 +114,7 @@ def pieces_of(
                     positions = np.arange(first, first + len(rows), dtype=float)
                     rows = dataclasses.replace(rows, times=np.column_stack([positions] * 2))
                 first += len(rows)
-                untimed += np.count_nonzero(~(instants(rows) >= _EARLIEST))
+                untimed += int(np.count_nonzero(~(instants(rows) >= _EARLIEST)))
                 yield in_order(rows, since)
             notes.extend(note for note in table.notes if note not in notes)
         if untimed:

@@ -66,5 +66,5 @@ def from_history(
     affordable = _MOST_CELLS / (info.rows_per_second * len(watcher.columns))
     least = _LEAST_BLOCKS * watcher.plan["block"][0] * watcher.step
     span = np.inf if model.memory.is_whole else max(min(affordable, _LONGEST), least)
-    since = np.nanmax(instants(model.memory.observations)) - span
+    since = float(np.nanmax(instants(model.memory.observations)) - span)
     return learn(watcher, model, pieces_of(model.schema, tables, [], since))

@@ -153,7 +153,8 @@ class Watcher:
         self.roster.began = min(self.roster.began, instants(rows)[0])
         if self.is_series:
             self._cover(rows.times[:, 1].min(), rows.times[:, 1].max())
-        signal, flagged = np.zeros(len(rows)), dict[int, Finding]()
+        signal: Floats = np.zeros(len(rows))
+        flagged: dict[int, Finding] = {}
         if not learn_only and (model.schema.categories or model.classifier or not self.is_series):
             excused = partial(self._is_excused, model, names, codes, instants(rows))
             signal, flagged = flag_signal(
@@ -276,7 +277,7 @@ class Watcher:
             is_sound and ((plan["least"] >= 0.1) & (plan["least"] < 100)).all(),
             "the watcher's plan",
         )
-        parts = {
+        parts: dict[str, Any] = {
             "plan": plan,
             "columns": from_fields(saved["columns"], layout.COLUMN, width),
             "fleet": from_fields(saved["fleet"], layout.FLEET, 1),
