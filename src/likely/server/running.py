@@ -101,5 +101,6 @@ def run(settings: Settings, port: int, processes: int) -> None:
             os.environ[workers.FOLDER_VARIABLE] = counts
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         log.info("Serving %s at http://%s:%d", listed(settings.names), host, port)
-        options = uvicorn_options(settings) | {"host": settings.host, "port": port}
+        options = uvicorn_options(settings)
+        options.update(host=settings.host, port=port)
         uvicorn.run(app, factory=processes > 1, workers=processes, **options)
