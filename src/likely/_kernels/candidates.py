@@ -277,7 +277,8 @@ def describe(
 
         common[MAINSTREAM] = common[TIMELINESS] = 0
         for entry in range(begin, begin + own):
-            item, weight = profiles.items[entry], profiles.entries[entry, EVER]
+            item: Any = profiles.items[entry]
+            weight = profiles.entries[entry, EVER]
             ever = steadied(sales, item, totals, 0, 0.0)
             now = steadied(sales, item, totals, 2, ever)
             common[MAINSTREAM] += weight * np.sqrt(ever * breadth)
@@ -289,7 +290,7 @@ def describe(
         common[ONE] = 1
 
         for at in range(found):
-            item: Any = np.int64(out[at])
+            item = np.int64(out[at])
             row = starts[user] - starts[first] + at
             coming, slot = np.int64(out[min(at + 4, found - 1)]), space.slots[item]
             prefetch(sales, coming * HORIZONS)
