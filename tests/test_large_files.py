@@ -73,9 +73,10 @@ def test_a_textbook_model_learns_from_every_row_in_fit_and_update(rows, forms):
     detector = AnomalyDetector("multivariate").fit(forms / "all.csv.gz")
     cells = rows.select(detector.feature_names_in_.tolist()).to_numpy()
     np.testing.assert_allclose(detector.covariance_, np.cov(cells.T, ddof=0), 1e-9)
-    whole = AnomalyDetector("multivariate").fit(rows[::7]).update(rows)
-    streamed = AnomalyDetector("multivariate").fit(rows[::7]).update(forms / "days")
-    np.testing.assert_allclose(streamed.mean_, whole.mean_, 1e-9)
+    for history in rows[::7], rows[:500]:  # after the second, some days are flagged far over budget
+        whole = AnomalyDetector("multivariate").fit(history).update(rows)
+        streamed = AnomalyDetector("multivariate").fit(history).update(forms / "days")
+        np.testing.assert_allclose(streamed.mean_, whole.mean_, 1e-9)
 
 
 @pytest.mark.usefixtures("small_batches")

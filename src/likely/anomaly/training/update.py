@@ -34,7 +34,6 @@ from likely.data.table import Table
 from likely.errors import LikelyError, counted, option
 
 _FAR_BEYOND = 3  # a lone row a thousand times rarer than the threshold is no normal tail
-_DRIFTING_SHARE = 0.3  # of the new rows: no incident takes so much of an update
 _FEWEST_ROWS_LEFT = 20  # one component of a mixture
 _NEARLY_A_DAY = 0.9 * DAY  # a shorter span shows the pace of some hours only
 _MOST_AGEING = 30  # times the time that the new rows cover: as with a day's rows once a month
@@ -61,11 +60,10 @@ class News:
         )
 
 
-def _not_normal(model: AnomalyModel, scored: Scored, follows_drift: bool) -> Flags:
+def _not_normal(model: AnomalyModel, scored: Scored, is_flood: bool) -> Flags:
     """Rows of incidents. Lone, mild flags stay, or the tail would shrink each time."""
-    flags = scored.flags
-    if is_far_over_budget(model, int(flags.sum()), len(flags)):
-        skipped = flags.copy()
+    if is_flood:
+        skipped = scored.flags.copy()
     else:
         skipped = model.calibration.rarity(scored.scores) > model.threshold_rarity + _FAR_BEYOND
     for regime in model.regimes:
@@ -73,10 +71,7 @@ def _not_normal(model: AnomalyModel, scored: Scored, follows_drift: bool) -> Fla
     if scored.verdicts:
         skipped |= scored.verdicts.by_trees
     if model.schema.clock:
-        rows = rows_in_runs(scored)
-        # A mild shift of a great part of the rows is the drift that a half-life is there to follow.
-        is_drift = follows_drift and len(rows) > _DRIFTING_SHARE * len(flags)
-        skipped[rows[flags[rows]] if is_drift else rows] = True
+        skipped[rows_in_runs(scored)] = True
     new = scored.residuals.new_group
     if new is not None:  # a fallback cannot tell what is normal for a new group
         skipped &= ~new
@@ -86,11 +81,11 @@ def _not_normal(model: AnomalyModel, scored: Scored, follows_drift: bool) -> Fla
 
 
 def _news_in(
-    model: AnomalyModel, table: Table, first: int, settings: Settings, fades: bool
+    model: AnomalyModel, table: Table, first: int, settings: Settings, is_flood: bool
 ) -> News:
     schema, meaning = model.schema, model.meaning
     scored = model.score(schema.read(table), settings.n_jobs)
-    skipped = _not_normal(model, scored, fades)
+    skipped = _not_normal(model, scored, is_flood)
     if meaning and meaning.column and table.find(meaning.column):
         skipped |= meaning.flags(*labels_of(table, meaning.column))
     flagged, reasons = int(scored.flags.sum()), reason_counts(model, scored)
@@ -235,10 +230,17 @@ def updated(
     model: AnomalyModel, parts: Parts, settings: Settings, half_life: object
 ) -> AnomalyModel:
     fading = parse_half_life(half_life, model.schema.clock is not None)
-    with single_threaded_blas():
-        news = parts.fold(
-            lambda table, first: _news_in(model, table, first, settings, bool(fading)), News.merged
+
+    def news_if(is_flood: bool) -> News:
+        return parts.fold(
+            lambda table, first: _news_in(model, table, first, settings, is_flood), News.merged
         )
+
+    with single_threaded_blas():
+        news = news_if(is_flood=False)
+        # Only the whole input tells a flood, or its cut into batches would change the model.
+        if is_far_over_budget(model, news.flagged, news.rows):
+            news = news_if(is_flood=True)
         if (new := news.gathered.samples[BLANK]).total:
             weight = _weight_of_the_past(model, new, fading)
             return _relearned(model, news, weight, settings, _report(model, news, weight))
