@@ -149,7 +149,7 @@ def test_a_change_of_an_item_leaves_the_cells_that_it_does_not_name(workers):
             first["price"],
             1.5,
         )
-        in_stock = [row["item"] for row in listed(client, "007", where="in_stock")]
+        in_stock = [row["item"] for row in listed(client, "007", n=1000, where="in_stock")]
         assert first["item"] not in in_stock and second["item"] in in_stock
 
 
