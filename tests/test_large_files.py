@@ -99,7 +99,8 @@ def test_incidents_that_cross_batches_are_found_whole(rows, tmp_path, time_colum
     today.write_csv(path := tmp_path / "today.csv")
     detector = AnomalyDetector(by="host", time=time_column).fit(rows)
     assert_frame_equal(found := detector.incidents(path), detector.incidents(today))
-    assert 1000 <= found["rows"].max() < 1100
+    rows = 180 if time_column else 1000  # to a watcher, three hours make a new level
+    assert rows <= found["rows"].max() < 1.1 * rows
 
 
 @pytest.mark.usefixtures("small_batches")

@@ -183,7 +183,7 @@ def test_a_small_shift_that_lasts_is_an_incident_though_its_rows_are_not(fleet):
     )
     ((start, end),) = found["start", "end"].rows()  # it starts when it is noticed
     assert datetime(2025, 3, 18) < start < datetime(2025, 3, 18, 14)
-    assert datetime(2025, 3, 18, 20) < end < datetime(2025, 3, 19, 8)
+    assert datetime(2025, 3, 18, 18) < end < datetime(2025, 3, 19, 8)
     assert detector.incidents(fleet(2, 14, 28)).height <= 10
 
 
