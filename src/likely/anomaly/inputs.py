@@ -1,6 +1,7 @@
 """What the caller hands to the detector, in the form that its parts take."""
 
 import os
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -38,6 +39,18 @@ def wide_table(schema: Schema, source: Any) -> Table:
     return table
 
 
+def comes_in_batches(schema: Schema, source: Any) -> bool:
+    """A file does, unless it may be long: the lines of one row may then lie anywhere in it."""
+    return _is_path(source) and not schema.metric
+
+
+def wide_tables(schema: Schema, source: Any) -> Iterator[Table]:
+    """At least one, and each of whole rows."""
+    if comes_in_batches(schema, source):
+        return batches(source, formats=schema.formats)
+    return iter([wide_table(schema, source)])
+
+
 class RowScores(NamedTuple):
     scores: Floats
     flags: Flags
@@ -48,14 +61,13 @@ def row_scores(model: AnomalyModel, source: Any, n_jobs: int | None) -> RowScore
     """A file is scored batch by batch, each while the next is parsed."""
     schema = model.schema
 
-    def of(part: Any) -> RowScores:
-        table = wide_table(schema, part)
+    def of(table: Table) -> RowScores:
         scored = model.score(schema.read(table), n_jobs)
         return RowScores(scored.scores, scored.flags, table.notes)
 
-    if not _is_path(source) or schema.metric:
-        return of(source)
-    scores, flags, notes = zip(*map(of, batches(source, formats=schema.formats)), strict=True)
+    if not comes_in_batches(schema, source):
+        return of(wide_table(schema, source))
+    scores, flags, notes = zip(*map(of, wide_tables(schema, source)), strict=True)
     said = list(dict.fromkeys(chain.from_iterable(notes)))
     return RowScores(np.concatenate(scores), np.concatenate(flags), said)
 
@@ -86,7 +98,7 @@ def new_parts(schema: Schema, source: Any) -> Parts:
 
         return news_on_spark(schema, source)
     return LocalParts(
-        source if _is_path(source) and not schema.metric else wide_table(schema, source),
+        source if comes_in_batches(schema, source) else wide_table(schema, source),
         schema.formats,
     )
 

@@ -1,7 +1,6 @@
 """One pass over a table of any size: exact counts, and a bounded sample of each kind of row."""
 
 import dataclasses
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
@@ -13,10 +12,9 @@ from likely._arrays import Flags, Floats
 from likely.anomaly.columns.observations import Observations, Sample, random_keys
 from likely.anomaly.columns.schema import Schema
 from likely.anomaly.explain.annotate import scored_table
-from likely.anomaly.inputs import row_labels, wide_table
+from likely.anomaly.inputs import row_labels, wide_table, wide_tables
 from likely.anomaly.model import AnomalyModel, Scored
 from likely.anomaly.settings import Settings
-from likely.data.batches import batches
 from likely.data.table import Table
 from likely.errors import LikelyError
 
@@ -44,10 +42,10 @@ class Part:
 
 def scored_parts(model: AnomalyModel, source: Any, y: Any, settings: Settings) -> Iterator[Part]:
     """Without `y`, the labels are the column that the model was fitted with, if it is there."""
-    in_batches = isinstance(source, str | os.PathLike) and (y is None or isinstance(y, str))
-    tables = batches(source, formats=model.schema.formats) if in_batches else [source]
+    if y is not None and not isinstance(y, str):  # the labels themselves fit only the whole table
+        source = wide_table(model.schema, source)
     first = 0
-    for table in (wide_table(model.schema, table) for table in tables):
+    for table in wide_tables(model.schema, source):
         column = model.meaning and model.meaning.column
         labels = y if y is not None else column and table.named and table.find(column)
         part = Part(table, first, *scored_table(model, table, settings.n_jobs))

@@ -7,6 +7,7 @@ import pytest
 from likely import AnomalyDetector, LikelyError
 from likely.anomaly.advice import quick_advice
 from likely.anomaly.classifier import boosting
+from likely.anomaly.survey import survey_of
 from likely.errors import spell_options_as_flags
 
 pytestmark = pytest.mark.filterwarnings("ignore::likely.LikelyWarning")
@@ -191,3 +192,14 @@ def test_options_are_flags_on_the_command_line():
 def test_an_empty_table_gets_a_clear_error():
     with pytest.raises(LikelyError, match="no row that can be scored"):
         AnomalyDetector().fit(normal_table()).advise(normal_table().clear())
+
+
+def test_a_long_file_of_several_batches_is_surveyed_as_whole_rows(fleet, tmp_path, monkeypatch):
+    wide = fleet(0, days=3, hosts=("web-1", "web-2"))
+    long = wide.unpivot(index=["timestamp", "host"], variable_name="metric")
+    long.write_csv(tmp_path / "long.csv")
+    detector = AnomalyDetector(by="host", time="timestamp", metric="metric").fit(long)
+    monkeypatch.setattr("likely.data.batches.BATCH_BYTES", 20_000)
+    survey = survey_of(detector._fitted, tmp_path / "long.csv", None, detector._settings())
+    assert survey.normal.total == wide.height
+    assert not np.isnan(survey.normal.observations.numbers).any()
