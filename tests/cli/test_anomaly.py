@@ -1,7 +1,10 @@
 import io
 import json
+import os
 import subprocess
 import sys
+from contextlib import contextmanager
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -160,3 +163,27 @@ def test_long_stream_that_comes_one_metric_after_another_is_put_together(fleet, 
     monkeypatch.setattr(streaming, "live_answers", lambda answer, formats: map(answer, pieces))
     answers = pl.concat(streaming.annotated_batches(detector, "-"))
     assert answers["anomaly_score"].to_list() == detector.anomaly_score(today).tolist()
+
+
+@contextmanager
+def substituted(text):
+    """A path that can be read once, as a shell makes of <(command)."""
+    reader, writer = os.pipe()
+    os.write(writer, text.encode())
+    os.close(writer)
+    yield f"/dev/fd/{reader}"
+    os.close(reader)
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="pipes have no paths here")
+def test_a_pipe_with_a_path_is_scanned_like_a_file(normal_table, tmp_path, likely_command):
+    normal_table(0).head(100).write_csv(file := tmp_path / "rows.csv")
+    options = "--ignore", "x1,x2"
+    with substituted(file.read_text()) as pipe:
+        done = likely_command("anomaly", "scan", pipe, *options)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == likely_command("anomaly", "scan", file, *options).stdout
+    with substituted(file.read_text()) as pipe:
+        assert likely.scan(pipe).equals(likely.scan(file))
+    with substituted(file.read_text()) as pipe:
+        assert len(likely.AnomalyDetector().fit_predict(pipe)) == 100

@@ -31,6 +31,7 @@ from likely.anomaly.training.leakage import giveaway_notes
 from likely.anomaly.training.threshold import costs_from, tuned_on
 from likely.anomaly.training.update import updated
 from likely.anomaly.watching import Watching
+from likely.data.batches import rereadable
 from likely.data.table import Table
 from likely.errors import LikelyError, warn
 
@@ -188,6 +189,7 @@ class AnomalyDetector(Watching):
         return np.where(self._scored(table).flags, -1, 1)
 
     def fit_predict(self, table: Any, y: Any = None) -> Ints:
+        table = rereadable(table)
         return self.fit(table, y).predict(table)
 
     def annotate(self, table: Any, *, bands: bool = False) -> Any:

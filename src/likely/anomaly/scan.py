@@ -6,6 +6,7 @@ from typing import Any
 from likely.anomaly.detector import AnomalyDetector
 from likely.anomaly.kinds import Auto, Scan
 from likely.anomaly.settings import Settings
+from likely.data.batches import rereadable
 
 
 class Scanner(AnomalyDetector):
@@ -25,5 +26,6 @@ def scan(table: Any, *, incidents: bool = False, **options: Any) -> Any:
 
     With `incidents`, a backtest: the incidents that a watcher finds from the first row on.
     """
+    table = rereadable(table)
     scanner = Scanner().set_params(**options).fit(table)
     return scanner.incidents(table) if incidents else scanner.annotate(table)

@@ -22,6 +22,12 @@ def can_be_read_again(path: str | os.PathLike[str]) -> bool:
     return os.fspath(path) != "-" and not is_pipe
 
 
+def rereadable(source: Any, formats: TableFormat | None = None) -> Any:
+    """For a source that is read more than once: a pipe as a table, and any other as it is."""
+    is_pipe = isinstance(source, str | os.PathLike) and not can_be_read_again(source)
+    return as_table(source, formats=formats) if is_pipe else source
+
+
 def _sheets(path: str, formats: TableFormat | None, size: int | None) -> Iterator[Sheet]:
     reading = default_reading()
     with progress(f"Reading {path}", None if path == "-" else 1) as advance:

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Floats, Ints
-from likely.data.batches import batches
+from likely.data.batches import batches, rereadable
 from likely.data.formats.files import name_of
-from likely.data.table import Table, as_table
+from likely.data.table import Table
 from likely.errors import LikelyError
 from likely.recommend.evaluation import verdict
 from likely.recommend.evaluation.baselines import RECENT_DAYS, buyers_of, end_of, purchases_of
@@ -151,8 +151,7 @@ class Inspection:
 
     def opened(self, source: Any) -> tuple[Any, str | None]:
         """Interactions that can be read more than once, and the name of their file, if any."""
-        if isinstance(source, str | os.PathLike) and os.fspath(source) == "-":
-            source = as_table(source, formats=self._state.origin.formats)
+        source = rereadable(source, self._state.origin.formats)
         name = source.name if isinstance(source, Table) and source.name != Table.name else source
         return source, name_of(os.fspath(name)) if isinstance(name, str | os.PathLike) else None
 

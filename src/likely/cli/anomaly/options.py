@@ -94,9 +94,9 @@ def _columns(given: list[str] | None, table: str | None) -> list[str] | None:
     """Both `--by a --by b` and `--by a,b`, unless a column's own name has the comma."""
     if not given or not any("," in name for name in given):
         return given or None
-    from likely.data.batches import batches
+    from likely.data.batches import batches, can_be_read_again
 
-    known = [] if table in (None, "-") else next(batches(str(table))).columns
+    known = next(batches(table)).columns if table and can_be_read_again(table) else []
     split = ([name] if name in known else name.split(",") for name in given)
     return [name.strip() for names in split for name in names]
 
@@ -143,8 +143,10 @@ def load_detector(path: Path, threads: int | None = None) -> "AnomalyDetector":
 
 
 def kept_for_reuse(table: str, again: bool) -> Any:
-    """Standard input can be read only once."""
-    return likely.read_table(table) if again and table == "-" else table
+    """A pipe can be read only once."""
+    from likely.data.batches import rereadable
+
+    return rereadable(table) if again else table
 
 
 def write_report(detector: "AnomalyDetector", table: Any, path: Path | None, y: Any = None) -> None:
