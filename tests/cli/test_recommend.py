@@ -105,3 +105,8 @@ def test_bad_input_is_one_message_and_leaves_the_output_whole(run, saved, tmp_pa
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert cause in done.stderr
     assert (tmp_path / "out.csv").read_text() == "old"
+
+
+def test_fit_says_that_an_option_has_no_effect(run, camps):
+    done = run("fit - -o m.likely --model popular --factors 8", input=camps.write_csv())
+    assert done.returncode == 0 and done.stderr.count("has no use for --factors") == 1

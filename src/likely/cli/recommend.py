@@ -21,7 +21,7 @@ from likely.cli.options import (
     reads_tables,
 )
 from likely.cli.output import check_output, emit, say
-from likely.errors import LikelyError, LikelyWarning
+from likely.errors import LikelyError
 
 if TYPE_CHECKING:
     from likely.recommend.recommender import Recommender
@@ -99,9 +99,12 @@ def fit(
         negative=negative, fees=fees, implicit=implicit, factors=factors,
         regularization=regularization, iterations=iterations, random_state=seed, n_jobs=threads,
     )  # fmt: skip
-    with warnings.catch_warnings(action="ignore", category=LikelyWarning):  # the summary has them
+    with warnings.catch_warnings(record=True) as caught:
         recommender.fit(table, items, users, evaluate=evaluate)
-    say(recommender.summary())
+    say(summary := recommender.summary())
+    for warning in dict.fromkeys(str(warning.message) for warning in caught):
+        if warning not in summary:  # which has the notes on the tables, but none on the options
+            say(warning)
     recommender.save(output)
     say(f"Saved {output}.")
     if report is not None:
