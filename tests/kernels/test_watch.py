@@ -55,6 +55,7 @@ def test_a_groups_verdicts_do_not_depend_on_the_other_groups():
         judge_rows(
             values[rows], times[rows], codes[rows], plan, columns, calendar, mutes,
             states.groups, states.series, states.tables, states.links, verdicts,
+            np.empty((0, 0, 3)),
         )  # fmt: skip
         return verdicts["score"]
 

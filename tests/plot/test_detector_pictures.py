@@ -124,14 +124,14 @@ def test_a_long_timeline_keeps_the_worst_incident_and_the_range_of_its_reason():
     rows = pl.DataFrame({"t": times, "host": ["p", "q"] * 6000})
     rows = rows.with_columns(a=rng.normal(size=12_000), b=rng.normal(size=12_000) + 50 * (step % 2))
     detector = AnomalyDetector(by="host", time="t", false_alarms=1e-6).fit(rows)
-    faulty = rows.with_columns(pl.col("b") + 30 * (step == 7001))
+    faulty = rows.with_columns(pl.col("b") + 20 * (step == 7001))
     ax = plot.timeline(detector, faulty)
     assert (ax.get_title("right"), ax.get_ylabel()) == ("q", "b")
-    when, values = line(ax, "flagged")
-    assert (when.tolist(), values.tolist()) == ([times[7001]], [faulty["b"][7001]])
+    when, values = line(ax, "unusual")
+    assert (when.tolist(), values.tolist()) == ([dates.date2num(times[7001])], [faulty["b"][7001]])
     x, y = ax.collections[0].get_paths()[0].vertices.T
-    band = np.unique(y[x == dates.date2num(times[7001])])
-    assert band == pytest.approx(detector.explain(faulty)["low", "high"].row(0))
+    low, high = np.unique(y[x == when[0]])
+    assert detector.incidents(faulty)["reason"][0].endswith(f"expected {low:.0f} to {high:.0f}")
     assert len(x) < 5000
 
 

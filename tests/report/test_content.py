@@ -17,17 +17,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::likely.LikelyWarning")
 
 
 @pytest.fixture
-def text_of(tmp_path):
-    def write(model, table, **options):
-        likely.report(model, table, tmp_path / "report.html", **options)
-        page = (tmp_path / "report.html").read_text(encoding="utf-8")
-        words = re.sub(r"(?s)<(style|svg).*?</\1>|<[^>]*>", " ", page)
-        return " ".join(html.unescape(words).split())
-
-    return write
-
-
-@pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr("likely.data.batches.BATCH_BYTES", 20_000)
 
@@ -112,8 +101,11 @@ def test_an_incident_that_spans_batches_counts_once(tmp_path, small_batches):
     faulty = (pl.col("host") == "q") & pl.int_range(3000).is_between(300, 599)
     table.with_columns(pl.col("b") + 30 * faulty).write_csv(path := tmp_path / "today.csv")
     found = findings_in(detector, path, None)
-    assert found.incidents.drop("column", "example").equals(detector.incidents(path))
-    assert found.incidents["rows"].to_list() == [pytest.approx(150, abs=3)]
+    (incident,), (line,) = found.review.chronicle.incidents, detector.incidents(path).to_dicts()
+    assert (incident.reason, line["rows"]) == (line["reason"], pytest.approx(150, abs=3))
+    assert found.review.timelines[0][1].when[[0, -1]] == pytest.approx(
+        [incident.start - 150 * 60, incident.end + 150 * 60], abs=400
+    )
     assert 300 < next(batches(path)).height < 599
 
 

@@ -72,7 +72,7 @@ def opened(browser):
     ("name", "verdict", "section"),
     [
         ("parts.html", "known anomalies", "How good it is"),
-        ("ops.html", "incidents", "Through time"),
+        ("ops.html", "incidents", "Each incident, up close"),
         ("shop.html", "better than the bestsellers", "Sample customers"),
     ],
 )

@@ -1,19 +1,18 @@
 """The page about a detector and a table."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from functools import partial
 from typing import Any
 
+from likely._report.monitoring import about, monitoring_part, the_worst, what_was_found
 from likely._report.page import Picture, rendered, svg
 from likely.anomaly.inspection import TEXTBOOK, AnomalyDetector, Findings, Inspection, findings_in
 from likely.errors import counted, listed, options_are_flags
 from likely.plot.distributions import MOST_COLUMNS, draw_histogram
 from likely.plot.planes import draw_contours
-from likely.plot.series import draw_timeline
 from likely.plot.thresholds import draw_precision_recall, draw_scores
 
-_MOST_INCIDENTS, _MOST_REASONS, _MOST_NOTES = 15, 6, 40
+_MOST_REASONS, _MOST_NOTES = 6, 40
 
 
 def _anomalies_in(found: dict[str, Any]) -> int:
@@ -26,25 +25,11 @@ def _evaluations(findings: Findings) -> list[tuple[str, dict[str, Any]]]:
     return [(title, found) for title, found in ((name, own), ("Held-out rows", kept)) if found]
 
 
-def _span(start: datetime | None, end: datetime | None) -> str:
-    if start is None or end is None:
-        return "no time"
-    clock = "%H:%M:%S" if start.second or end.second else "%H:%M"
-    first = f"{start:%Y-%m-%d {clock}}"
-    if start == end:
-        return first
-    return f"{first} to {end:{clock if start.date() == end.date() else f'%Y-%m-%d {clock}'}}"
-
-
-def _what_was_found(findings: Findings) -> str:
+def _flagged_rows(findings: Findings) -> str:
     rows, flagged = findings.rows - findings.unscored, findings.flagged
-    expected = rows * findings.inspection.false_alarm_share
-    usual = f"about {expected:,.0f}" if expected > 0.75 else "fewer than 1"
-    text = f"{flagged:,} of {counted(rows, 'row')} {'is' if flagged == 1 else 'are'} flagged"
-    if findings.incidents is not None and (count := findings.incidents.height):
-        text = f"Found {counted(count, 'incident')}. {text}"
-    elif not flagged:
+    if not flagged:
         return f"No anomaly was found in {counted(rows, 'row')}."
+    text = f"{flagged:,} of {counted(rows, 'row')} {'is' if flagged == 1 else 'are'} flagged"
     if findings.inspection.has_anomalies and (found := findings.evaluation):
         caught, false_alarms = found["true_positives"], found["false_positives"]
         known = counted(_anomalies_in(found), "known anomaly", "known anomalies")
@@ -52,7 +37,31 @@ def _what_was_found(findings: Findings) -> str:
         if unlabelled := flagged - caught - false_alarms:
             counts.append(f"{unlabelled:,} without a label")
         return f"{text}: {listed(counts)}."
+    usual = about(rows * findings.inspection.false_alarm_share)
     return f"{text}, where normal data would give {usual}."
+
+
+def _is_about_series(findings: Findings) -> bool:
+    """Then incidents are the watcher's, and are not made of flagged rows."""
+    return bool(findings.review and findings.review.chronicle.is_series)
+
+
+def _what_was_found(findings: Findings) -> str:
+    if (review := findings.review) is None:
+        return _flagged_rows(findings)
+    incidents = what_was_found(review.chronicle, findings.inspection.by)
+    if _is_about_series(findings) and not findings.inspection.has_anomalies:
+        return incidents
+    return f"{incidents} {_flagged_rows(findings)}"
+
+
+def _row_by_row(findings: Findings) -> str:
+    if not _is_about_series(findings):
+        return ""
+    return (
+        "An incident is judged by the rows before it. Each row also has a score of its own, from "
+        f"the fitted model. By that score: {_flagged_rows(findings)}"
+    )
 
 
 def _quality(found: dict[str, Any]) -> str:
@@ -72,16 +81,12 @@ def _what_it_means(findings: Findings) -> str:
                 "The detector has learned from these rows. In a test on rows that it had not seen, "
                 f"it caught {_quality(kept)}."
             )
-    if findings.incidents is not None and findings.incidents.height:
-        line = findings.incidents.sort("peak").row(-1, named=True)
-        who = line["group"] and f"on {' / '.join(findings.inspection.by)} {line['group']}"
-        when = line["start"] and f"at {_span(line['start'], line['start'])}"
-        where, reason = " ".join(filter(None, [who, when])) or "without a time", line["reason"]
-    elif findings.worst:
-        where, reason = findings.worst[0].name, findings.worst[0].reason
-    else:
+    if findings.review and findings.review.chronicle.incidents:
+        return the_worst(findings.review.chronicle, findings.inspection.by)
+    if not findings.worst:
         return "Every row is within the range that the detector takes for normal."
-    return f"The worst is {where}: {reason.split('; ')[0]}."
+    worst, which = findings.worst[0], "strangest single row" if findings.review else "worst"
+    return f"The {which} is {worst.name}: {worst.reason.split('; ')[0]}."
 
 
 def _score_pictures(inspection: Inspection) -> Iterator[Picture]:
@@ -136,21 +141,17 @@ def _histograms(inspection: Inspection) -> tuple[list[Picture], int]:
     return pictures, len(present)
 
 
-def _timeline_pictures(findings: Findings) -> Iterator[Picture]:
-    for line, series in findings.timelines:
-        title = ": ".join(filter(None, [line["group"], series.name]))
-        caption = f"{_span(line['start'], line['end'])}: {line['reason']}" if "peak" in line else ""
-        yield Picture(title, svg(partial(draw_timeline, series=series), 2.2, 4.4), caption)
-
-
 def _notes(findings: Findings) -> list[str]:
     notes = list(findings.notes)[:_MOST_NOTES] + findings.caveats()
-    return list(filter(None, [findings.drift, *notes]))
+    drift = findings.drift
+    if drift and _is_about_series(findings):
+        drift = f"By the fitted model's own scores, {findings.flagged:,} rows are flagged. {drift}"
+    return list(filter(None, [drift, *notes]))
 
 
 def _for_the_rest(findings: Findings) -> str:
     """The call that lists all that the page shows some of."""
-    has_incidents = findings.incidents is not None
+    has_incidents = findings.review and findings.review.chronicle.incidents
     if options_are_flags():
         flag = "--incidents" if has_incidents else "--only-flagged"
         return f"likely anomaly score MODEL TABLE {flag}"
@@ -159,15 +160,11 @@ def _for_the_rest(findings: Findings) -> str:
 
 def anomaly_page(detector: AnomalyDetector, table: Any, y: Any) -> str:
     findings = findings_in(detector, table, y)
-    inspection, measured, lines = findings.inspection, _evaluations(findings), findings.incidents
+    inspection, measured, review = findings.inspection, _evaluations(findings), findings.review
     histograms, columns_shown = _histograms(inspection)
-    worst = (
-        []
-        if lines is None
-        else lines.sort("peak", descending=True).head(_MOST_INCIDENTS).to_dicts()
-    )
     # That the model in use is the right one is nothing to try.
     pieces = [p for p in inspection.advice() if p.option or p.topic not in ("supervised", "model")]
+    pieces += review.advice if review else []
     aside = () if inspection.textbook else ("transform", "model")
     return rendered(
         "anomalies.html",
@@ -175,12 +172,12 @@ def anomaly_page(detector: AnomalyDetector, table: Any, y: Any) -> str:
         verdict=[_what_was_found(findings), _what_it_means(findings)],
         notes=[str(p) for p in pieces if p.topic == "giveaway"] + _notes(findings),
         findings=findings,
-        incidents=[line | {"span": _span(line["start"], line["end"])} for line in worst],
+        monitoring=review and monitoring_part(review),
+        row_by_row=_row_by_row(findings),
         group_name=listed(inspection.by),
         threshold=inspection.threshold,
         for_the_rest=_for_the_rest(findings),
         reasons=findings.reasons.most_common(_MOST_REASONS),
-        timelines=list(_timeline_pictures(findings)),
         pictures=[*_score_pictures(inspection), *_plane_pictures(inspection)],
         histograms=histograms,
         columns_shown=columns_shown,

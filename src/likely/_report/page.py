@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from likely.errors import counted
 
 _LONGEST_TEXT = 1500  # so that no cell can blow up the page
+_PAGE_WIDTH = 9.5  # inches
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "likely"}
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
@@ -34,6 +35,12 @@ def svg(draw: Callable[[Axes], object], height: float, width: float = 3.7) -> Ma
     drawing = text.getvalue()
     # Every picture numbers its groups from 1, and ids must be unique within a page.
     return Markup(re.sub(r'<g id="[^"]*"', "<g", drawing[drawing.index("<svg") :]))
+
+
+def across_the_page(draw: Callable[[Axes], object], height: float) -> Markup:
+    """Drawn twice, so that its text keeps its size on a phone."""
+    form = Markup('<div class="on-paper">{}</div><div class="on-phone">{}</div>')
+    return form.format(svg(draw, height, _PAGE_WIDTH), svg(draw, height))
 
 
 def _as_text(value: Any) -> Any:

@@ -17,12 +17,12 @@ from likely.anomaly.inputs import wide_table
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings, settings_from
 from likely.anomaly.watch import operator, start
-from likely.anomaly.watch.incidents import incident_lines
+from likely.anomaly.watch.incidents import Found, incident_lines, incidents_among
 from likely.anomaly.watch.one_row import plain_row
 from likely.anomaly.watch.pager import Event
 from likely.anomaly.watch.plan import rules_for
 from likely.anomaly.watch.rows import instants, pieces_of, plausible_rows
-from likely.anomaly.watch.watcher import Watcher
+from likely.anomaly.watch.watcher import Observer, Watcher
 from likely.data.batches import batches
 from likely.data.partitions import LocalParts, Parts
 from likely.data.table import Table
@@ -155,15 +155,17 @@ class Watching(Estimator[AnomalyModel]):
         incidents = self._watching().pager.incidents.values()
         return _frame([incident.opening for incident in incidents], self._clock())
 
-    def _incident_lines(self, tables: Iterable[Table], notes: list[str]) -> pl.DataFrame:
+    def _incidents(
+        self, tables: Iterable[Table], notes: list[str], observer: Observer | None = None
+    ) -> list[Found]:
         require_polars_threads("find incidents")
         pieces: Iterator[Any] = pieces_of(self._fitted.schema, tables, notes)
-        return incident_lines(self._watcher, self._fitted, self._settings(), pieces)
+        return incidents_among(self._watcher, self._fitted, self._settings(), pieces, observer)
 
     def incidents(self, table: Any) -> Any:
         """What `watch` would find: group, start, end, rows, peak, reason and kind."""
         (tables, whole), notes = self._tables(table), list[str]()
-        lines = self._incident_lines(tables, notes).drop("column", "example")
+        lines = incident_lines(self._incidents(tables, notes), self._fitted)
         for note in notes:
             warn(note)
         return lines if whole is None else whole.like(lines)

@@ -80,6 +80,10 @@ def _written(value: float, _: int | None = None) -> str:
     return f"{value:,.14g}".replace("-", "\N{MINUS SIGN}")
 
 
+def rounded_number(value: float) -> str:
+    return _written(round(value) if 1000 <= abs(value) < 1e14 else float(f"{value:.4g}"))
+
+
 def short_numbers(values: Iterable[float]) -> list[str]:
     """Each written out; none if they would not fit side by side under a small picture."""
     words = [_written(value) for value in values]
@@ -119,10 +123,10 @@ def finish(ax: Axes, x: str, y: str, legend: Sequence[Any] | bool = True) -> Axe
     handles = ax.get_legend_handles_labels()[0] if legend is True else legend
     if handles:
         labels = [str(handle.get_label()) for handle in handles]
-        fits = sum(sum(letter_widths(label)) + 5 for label in labels) < 16 * _inches(ax)
+        fits = sum(sum(letter_widths(label)) + 5 for label in labels) < 16 * inches(ax)
         box = ax.legend(
             handles, labels, loc="lower left", bbox_to_anchor=(0, 1), frameon=False,
-            ncols=len(labels) if fits else 2 if _inches(ax) < 4.2 else 4, fontsize=SMALL,
+            ncols=len(labels) if fits else 2 if inches(ax) < 4.2 else 4, fontsize=SMALL,
             borderaxespad=0.2, borderpad=0, handlelength=1.4, handletextpad=0.4, columnspacing=1,
         )  # fmt: skip
         for text in box.get_texts():
@@ -130,7 +134,7 @@ def finish(ax: Axes, x: str, y: str, legend: Sequence[Any] | bool = True) -> Axe
     return ax
 
 
-def _inches(ax: Axes) -> float:
+def inches(ax: Axes) -> float:
     return float(ax.bbox.width / ax.figure.dpi)
 
 

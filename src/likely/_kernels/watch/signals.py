@@ -122,8 +122,12 @@ def judge_rows(
     tables: Floats,
     links: Floats,
     verdicts: Records,
+    forecasts: Floats,
 ) -> list[Note]:
-    """Fill `verdicts`, and note the metrics that stick, come back or move to a new level."""
+    """Fill `verdicts`, and note the metrics that stick, come back or move to a new level.
+
+    `forecasts`, unless it is empty, gets the value, centre and spread of each cell that is judged.
+    """
     plan, width = plans[0], series.shape[1]
     cells, z = np.empty(width, layout.CELL), np.empty(width, np.float32)
     slots, rest_slots = np.empty(layout.TERMS, np.int64), np.empty(layout.TERMS, np.int64)
@@ -197,6 +201,10 @@ def judge_rows(
                 cycle = min(max(x - s.level, min(cycle, at_rest)), max(cycle, at_rest))
             _fill(cell, s, column, x, s.level + cycle, hour)
             z[j] = clipped(cell.z, _LINK_CLIP)
+            if len(forecasts):
+                forecasts[i, j, 0] = value
+                if s.blocks >= WARM_BLOCKS:
+                    forecasts[i, j, 1], forecasts[i, j, 2] = cell.centre, cell.spread
         if links.shape[1]:
             _given_the_others(links, g, z, cells)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from likely.anomaly.detector import AnomalyDetector
 from likely.anomaly.model import AnomalyModel
@@ -38,8 +37,3 @@ def telling_columns(model: AnomalyModel, survey: Survey) -> list[int]:
         return list(range(usual.shape[1]))
     low, high = np.quantile(np.nan_to_num(usual), [_FAR_OUT, 1 - _FAR_OUT], axis=0)
     return np.argsort(-((rows < low) | (rows > high)).sum(axis=0), kind="stable").tolist()
-
-
-def incident_lines(detector: AnomalyDetector, source: Any) -> pl.DataFrame:
-    """As `incidents` gives them, with each one's `column`, and `example` group."""
-    return detector._incident_lines(detector._tables(source)[0], [])

@@ -71,6 +71,7 @@ class Clerk:
     ) -> None:
         """Keep how far the metric went, for `feedback`."""
         fault.strength, verdict = strength, judged.verdicts[row]
+        fault.at = float(judged.times[row, 0])
         if signal != layout.FLAGGED:
             j = int(verdict["column"][signal])
             gap = float(

@@ -1,6 +1,7 @@
 """What a watcher would find in a whole table, as a line for each incident."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -12,11 +13,11 @@ from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
 from likely.anomaly.watch.faults import DEPARTURE
 from likely.anomaly.watch.flags import scored_rows
-from likely.anomaly.watch.pager import Fault
+from likely.anomaly.watch.pager import Fault, Pager
 from likely.anomaly.watch.rows import instants
 from likely.anomaly.watch.start import from_memory
-from likely.anomaly.watch.watcher import Watcher
-from likely.anomaly.watch.wording import shown
+from likely.anomaly.watch.watcher import Observer, Watcher
+from likely.anomaly.watch.wording import Finding, shown
 
 _SCHEMA = {
     "group": pl.String,
@@ -26,9 +27,25 @@ _SCHEMA = {
     "peak": pl.Float64,
     "reason": pl.String,
     "kind": pl.String,
-    "column": pl.String,
-    "example": pl.String,  # the group in which it is worst
 }
+
+
+@dataclass
+class Found:
+    """One incident."""
+
+    faults: list[Fault]  # several, if it is the fleet's
+    lead: Fault  # the one that its reason quotes
+    finding: Finding
+    peak: float
+
+    @property
+    def start(self) -> float:
+        return min(fault.start for fault in self.faults)
+
+    @property
+    def end(self) -> float:
+        return max(fault.end for fault in self.faults)
 
 
 class _Peaks:
@@ -78,51 +95,53 @@ def _unfinished(watcher: Watcher) -> list[Fault]:
     return faults
 
 
-def incident_lines(
-    watcher: Watcher | None, model: AnomalyModel, settings: Settings, pieces: Iterator[Observations]
-) -> pl.DataFrame:
-    """`watcher` is not changed. Without a time column, `start` and `end` are numbers of rows."""
-    lines = []
-    if (first := next(pieces, None)) is not None:
-        watcher, peaks = (
-            _watcher_before(watcher, model, settings, first),
-            _Peaks(model, settings.n_jobs),
+def _found(faults: list[Fault], pager: Pager, peaks: _Peaks) -> Found:
+    finding = pager.shared(faults) if len(faults) > 1 else faults[0].finding
+    alike = (
+        f for f in faults if (f.finding.kind, f.finding.column) == (finding.kind, finding.column)
+    )
+    known = [peaks.found.get((f.group, f.start), np.nan) for f in faults if f.topic == DEPARTURE]
+    peak = float(np.fmax.reduce([np.nan, *known]))
+    return Found(faults, max(alike, key=lambda fault: fault.strength), finding, peak)
+
+
+def incidents_among(
+    watcher: Watcher | None,
+    model: AnomalyModel,
+    settings: Settings,
+    pieces: Iterator[Observations],
+    observer: Observer | None = None,
+) -> list[Found]:
+    """`watcher` is not changed."""
+    if (first := next(pieces, None)) is None:
+        return []
+    watcher = _watcher_before(watcher, model, settings, first)
+    pager, peaks = watcher.pager, _Peaks(model, settings.n_jobs)
+    pager.ended, watcher.observer = [], observer
+    for rows in chain([first], pieces):
+        watcher.take(model, rows, settings.n_jobs, peaks)
+        pager.events.clear()
+    pager.decide(watcher.fleet["live"][0])
+    by_incident: dict[str, list[Fault]] = {}
+    for fault in pager.ended + _unfinished(watcher):
+        by_incident.setdefault(fault.incident, []).append(fault)
+    return [_found(faults, pager, peaks) for faults in by_incident.values()]
+
+
+def incident_lines(incidents: list[Found], model: AnomalyModel) -> pl.DataFrame:
+    """Without a time column, `start` and `end` are numbers of rows."""
+    lines = [
+        (
+            shown(found.lead.group) if len(found.faults) == 1 and model.schema.by else None,
+            found.start,
+            found.end,
+            sum(fault.rows for fault in found.faults),
+            found.peak,
+            found.finding.reason,
+            found.finding.kind,
         )
-        pager, by_incident = watcher.pager, dict[str, list[Fault]]()
-        pager.ended = []
-        for rows in chain([first], pieces):
-            watcher.take(model, rows, settings.n_jobs, peaks)
-            pager.events.clear()
-        pager.decide(watcher.fleet["live"][0])
-        for fault in pager.ended + _unfinished(watcher):
-            by_incident.setdefault(fault.incident, []).append(fault)
-        for faults in by_incident.values():
-            worst = max(faults, key=lambda fault: fault.strength)
-            found, example = (
-                pager.shared(faults) if len(faults) > 1 else worst.finding,
-                shown(worst.group),
-            )
-            known = [
-                peaks.found.get((f.group, f.start), np.nan) for f in faults if f.topic == DEPARTURE
-            ]
-            group = example if len(faults) == 1 and model.schema.by else None
-            span = (
-                min(f.start for f in faults),
-                max(f.end for f in faults),
-                sum(f.rows for f in faults),
-            )
-            peak = float(np.fmax.reduce([np.nan, *known]))
-            lines.append(
-                (
-                    group,
-                    *span,
-                    peak,
-                    found.reason,
-                    found.kind,
-                    found.column,
-                    example if model.schema.by else None,
-                )
-            )
+        for found in incidents
+    ]
     frame, clock = pl.DataFrame(lines, _SCHEMA, orient="row").fill_nan(None), model.schema.clock
     stamps = {
         name: clock.shown(frame[name].to_numpy()) if clock else frame[name].cast(pl.Int64)

@@ -40,6 +40,7 @@ class Fault:
     columns: list[int] = field(default_factory=list)  # that are still stuck
     sizes: dict[tuple[int, int], float] = field(default_factory=dict)  # by column and side
     incident: str = ""
+    at: float | None = None  # the time of the row at which a departure was worst
 
     @property
     def cause(self) -> str:

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -34,7 +34,22 @@ from likely.data.ids import Ids
 
 _ROWS_AT_ONCE = 16_384  # so that their verdicts stay in the cache
 _IN_TURN = 12  # steps from the latest row
+_NO_FORECASTS = np.empty((0, 0, 3))
 OnRows = Callable[[Observations, Floats], None]
+
+
+class Stretch(NamedTuple):
+    """Some rows in order, just after they were judged."""
+
+    watcher: "Watcher"
+    piece: Observations
+    rows: slice  # of the piece
+    numbers: Ints  # of their groups, in the roster as it is now
+    verdicts: Records
+    forecasts: Floats  # as `judge_rows` fills them
+
+
+Observer = Callable[[Stretch], None]
 
 
 def _named(rows: Observations) -> tuple[list[str], Ints]:
@@ -64,6 +79,7 @@ class Watcher:
         self._first_day, self._calendar = 0, np.zeros(0, layout.DAY)
         self._one = np.empty((1, len(self.columns))), np.empty((1, 2)), np.empty(1, np.int64)
         self._verdict = np.zeros(1, layout.VERDICT)
+        self.observer: Observer | None = None
 
     @property
     def latest(self) -> float:
@@ -92,11 +108,12 @@ class Watcher:
         codes: Ints,
         verdicts: Records,
         flagged: dict[int, Finding],
+        forecasts: Floats = _NO_FORECASTS,
     ) -> None:
         states = self.states
         news = judge_rows(
             values, times, codes, self.plan, self.columns, self._calendar, self.mutes,
-            states.groups, states.series, states.tables, states.links, verdicts,
+            states.groups, states.series, states.tables, states.links, verdicts, forecasts,
         )  # fmt: skip
         notes = raise_alarms(
             times, codes, verdicts, self.fleet, self.plan, states.alarms, self.mutes
@@ -172,14 +189,11 @@ class Watcher:
                 np.array(part[start:stop], float, order="C") for part in (rows.numbers, rows.times)
             )
             among = flagged_rows[slice(*flagged_rows.searchsorted([start, stop]))].tolist()
-            self._judge(
-                model,
-                values,
-                times,
-                own[: stop - start],
-                verdicts,
-                {row - start: flagged[row] for row in among},
-            )
+            own, findings = own[: stop - start], {row - start: flagged[row] for row in among}
+            forecasts = np.full((*values.shape, 3), np.nan) if self.observer else _NO_FORECASTS
+            self._judge(model, values, times, own, verdicts, findings, forecasts)
+            if self.observer:
+                self.observer(Stretch(self, rows, slice(start, stop), own, verdicts, forecasts))
             self.skipped += int(np.count_nonzero(verdicts["status"] == layout.SEEN))
             opened[start:stop], start = verdicts["opened"], stop
         self.watched += len(rows)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from likely._arrays import Floats
 from likely._kernels.watch import layout
 from likely._kernels.watch.layout import Record, Records
 from likely.anomaly.baseline.scales import Scales
@@ -22,6 +23,7 @@ class Finding:
     kind: str
     column: str | None
     reason: str
+    usual: list[float] | None = None  # the range that the reason names, if it is one row's
 
 
 def shown(group: str) -> str:
@@ -44,23 +46,22 @@ class Wording:
         logged = columns["is_logged"]
         self._scales = Scales(logged, ~logged, columns["origin"] * logged, columns["floor"])
 
-    def _subject(self, j: int) -> str:
+    def subject(self, j: int) -> str:
         return self._names[j] + (" per second" if self._columns["is_counter"][j] else "")
 
-    def _band(self, j: int, centre: float, spread: float) -> list[float]:
-        working = centre + _BAND * spread * np.array([[-1.0, 0, 1]])
-        band, never_negative = (
-            self._scales.inverse(working, np.array([j]))[0],
-            self._model.info.never_negative,
-        )
+    def bands(self, j: int, centres: Floats, spreads: Floats) -> Floats:
+        """Low, expected and high in the user's units, from a forecast on the working scale."""
+        working = centres[:, None] + _BAND * spreads[:, None] * np.array([-1.0, 0, 1])
+        bands = self._scales.inverse(working, np.full(len(working), j))
+        never_negative = self._model.info.never_negative
         if self._columns["is_counter"][j] or (never_negative is not None and never_negative[j]):
-            band = np.maximum(band, 0)
-        return list(band.tolist())
+            bands = np.maximum(bands, 0)
+        return bands
 
     def departure(self, verdict: Record, signal: int) -> Finding:
         j, view, value = (verdict[name][signal].item() for name in ("column", "seen_in", "value"))
-        low, expected, high = self._band(j, verdict["centre"][signal], verdict["spread"][signal])
-        name, subject, distance = self._names[j], self._subject(j), abs(value - expected)
+        low, expected, high = self.bands(j, verdict["centre"], verdict["spread"])[signal].tolist()
+        name, subject, distance = self._names[j], self.subject(j), abs(value - expected)
         side = "high" if value > expected else "low"
         if view in (layout.LASTING, layout.SLOW):
             mean, usual = _numbers([value, expected], distance / 2)
@@ -79,11 +80,11 @@ class Wording:
             )
         if signal in (layout.TOGETHER, layout.SUDDEN):
             reason += "; other metrics moved with it"
-        return Finding("spike", name, reason)
+        return Finding("spike", name, reason, [low, high])
 
     def new_level(self, j: int, before: float, after: float) -> Finding:
         old, new = _numbers([before, after], abs(after - before) / 2)
-        return Finding("level", self._names[j], f"{self._subject(j)} moved from {old} to {new}")
+        return Finding("level", self._names[j], f"{self.subject(j)} moved from {old} to {new}")
 
     def stuck(self, what: int, columns: list[int], value: float, rows: float) -> Finding:
         names, length = [self._names[j] for j in columns], counted(int(rows), "row")
