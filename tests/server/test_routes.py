@@ -146,7 +146,7 @@ WIDE = ",".join(f"c{number}" for number in range(5000))
         ("ops/score", '{"rows": [{"cpu_pct": "high"}]}', 422, '"high" in column cpu_pct'),
         ("ops/score", '{"rows": [{"timestamp": "soon"}]}', 422, "not a date"),
         ("ops/score", "host,cpu_pct\nweb-01,5\n", 422, "no column"),
-        ("ops/score", gzip.compress(b"a,b\n" * 10**6), 422, "not a table"),
+        ("ops/score", gzip.compress(b"a,b\n" * 10**6, mtime=0), 422, "not a table"),
         ("ops/score?decimal=x", "a\n1\n", 422, "decimal"),
         ("ops/score", json.dumps({"rows": [{}] * (MAX_ROWS + 1)}), 413, "50,000 rows"),
         ("ops/score", "a\n" + "1\n" * (MAX_ROWS + 1), 413, "50,000 rows"),

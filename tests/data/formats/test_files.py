@@ -324,7 +324,7 @@ def test_a_workbook_keeps_every_digit(saved):
         (",".join(f"c{n}" for n in range(MAX_COLUMNS + 1)), "the limit is 20,000"),
         (json.dumps([{f"c{n}": 1} for n in range(MAX_COLUMNS + 1)]), "the limit is 20,000"),
         ("a,b\n1," + "2" * MAX_LINE_BYTES + "\n", "more than 4 MB"),
-        (gzip.compress(b"1" * 3 * MAX_LINE_BYTES, 1), "more than 4 MB"),
+        (gzip.compress(b"1" * 3 * MAX_LINE_BYTES, 1, mtime=0), "more than 4 MB"),
     ],
     ids=lambda value: str(value)[:20],
 )
