@@ -15,6 +15,7 @@ from likely.recommend.inputs.origin import Origin
 from likely.recommend.inputs.preparing import Stated, prepared, with_repeats_counted
 from likely.recommend.inputs.reading import Rows, read_rows
 from likely.recommend.learn import Learner, learn
+from likely.recommend.models.spreading import Spread, on_threads
 from likely.recommend.query.ranking import Ranker
 from likely.recommend.settings import Settings
 from likely.recommend.state import RecommenderState
@@ -61,7 +62,7 @@ def trial(
 
 def fit(
     rows: Rows, stated: Stated, items: Any, users: Any, settings: Settings, with_evaluation: bool,
-    learner: Learner | None = None,
+    learner: Learner | None = None, spread: Spread = on_threads,
 ) -> RecommenderState:  # fmt: skip
     """`items` and `users` are tables, or None."""
     events, origin, listings = prepared(rows, stated, items, users)
@@ -74,7 +75,7 @@ def fit(
         untested = "No user has enough interactions to hold some out for a test."
         origin = dataclasses.replace(origin, notes=[*origin.notes, untested])
     with single_threaded_blas():
-        state = learn(events, origin, *listings, settings, learner)
+        state = learn(events, origin, *listings, settings, learner, spread)
     whole = with_repeats_counted(origin, events, state.fitted_pairs)
     for note in whole.notes[len(origin.notes) :]:
         warn(note)

@@ -30,6 +30,7 @@ from likely.recommend.models.content import fit_content
 from likely.recommend.models.factors import Factors
 from likely.recommend.models.gradient import fit_gradient
 from likely.recommend.models.ranker.fit import fit_ranker
+from likely.recommend.models.spreading import Spread, on_threads
 from likely.recommend.models.training_set import Training
 from likely.recommend.settings import Settings
 from likely.recommend.state import RecommenderState
@@ -132,9 +133,9 @@ def _quick_ratings(item_features: Floats, settings: Settings, log: Log) -> Facto
 
 def learn(
     events: Events, origin: Origin, items: Listing | None, users: Listing | None,
-    settings: Settings, learner: Learner | None = None,
+    settings: Settings, learner: Learner | None = None, spread: Spread = on_threads,
 ) -> RecommenderState:  # fmt: skip
-    """`learner` stands in for the model's own way to its factors."""
+    """`learner` stands in for the model's own way to its factors. `spread` links the items."""
     method, n_jobs = settings.method, settings.n_jobs
     log, *orders, fitted_users, fitted_items = _numbered(events, origin.implicit, settings)
     user_ids, item_ids = events.user_ids.gather(orders[0]), events.item_ids.gather(orders[1])
@@ -169,7 +170,7 @@ def learn(
         lookalikes = ContentScorer.of(data, item_features)
         rating_model = partial(_quick_ratings, item_features, settings) if has_ratings else None
         directions = lookalikes.padded_directions
-        ranker = fit_ranker(log, timeline, directions, fitted_items, rating_model, settings)
+        ranker = fit_ranker(log, timeline, directions, fitted_items, rating_model, settings, spread)
     more = (0, len(all_items) - fitted_items)
     return RecommenderState(
         model=settings.model,

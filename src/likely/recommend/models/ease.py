@@ -9,10 +9,9 @@ import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.neighbours import nearest_items, regress_on_nearest
-from likely._kernels.threads import over_ranges
 from likely._model.records import record, require, require_array
-from likely._progress import progress
 from likely.recommend.csr import Csr, no_entries, starts_of
+from likely.recommend.models.spreading import Spread, on_threads
 
 NEIGHBOURS = 100
 PENALTY = 30.0
@@ -81,39 +80,37 @@ def thinned(rows: Csr) -> Csr:
 
 
 def _nearest(
-    rows: Csr, user_scale: Floats, scale: Floats, first: int, n_jobs: int | None
-) -> tuple[Ints, Floats]:
+    rows: Csr, user_scale: Floats, scale: Floats, first: int, n_jobs: int | None,
+    spread: Spread = on_threads,
+) -> tuple[Ints, Floats]:  # fmt: skip
     """The largest Gram entries of the items from `first` on."""
     by_user = thinned(rows).scaled(user_scale, scale)
     by_item, count = by_user.transposed(len(scale)), len(scale) - first
-    near, gram = np.empty((count, NEIGHBOURS), np.int32), np.empty((count, NEIGHBOURS), np.float32)
-    with progress("Linking items", count) as advance:
 
-        def work(a: int, b: int) -> None:
-            near[a:b], gram[a:b] = nearest_items(by_item, by_user, first + a, first + b, NEIGHBOURS)
-            advance(b - a)
+    def work(a: int, b: int) -> tuple[Ints, Floats]:
+        return nearest_items(by_item, by_user, first + a, first + b, NEIGHBOURS)
 
-        over_ranges(work, count, _ITEMS_AT_A_TIME, n_jobs)
+    parts = spread(work, count, _ITEMS_AT_A_TIME, n_jobs)
+    near, gram = map(np.concatenate, zip(*parts, strict=True))
     return near, gram
 
 
 def _regressed(
-    near: Ints, gram: Floats, scale: Floats, first: int, counts: Ints, n_jobs: int | None
-) -> Floats:
+    near: Ints, gram: Floats, scale: Floats, first: int, counts: Ints, n_jobs: int | None,
+    spread: Spread = on_threads,
+) -> Floats:  # fmt: skip
     """For the items from `first` on, which have `counts` users."""
     fewest = max(_FEWEST_NEIGHBOURS, _LINKS_TO_SPARE // max(len(counts), 1))
     sizes = np.maximum(_FOR_A_USER * counts, fewest)
-    weights = np.empty((len(near) - first, NEIGHBOURS), np.float32)
 
-    def work(a: int, b: int) -> None:
+    def work(a: int, b: int) -> Floats:
         rows = slice(first + a, first + b)
         found = regress_on_nearest(near, gram, rows.start, rows.stop, sizes[a:b])
         found *= scale[near[rows]] / scale[rows, None]
         heights = np.abs(found)
-        weights[a:b] = found * (heights >= SLIGHT * heights.max(axis=1, keepdims=True))
+        return found * (heights >= SLIGHT * heights.max(axis=1, keepdims=True))
 
-    over_ranges(work, len(weights), _ITEMS_AT_A_TIME, n_jobs)
-    return weights
+    return np.concatenate(spread(work, len(near) - first, _ITEMS_AT_A_TIME, n_jobs))
 
 
 def _scales(rows: Csr, items: int, usual: float, penalty: float) -> tuple[Floats, Floats]:
@@ -141,16 +138,18 @@ class Neighbours:
         require(self.gram.min() >= 0 and self.gram.max() <= 1, "a Gram entry")
 
     @classmethod
-    def of(cls, rows: Csr, items: int, penalty: float, n_jobs: int | None) -> "Neighbours":
+    def of(
+        cls, rows: Csr, items: int, penalty: float, n_jobs: int | None, spread: Spread = on_threads
+    ) -> "Neighbours":
         counts = rows.lengths()
         usual = (
             float(np.sqrt(counts).sum() / max(counts.sum(), 1)) or 1.0
         )  # the mean weight over entries
         user_scale, scale = _scales(rows, items, usual, penalty)
-        near, gram = _nearest(rows, user_scale, scale, 0, n_jobs)
+        near, gram = _nearest(rows, user_scale, scale, 0, n_jobs, spread)
         targets = np.arange(items, dtype=np.int32)
         users = np.bincount(rows.indices, minlength=items)
-        links = Links(targets, near, _regressed(near, gram, scale, 0, users, n_jobs))
+        links = Links(targets, near, _regressed(near, gram, scale, 0, users, n_jobs, spread))
         return cls(links, gram, scale, usual, penalty)
 
     @property

@@ -34,6 +34,7 @@ from likely.recommend.models.ease import PENALTY, Links, Neighbours
 from likely.recommend.models.ranker.link_tables import LinkTables, interleaved, side_by_side
 from likely.recommend.models.ranker.profiles import strengths_of
 from likely.recommend.models.ranker.steps import MASS_PRIOR, Rule, Steps
+from likely.recommend.models.spreading import Spread, on_threads
 from likely.recommend.settings import Settings
 
 TASTE_LINKS = 128  # from an item; a bestseller's further ones cost much time and add little
@@ -100,15 +101,16 @@ class Associations:
 
     @classmethod
     def of(
-        cls, log: Log, timeline: Timeline, kind_weights: Floats, items: int, settings: Settings
-    ) -> "Associations":
+        cls, log: Log, timeline: Timeline, kind_weights: Floats, items: int, settings: Settings,
+        spread: Spread = on_threads,
+    ) -> "Associations":  # fmt: skip
         """The log has no item from `items` on."""
         rows, n_jobs = strengths_of(log, kind_weights), settings.n_jobs
         counts = np.bincount(rows.indices, minlength=items)
         vectors = aligned_zeros((items, TASTE_RANK + CONTEXT_RANK))
 
         def of_users() -> tuple[Neighbours, Csr]:
-            neighbours = Neighbours.of(rows, items, settings.penalty(PENALTY), n_jobs)
+            neighbours = Neighbours.of(rows, items, settings.penalty(PENALTY), n_jobs, spread)
             links = neighbours.links.by_source(items)
             indptr, count = keep_strongest(*links, TASTE_LINKS)
             return neighbours, Csr(indptr, links.indices[:count], links.data[:count])
@@ -123,7 +125,8 @@ class Associations:
             steps = Steps(log, timeline, kind_weights, items)
             rules, mass = steps.rules(), steps.mass
             tables = {
-                table: steps.links(reach, power, mass, 0, n_jobs) for table, reach, power in rules
+                table: steps.links(reach, power, mass, 0, n_jobs, spread)
+                for table, reach, power in rules
             }
             return rules, mass, tables, facts
 

@@ -34,6 +34,7 @@ from likely.recommend.models.ranker.rehearsal import (
 )
 from likely.recommend.models.ranker.sales import Sales, leading, weights_of
 from likely.recommend.models.scoring import INDIFFERENT
+from likely.recommend.models.spreading import Spread, on_threads
 from likely.recommend.settings import Settings
 
 _MOST_ROWS, _FEWEST_UNWANTED = 1_000_000, 24  # in all lessons (256 MB), and in one
@@ -53,9 +54,12 @@ class Course(NamedTuple):
     items: int  # the number that have events
     rating_model: Callable[[Log], Factors | None] | None  # makes a quick one from any events
     settings: Settings
+    spread: Spread
 
     def associations(self, log: Log) -> Associations:
-        return Associations.of(log, self.timeline, self.kind_weights, self.items, self.settings)
+        return Associations.of(
+            log, self.timeline, self.kind_weights, self.items, self.settings, self.spread
+        )
 
     def sales(self, log: Log, items: int) -> Sales:
         weights = weights_of(log, self.timeline, self.kind_weights)
@@ -167,6 +171,8 @@ def _rehearsed(course: Course, log: Log, start: Floats) -> tuple[Lessons | None,
     """The lessons, if there are enough; and how well each horizon foretold the sales."""
     settings, taken, parts = course.settings, np.zeros(HORIZONS), list[Lessons]()
     tables = int(np.clip(_EVENTS_TO_SPARE // len(log.events), 1, MOST_WINDOWS))
+    if tables > 1:  # these are small, and sooner made than sent anywhere
+        course = course._replace(spread=on_threads)
     rehearsal = rehearsal_of(log, course.timeline, tables, settings.rng(3))
     if (asked := len(rehearsal.questions.window)) < FEWEST_LISTS:
         return None, taken
@@ -193,6 +199,7 @@ def _added_up(log: Log) -> Log:
 def fit_ranker(
     log: Log, timeline: Timeline, directions: Floats, fitted_items: int,
     rating_model: Callable[[Log], Factors | None] | None, settings: Settings,
+    spread: Spread = on_threads,
 ) -> LearnedRanker:  # fmt: skip
     scale, again = log.scale, log.scale.again
     if scale.implicit and timeline.steps == NO_STEPS:
@@ -200,7 +207,7 @@ def fit_ranker(
     elif scale.implicit:
         again = 1 - len(log.pairs().items) / max(int(np.sum(log.events["effect"] == HAD)), 1)
     course = Course(
-        timeline, kind_weights_of(log), directions, fitted_items, rating_model, settings
+        timeline, kind_weights_of(log), directions, fitted_items, rating_model, settings, spread
     )
     is_fitted, start = log.events["item"] < fitted_items, starting_parameters(again)
     fitted = log if is_fitted.all() else log.where(is_fitted)

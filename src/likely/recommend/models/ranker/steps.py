@@ -19,11 +19,11 @@ from likely._kernels.candidates import (
 )
 from likely._kernels.events import HAD, NOT_LIKED, REFUSED
 from likely._kernels.succession import linked_items
-from likely._kernels.threads import over_ranges
 from likely.recommend.csr import Csr, among, pair_keys, starts_of
 from likely.recommend.inputs.history import ANY_STATUS, Log
 from likely.recommend.inputs.timeline import Timeline, step_starts
 from likely.recommend.models.ease import thinned
+from likely.recommend.models.spreading import Spread, on_threads
 
 LINKS = 64  # from an item, in each table
 MASS_PRIOR = 3  # keeps the links of rare items small
@@ -69,7 +69,10 @@ class Steps:
             return [*rules, Rule(FOLLOWS, _ORDERS_AHEAD, 0.7)]
         return [*rules, Rule(FOLLOWS, _CLICKS_AHEAD, 0.7), Rule(PRECEDES, -_CLICKS_AHEAD, 0.6)]
 
-    def links(self, reach: int, power: float, mass: Floats, first: int, n_jobs: int | None) -> Csr:
+    def links(
+        self, reach: int, power: float, mass: Floats, first: int, n_jobs: int | None,
+        spread: Spread = on_threads,
+    ) -> Csr:  # fmt: skip
         """A row for each item; those before `first` are empty."""
         scale = (mass ** (power - 1)).astype(np.float32)
 
@@ -81,6 +84,6 @@ class Steps:
             real = weights > 0
             return real.sum(axis=1), near[real], weights[real]
 
-        parts = over_ranges(work, len(mass) - first, _ITEMS_AT_A_TIME, n_jobs)
+        parts = spread(work, len(mass) - first, _ITEMS_AT_A_TIME, n_jobs)
         lengths, near, weights = map(np.concatenate, zip(*parts, strict=True))
         return Csr(starts_of(np.pad(lengths, (first, 0))), near, weights)
