@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -47,3 +48,10 @@ def test_a_search_scores_every_fold_when_the_anomalies_come_last():
     normal = rows[~labels]
     entropy = np.log(2 * np.pi * np.e)
     assert cross_val_score(detector, normal, cv=3).mean() == pytest.approx(-entropy, abs=0.15)
+
+
+def test_the_error_of_an_unfitted_detector_can_be_pickled():
+    with pytest.raises(NotFittedError) as raised:
+        AnomalyDetector().predict([[1.0]])
+    copied = pickle.loads(pickle.dumps(raised.value))
+    assert (type(copied), str(copied)) == (raised.type, str(raised.value))

@@ -24,7 +24,13 @@ def _not_fitted(for_sklearn: bool) -> type[NotFittedError]:
         return NotFittedError
     from sklearn import exceptions
 
-    return type("NotFittedError", (NotFittedError, exceptions.NotFittedError), {})
+    # Pickle cannot find this class by its name, and a parallel search pickles its errors.
+    members = {"__reduce__": lambda error: (_not_fitted_error, error.args)}
+    return type("NotFittedError", (NotFittedError, exceptions.NotFittedError), members)
+
+
+def _not_fitted_error(message: str) -> NotFittedError:
+    return _not_fitted("sklearn" in sys.modules)(message)
 
 
 def _plain(value: Any) -> Any:
@@ -55,7 +61,7 @@ class Estimator(ABC, Generic[State]):
             return self._state
         except AttributeError:
             message = f"This {type(self).__name__} is not fitted. Call fit first, or likely.load."
-            raise _not_fitted("sklearn" in sys.modules)(message) from None
+            raise _not_fitted_error(message) from None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")
