@@ -96,3 +96,18 @@ def test_bands_hold_the_normal_rows_and_agree_with_the_reasons(watching, fleet):
     assert lines.height == 6 and np.allclose(lines["high"], answer["memory_high"][lines["row"]])
     assert detector.annotate(rows.row(0, named=True), bands=True).columns == answer.columns
     assert detector.annotate(pl.DataFrame(schema=rows.schema), bands=True).columns == answer.columns
+
+
+@pytest.mark.filterwarnings("ignore::likely.LikelyWarning")
+def test_feedback_takes_an_incident_that_began_in_a_metric_and_ended_in_a_category():
+    rows = one_series(16).with_columns(state=pl.lit("up"))
+    rows = changed(rows, during(5, 6), latency=col("latency") + 35)
+    # A fall is no incident here, but it makes the row with the strange state the rarest by far.
+    rows = changed(rows, during(5.5, 5.6), state=pl.lit("down"), latency=pl.lit(-1e4))
+    detector = AnomalyDetector(time="timestamp", direction="high", n_jobs=1)
+    detector.fit(rows.filter(col("timestamp") < at(0)))
+    events = detector.watch(rows.filter(during(4, 12)))
+    assert events.select("event", "column").rows() == [("open", "latency"), ("resolve", "state")]
+    detector.feedback(events["incident"][0], real=False)
+    again = changed(rows, during(30, 30.1), state=pl.lit("down")).filter(during(28, 34))
+    assert not opened(detector.watch(again))

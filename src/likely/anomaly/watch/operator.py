@@ -56,7 +56,8 @@ def _accept(watcher: Watcher, schema: Schema, fault: Fault, number: int, real: b
             gaps[:] = np.maximum(gaps, fault.end - fault.start)
         return
     assert column is not None
-    if fault.topic == DEPARTURE and not fault.sizes:  # the fitted detector flagged it
+    is_a_flag = not fault.sizes or column in schema.categories  # of the fitted detector
+    if fault.topic == DEPARTURE and is_a_flag:
         known = watcher.accepted.pop((fault.group, column), 0)
         if not real:
             watcher.accepted[fault.group, column] = max(known, _LIKE_IT * fault.strength)
