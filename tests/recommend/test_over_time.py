@@ -318,3 +318,12 @@ def test_any_jumble_of_events_gives_sound_lists_before_and_after_changes(seed, t
             tmp_path / "m"
         )
         model = likely.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("status", "verb"), [("ready", "bought"), ("on display", "bought"), ("read", "read")]
+)
+def test_the_verb_of_a_reason_is_never_a_part_of_another_word(camps, status, verb):
+    events = camps.select("user", "item", status=pl.lit(status))
+    model = Recommender("popular", event="status").fit(events)
+    assert model.recommend("u0", 1, repeat="only")["why"].to_list() == [f"{verb} before"]

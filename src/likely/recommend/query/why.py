@@ -4,6 +4,7 @@ A reason is first a number: its ground in the low bits, and above them what the 
 Each distinct number is put into words once.
 """
 
+import re
 from datetime import date, timedelta
 
 import numpy as np
@@ -31,11 +32,20 @@ _FIELD = 2**_FIELD_BITS - 1
 _CLEAR_SURGE, _STRIKING_SURGE = 2, 4  # the one is worth a mention, the other more than any link
 _FEWEST_FOR_A_RHYTHM = 3
 _EPOCH = date(1970, 1, 1)
+# A verb may stand within a word, as in pageview; but display, review and ready hold none.
 _PAST_TENSES = {
-    "play": "played", "listen": "played", "click": "clicked", "view": "viewed", "visit": "visited",
-    "watch": "watched", "read": "read", "like": "liked", "download": "downloaded",
-    "cart": "put in the cart", "basket": "put in the basket", "wishlist": "put on the wish list",
-}  # fmt: skip
+    "(?<!dis)play|listen": "played",
+    "click": "clicked",
+    r"(?<!\bre)view": "viewed",
+    "visit": "visited",
+    "watch": "watched",
+    r"\bread(?!y)": "read",
+    "like": "liked",
+    "download": "downloaded",
+    "cart(?!on)": "put in the cart",
+    "basket": "put in the basket",
+    "wishlist": "put on the wish list",
+}
 
 
 def _own_reasons(state: RecommenderState, log: Log, lists: Lists, keys: Ints) -> Flags:
@@ -87,7 +97,7 @@ def reason_keys(kind: PopularKind, log: Log, lists: Lists, found: Reasons, repea
 
 def _past_tense(names: list[str], otherwise: str) -> str:
     words = " ".join(word for name in names for word in words_of(name))
-    return next((said for stem, said in _PAST_TENSES.items() if stem in words), otherwise)
+    return next((said for verb, said in _PAST_TENSES.items() if re.search(verb, words)), otherwise)
 
 
 class Wording:
