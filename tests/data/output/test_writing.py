@@ -1,5 +1,6 @@
 import csv
 import json
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -122,3 +123,21 @@ def test_a_workbook_holds_infinity_as_a_word_and_a_long_decimal_whole(tmp_path):
     long = pl.Series([10**19 + 1], dtype=pl.Int128).cast(pl.Decimal(20, 0))
     write_table(pl.DataFrame({"x": [-float("inf")], "id": long}), path := tmp_path / "out.xlsx")
     assert list(openpyxl.load_workbook(path).active.values)[1] == ("-inf", str(10**19 + 1))
+
+
+def test_a_narrow_terminal_still_says_which_group_an_incident_is_in(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    monkeypatch.setattr(sys.stdout.buffer, "isatty", lambda: True)
+    event = {"event": "open", "incident": "0" * 12, "group": "web-07", "kind": "spike"}
+    with pytest.warns(likely.LikelyWarning, match="No room for kind"):
+        write_table(pl.DataFrame([event | {"reason": "x" * 60}]), format="table")
+    assert "web-07" in capsys.readouterr().out
+
+
+def test_a_narrow_terminal_gives_the_reason_of_a_list_in_words(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setattr(sys.stdout.buffer, "isatty", lambda: True)
+    row = {"user": "007", "rank": 1, "because": "Spaghetti; Penne", "why": "bought 12 times"}
+    with pytest.warns(likely.LikelyWarning, match="No room for because"):
+        write_table(pl.DataFrame([row]), format="table")
+    assert "bought 12 times" in capsys.readouterr().out

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _GAP = 2
 _PAGE = 1000  # rows that share their column widths
-_ANSWERS = ("anomaly_score", "reason", "rank", "item", "title", "because", "predicted")
+_ANSWERS = {"anomaly_score", "group", "reason", "rank", "item", "title", "predicted"}
 
 
 def printable(text: str) -> str:
@@ -31,8 +31,8 @@ def _shown(value: object) -> str:
 
 def _fitting(widths: dict[str, int], room: int) -> list[str]:
     """The first columns and the answers; others go from the right until the rest fit."""
-    kept = list(widths)
-    for name in [name for name in kept[2:] if name not in _ANSWERS][::-1]:
+    kept, answers = list(widths), _ANSWERS | {"why" if "why" in widths else "because"}
+    for name in [name for name in kept[2:] if name not in answers][::-1]:
         if sum(widths[column] + _GAP for column in kept) - _GAP <= room:
             break
         kept.remove(name)
