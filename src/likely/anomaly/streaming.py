@@ -10,8 +10,7 @@ import polars as pl
 from likely.anomaly.columns.schema import Schema
 from likely.anomaly.detector import AnomalyDetector
 from likely.anomaly.explain.totals import Totals
-from likely.anomaly.inputs import is_long, wide_table
-from likely.data.batches import batches
+from likely.anomaly.inputs import is_long, wide_table, wide_tables
 from likely.data.live import is_live, live_answers
 from likely.data.table import Table
 
@@ -65,13 +64,8 @@ def annotated_batches(
     detector: AnomalyDetector, source: Any, totals: Totals | None = None, bands: bool = False
 ) -> Iterator[pl.DataFrame]:
     """`totals` counts the rows as they are answered."""
-    schema, annotate = (
-        detector._fitted.schema,
-        partial(detector._annotated, totals=totals, bands=bands),
-    )
+    annotate = partial(detector._annotated, totals=totals, bands=bands)
     if is_live(source):
         yield from live_answers_of(detector, annotate)
-    elif schema.metric:  # the lines of one row may lie anywhere in the file
-        yield annotate(source)
     else:
-        yield from map(annotate, batches(source, formats=schema.formats))
+        yield from map(annotate, wide_tables(detector._fitted.schema, source))
