@@ -120,8 +120,32 @@ def test_an_example_that_fails_or_gives_no_rows_is_noticed(block, demo):
         run(f"```{block}\n```", "page.md", demo)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def _prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+
+
+def _links(page):
+    """The file and the anchor of each link within the repository."""
+    text = re.sub(r"`[^`\n]*`", "", _prose(page))
+    for name, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", text):
+        yield (page.parent / name if name else page), anchor
+
+
+def _anchors(page):
+    """As GitHub makes them of headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", _prose(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name
+)
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in _links(page):
+        assert target.exists()
+        assert not anchor or anchor in _anchors(target), f"{target.name}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme, *others = PAGES
+    assert set(others) <= {target for target, _ in _links(readme)}
