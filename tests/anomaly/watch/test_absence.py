@@ -82,3 +82,9 @@ def test_daily_rollouts_are_quiet_and_leave_the_model_no_larger(watching, fleet,
         detector.save(path := tmp_path / "m.likely")
         sizes.append(path.stat().st_size)
     assert sizes[1] < 1.01 * sizes[0]
+
+
+@pytest.mark.parametrize("now", ["", [], [at(1), at(2)]])
+def test_a_now_that_is_no_time_does_not_pass_for_all_is_well(watching, now):
+    with pytest.raises(LikelyError, match="is not one time"):
+        watching().watch([], now=now)

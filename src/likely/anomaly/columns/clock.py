@@ -42,7 +42,10 @@ class Clock:
         table = as_table(
             {self.column: value}, formats=TableFormat(formats={self.column: self.format})
         )
-        return float(self.read(table, self.column)[0, 0])
+        instants = self.read(table, self.column)[:, 0]
+        if len(instants) != 1 or np.isnan(instants[0]):
+            raise LikelyError(f"{value!r} is not one time. Give one such as 2025-04-03 14:30.")
+        return float(instants[0])
 
     def local(self, instants: Floats) -> Floats:
         """What the local clock shows at these instants."""
