@@ -9,12 +9,11 @@ import polars as pl
 from likely.anomaly.columns.observations import Observations
 from likely.anomaly.columns.schema import KEY_SEPARATOR
 from likely.anomaly.detector import AnomalyDetector
-from likely.anomaly.watch.one_row import plain_times
+from likely.anomaly.watch.one_row import EXACT, plain_times
 from likely.data.ids import Ids
 
 _NOTHING_TO_SAY = {"is_anomaly": False, "reason_column": None, "reason": None, "note": None}
 _ADDED = {"anomaly_score", *_NOTHING_TO_SAY}
-_EXACT = 2**53  # a larger whole number does not fit in a float
 
 
 def _is_plain(cell: Any) -> bool:
@@ -22,7 +21,7 @@ def _is_plain(cell: Any) -> bool:
 
 
 def _is_number(cell: Any) -> bool:
-    return type(cell) in (float, int) and -_EXACT < cell < _EXACT
+    return type(cell) in (float, int) and -EXACT < cell < EXACT
 
 
 def _known(names: Ids, parts: list[Any]) -> pl.Series | None:

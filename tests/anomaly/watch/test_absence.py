@@ -88,3 +88,8 @@ def test_daily_rollouts_are_quiet_and_leave_the_model_no_larger(watching, fleet,
 def test_a_now_that_is_no_time_does_not_pass_for_all_is_well(watching, now):
     with pytest.raises(LikelyError, match="is not one time"):
         watching().watch([], now=now)
+
+
+def test_a_number_too_large_for_a_float_is_judged_as_in_a_table(watching, fleet):
+    row = fleet(1, 14, 1).row(0, named=True) | {"cpu": 10**400}
+    assert watching().watch(row).equals(watching().watch([row]))

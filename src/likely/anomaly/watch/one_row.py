@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from likely.anomaly.columns.clock import Clock
 from likely.anomaly.columns.schema import KEY_SEPARATOR, Schema
 
+EXACT = 2**53  # a larger whole number does not fit in a float
 _EPOCH = datetime(1970, 1, 1)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?")
 
@@ -46,7 +47,7 @@ def plain_row(
     for j, value in enumerate(values):
         if value is None:
             values[j] = math.nan
-        elif not (isinstance(value, float) or type(value) is int):
+        elif not (isinstance(value, float) or (type(value) is int and abs(value) < EXACT)):
             return None
     if times is None or any(type(key) not in (str, int) for key in keys):
         return None
