@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+import time
 import zlib
 
 import numpy as np
@@ -14,7 +15,7 @@ from likely._kernels.events import BY_ORDER, BY_TIME, EVENT, HAD, NO_STEPS, REFU
 from likely._model.records import record, require
 from likely.data.cells.categories import as_text
 from likely.recommend.csr import some
-from likely.recommend.inputs.events import DAY, UNDATED, Events
+from likely.recommend.inputs.events import DAY, SECOND, UNDATED, Events
 from likely.recommend.inputs.history import Log
 from likely.recommend.inputs.kinds import GOAL, INTEREST, NEGATIVE
 
@@ -90,6 +91,9 @@ class Timeline:
     def stamping(self, events: Records) -> "Timeline":
         """After these events, each of which is given a time if it has none that is plausible."""
         reach = max(self.span, float(_LEAST_REACH)) if self.dated else math.inf
+        if self.dated:  # however many there are: lists would never again follow what sells now
+            is_to_come = events["time"] > max(self.now, time.time() * SECOND) + reach
+            events["time"][is_to_come] = UNDATED
         now, doubted = kernels.stamp(events, UNDATED, self.now, reach, self.doubted, _PATIENCE)
         return dataclasses.replace(self, now=now, doubted=doubted)
 
