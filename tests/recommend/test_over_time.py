@@ -334,3 +334,9 @@ def test_a_whole_file_with_a_placeholder_for_its_dates_does_not_move_the_clock(g
     undated = copy.copy(grocer).update(lines.with_columns(date=pl.lit(None, pl.Datetime)))
     grocer.update(lines.with_columns(date=datetime(9999, 12, 31)))
     assert_frame_equal(grocer.recommend(repeat=True), undated.recommend(repeat=True))
+
+
+@pytest.mark.parametrize("repeat", ["yes", 0.5, ["milk"], np.array([True, False])])
+def test_repeat_takes_nothing_but_its_three_choices(grocer, repeat):
+    with pytest.raises(LikelyError, match="True, False or 'only'"):
+        grocer.recommend("shopper-1", repeat=repeat)

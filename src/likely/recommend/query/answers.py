@@ -1,6 +1,6 @@
 """A fitted state's answers as frames: what the estimator and the Spark executors both call."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -63,7 +63,7 @@ class Answers:
     ) -> Request:  # fmt: skip
         """The options of a call, checked and as row numbers."""
         shelf, novelties = self.ranker.shelf(where, exclude, among), None
-        if isinstance(repeat, str) and repeat != "only":
+        if not isinstance(repeat, Hashable) or repeat not in (True, False, None, "only"):
             raise LikelyError(f"{option('repeat', repeat)} is unknown. Give True, False or 'only'.")
         if new_share is not None and (share := checked_share(new_share)) and repeat != "only":
             untried = shelf.form("untried", lambda items: ItemFilter(items & self.ranker.untried))
