@@ -15,6 +15,11 @@ def folded(name: object) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", str(name))).casefold()
 
 
+def spaced(name: str) -> str:
+    """In lower case, with a space between the words of `userId`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+
+
 def by_folded_name(columns: Iterable[str]) -> dict[str, str | None]:
     """None where several columns share the folded name."""
     found: dict[str, str | None] = {}

@@ -14,13 +14,12 @@ from likely.anomaly.density.gaussian import redundancies
 from likely.anomaly.explain.suggestions import Piece, ignore_option
 from likely.anomaly.kinds import Independent
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.stats.moments import Moments, moments_of
+from likely.anomaly.stats.moments import ROWS_FOR_A_COLUMN, Moments, moments_of
 from likely.errors import counted, listed, option, options_are_flags
 
 _WIDEST = 1000  # past this, a matrix of correlations takes longer than the advice is worth
 _MOST_TRIED, _MOST_TRANSFORMS = 40, 8
 _NEAR_A_BELL, _FAR_FROM_A_BELL = 0.02, 0.05
-_ROWS_FOR_A_COLUMN = 10
 _RELATED = 0.5
 
 
@@ -97,7 +96,7 @@ def covariance_advice(model: AnomalyModel, standard: Floats) -> list[Piece]:
     # The largest of many correlations is well above 0 by chance alone.
     chance = (2 * np.sqrt(np.log(len(names))) + 1.5) / np.sqrt(moments.count[0])
     size = f"{counted(rows, 'row')} for {counted(len(names), 'column')}"
-    if rows < _ROWS_FOR_A_COLUMN * len(names):
+    if rows < ROWS_FOR_A_COLUMN * len(names):
         kind = "independent"
         cause = f"{size} are too few to learn how the columns go together"
     elif abs(correlations[i, j]) > max(_RELATED, chance):
@@ -116,7 +115,7 @@ def covariance_advice(model: AnomalyModel, standard: Floats) -> list[Piece]:
         ending = f"Should you need a textbook model, choose the {kind} one."
     elif kind == model.kind.name:
         ending = f"The {kind} model suits this data."
-    elif kind == "independent" and rows >= _ROWS_FOR_A_COLUMN * len(names):
+    elif kind == "independent" and rows >= ROWS_FOR_A_COLUMN * len(names):
         kind, ending = (
             model.kind.name,
             f"With {size}, the multivariate model loses nothing by that.",

@@ -11,7 +11,7 @@ import numpy as np
 
 from likely._arrays import Floats
 from likely._model.records import record, require
-from likely.anomaly.stats.quantiles import column_quantiles, column_resolutions
+from likely.anomaly.stats.quantiles import column_quantiles, column_resolutions, whole_columns
 
 _ROWS_TRIED, _LEAST_ROWS = 4000, 100
 _MOST_TRIED = 20  # shares, and counts: every pair is tested
@@ -92,7 +92,7 @@ def _is_share_of(share: Floats, trials: Floats) -> bool:
 
 def find_rates(numbers: Floats) -> list[Rate]:
     numbers = numbers[:: -(-len(numbers) // _ROWS_TRIED)]
-    whole = ((numbers == np.rint(numbers)) | np.isnan(numbers)).all(axis=0)
+    whole = whole_columns(numbers)
     if len(numbers) < _LEAST_ROWS or whole.all() or not whole.any():
         return []
     least, low, upper, high, most = column_quantiles(numbers, [0, 0.1, 0.75, 0.9, 1])

@@ -10,7 +10,7 @@ import numpy as np
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.counts import count_surprises
 from likely._model.records import record, require_array
-from likely.anomaly.stats.quantiles import column_quantiles
+from likely.anomaly.stats.quantiles import column_quantiles, whole_columns
 
 _EDGE_OF_RANGE = 5.3  # the surprise of a count that one row in 200 passes
 _LOW_COUNT = 10  # from about here on, a Poisson count is close to a bell
@@ -46,7 +46,7 @@ class Scales:
 def low_counts(numbers: Floats) -> Flags:
     """Columns of small whole numbers that are often 0, for which no bell shape fits."""
     low, fifth, ninetieth, high = column_quantiles(numbers, [0, 0.2, 0.9, 1])
-    whole = ((numbers == np.rint(numbers)) | np.isnan(numbers)).all(axis=0)
+    whole = whole_columns(numbers)
     is_switch = (high == 1) & (ninetieth == 1)
     return whole & (low == 0) & (fifth <= 1) & (ninetieth <= _LOW_COUNT) & (high > 0) & ~is_switch
 

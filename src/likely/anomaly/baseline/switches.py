@@ -8,6 +8,7 @@ from likely._model.records import record, require_array
 from likely.anomaly.baseline.categories import LEAST_EFFECT, moves_measurements
 from likely.anomaly.baseline.group_effects import fit_group_effects
 from likely.anomaly.stats.group_moments import padded
+from likely.anomaly.stats.quantiles import whole_columns
 
 MOST_CODES = 8  # with more values, a column of whole numbers is a measurement or a count
 _FIRST_ROWS = 200  # show at little cost that most columns have many values
@@ -19,7 +20,7 @@ def coded_columns(numbers: Floats) -> dict[int, Floats]:
     """The columns that hold a few whole numbers, each with those numbers."""
     first = numbers[:_FIRST_ROWS]
     found = {}
-    for column in np.flatnonzero(((first == np.rint(first)) | np.isnan(first)).all(axis=0)):
+    for column in np.flatnonzero(whole_columns(first)):
         if len(np.unique(first[:, column])) <= MOST_CODES + 1:
             codes = np.unique(numbers[:, column])
             codes = codes[~np.isnan(codes)]

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from likely._arrays import Floats
+from likely.data.names import spaced
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|serial|zip|zipcode|postcode|sku)([\W_](no|nr|number))?$)"
@@ -33,7 +34,7 @@ _ROWS_TO_SEE_COUNTING, _ROWS_TO_SEE_DISTINCT = 30, 10  # fewer may be so by chan
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return re.findall(r"[^\W\d_]+", spaced(name))
 
 
 def has_id_name(name: str) -> bool:

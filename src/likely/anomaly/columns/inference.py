@@ -26,6 +26,7 @@ from likely.anomaly.columns.transforms import (
     transform_option,
 )
 from likely.anomaly.settings import Settings
+from likely.anomaly.stats.quantiles import whole_columns
 from likely.data.cells.formats import Kind, TableFormat
 from likely.data.conventions import Use
 from likely.data.names import TIME_INDEX
@@ -90,7 +91,7 @@ def _roles(table: Table, columns: list[str]) -> dict[str, Role]:
     }
     numeric = [column for column, role in roles.items() if role == "measurement"]
     some = _some_rows(table).numbers(numeric, remedy=ignore_remedy)
-    whole = [numeric[j] for j in np.flatnonzero(((some == np.rint(some)) | np.isnan(some)).all(0))]
+    whole = [numeric[j] for j in np.flatnonzero(whole_columns(some))]
     values = table.numbers(whole, remedy=ignore_remedy)
     for name, cells in zip(whole, values.T, strict=True):
         roles[name] = _whole_number_role(name, cells, table.share)

@@ -11,14 +11,18 @@ import numpy as np
 
 from likely._arrays import Flags, Floats
 from likely.anomaly.density.mixture_fit import WIDE, nearest
-from likely.anomaly.stats.moments import Moments, moments_of, moments_of_present_cells
+from likely.anomaly.stats.moments import (
+    ROWS_FOR_A_COLUMN,
+    Moments,
+    moments_of,
+    moments_of_present_cells,
+)
 
 _RIDGE = 1e-6  # keeps exact relations between columns, and still gives an inverse
 _MOST_RIDGE = 0.5  # for about as many columns as rows
 _CELLS_AT_ONCE = 1 << 21  # bounds the memory
 _ROWS_FOR_A_PILOT = 5000  # give correlations to about 0.015
 _DONORS, _DONOR_CELLS = 512, 1 << 15  # the search costs this much for each blank
-_ROWS_FOR_A_COLUMN = 10  # the usual rule of thumb for a covariance
 _ROUNDS_FROM_COMPLETE_ROWS, _ROUNDS_FROM_VARIANCES = 1, 8  # until the moments hardly move
 
 
@@ -62,7 +66,7 @@ def start_of_em(
     complete: Moments | None, marginal: Callable[[], Moments], rows: int
 ) -> tuple[Moments, int]:
     """Where to start, and for how many rounds: the complete rows if they are most, or variances."""
-    if complete and complete.count[0] >= max(rows / 2, _ROWS_FOR_A_COLUMN * len(complete.mean)):
+    if complete and complete.count[0] >= max(rows / 2, ROWS_FOR_A_COLUMN * len(complete.mean)):
         return complete, _ROUNDS_FROM_COMPLETE_ROWS
     own = marginal()
     count = np.full(len(own.mean), float(rows))

@@ -15,12 +15,12 @@ import numpy as np
 from likely._arrays import Flags, Floats, Ints
 from likely._model.records import record, require
 from likely.anomaly.density.mixture_fit import WIDE
+from likely.anomaly.stats.moments import ROWS_FOR_A_COLUMN
 from likely.anomaly.stats.quantiles import column_quantiles, column_resolutions
 
 _MOST_GROUPS = 12
 _SMALLEST_SHARE, _LARGEST_SHARE = 0.001, 0.1  # fewer rows are within the budget; more, the bulk
 _LEAST_ROWS = 100  # for a histogram
-_ROWS_FOR_A_COLUMN = 10  # the usual rule of thumb for a covariance
 _CORE, _RIDGE = 3, 1e-3  # the rows within so many deviations give that covariance
 # In robust deviations from the median: even steps at first, then growing ones.
 _STEP, _GROWTH = 0.75, 1.25
@@ -132,7 +132,7 @@ def find_regimes(rows: Floats, width: int) -> list[RegimeRule]:
     z = ((rows - centre) / deviation)[:, :width]
     core = z[(np.abs(z) < _CORE).all(axis=1)]
     directions = np.eye(width)
-    if 1 < width <= WIDE and len(core) > _ROWS_FOR_A_COLUMN * width:
+    if 1 < width <= WIDE and len(core) > ROWS_FOR_A_COLUMN * width:
         precision = np.linalg.inv(np.cov(core.T) + _RIDGE * np.eye(width))
         given = z @ precision
         spread = _deviations(given)

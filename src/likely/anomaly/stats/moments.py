@@ -14,6 +14,7 @@ from likely._kernels.moments import group_moments
 from likely._kernels.threads import over_ranges
 from likely._model.records import record, require, require_array
 
+ROWS_FOR_A_COLUMN = 10  # the usual rule of thumb for a covariance
 _AS_THEY_STAND = np.zeros(0, np.int64)
 _CELLS_IN_A_PART = 1 << 17  # both passes over a part find it in the cache
 

@@ -40,3 +40,8 @@ def without_strays(times: Floats) -> Flags:
     lower, upper = column_quantiles(times[:, None], [0.25, 0.75])[:, 0]
     reach = _FAR_OUT * (upper - lower)
     return (times >= lower - reach) & (times <= upper + reach)
+
+
+def whole_columns(rows: Floats) -> Flags:
+    """Those that hold only whole numbers and blanks."""
+    return ((rows == np.rint(rows)) | np.isnan(rows)).all(axis=0)

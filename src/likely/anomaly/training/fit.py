@@ -28,7 +28,7 @@ from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
 from likely.anomaly.stats.group_moments import GroupMoments
 from likely.anomaly.stats.metrics import Costs
-from likely.anomaly.stats.moments import Moments
+from likely.anomaly.stats.moments import ROWS_FOR_A_COLUMN, Moments
 from likely.anomaly.training.build import Known, learn
 from likely.anomaly.training.exact_moments import moments_of_every_row
 from likely.anomaly.training.leakage import giveaway_notes
@@ -53,7 +53,6 @@ from likely.data.table import Table
 from likely.errors import LikelyError, counted, listed
 
 NO_ANOMALIES = "No row is labelled as an anomaly, so the labels left the threshold as it was."
-_ROWS_FOR_A_COLUMN = 10  # the usual rule of thumb for a covariance
 
 
 def _require_rows(count: int, settings: Settings, what: str = "row") -> None:
@@ -61,7 +60,7 @@ def _require_rows(count: int, settings: Settings, what: str = "row") -> None:
     if count < least:
         raise LikelyError(
             f"Cannot learn from {counted(count, what)} (n_samples={count}): at least {least} rows "
-            f"are needed, and {_ROWS_FOR_A_COLUMN} or more for each column are best. Add rows."
+            f"are needed, and {ROWS_FOR_A_COLUMN} or more for each column are best. Add rows."
         )
 
 
@@ -139,10 +138,10 @@ def _warnings(schema: Schema, kind: Kind, rows: int, moments: Moments | None) ->
             f"Infinity is common in {listed(schema.often_infinite)}, so it counts as a blank."
         )
     together = min(width, 1) if isinstance(kind, Independent) else width
-    if rows < _ROWS_FOR_A_COLUMN * together:
+    if rows < ROWS_FOR_A_COLUMN * together:
         notes.append(
             f"Only {counted(rows, 'row')} for {counted(width, 'column')}: with so few rows the "
-            f"model is rough. {_ROWS_FOR_A_COLUMN} rows for each column or more are best."
+            f"model is rough. {ROWS_FOR_A_COLUMN} rows for each column or more are best."
         )
     if moments is not None:
         notes += singular_causes(moments, schema.measurements)

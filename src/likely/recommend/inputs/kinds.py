@@ -9,11 +9,13 @@ import numpy as np
 
 from likely._arrays import Ints
 from likely._model.records import record, require
+from likely.data.names import spaced
 from likely.errors import LikelyError, listed, option
 
 GOAL, INTEREST, NEGATIVE = 0, 1, 2
 MOST_KINDS = 200  # each has a weight to learn, and a number that fits in a byte
 PURCHASE, RETURN = "purchase", "return"
+NEGATIVE_COUNT = "negative count"  # the kind of a return, where that word has another role
 
 # The stages of a funnel. The goal is the last stage that a history reaches.
 _AGAINST, _LOOKS, _INTENDS, _USES, _BUYS = range(5)
@@ -39,9 +41,9 @@ _BUYING_WORDS = (
 @lru_cache(maxsize=1024)
 def stage_of(name: str) -> int | None:
     """How far along the funnel the words of a kind put it; None for words that say nothing."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower()
+    text = re.sub(r"[\W_]+", " ", spaced(name))
     patterns = [*_STAGE_WORDS.items(), (_BUYS, _BUYING_WORDS)]
-    return next((stage for stage, words in patterns if re.search(rf"\b({words})\b", spaced)), None)
+    return next((stage for stage, words in patterns if re.search(rf"\b({words})\b", text)), None)
 
 
 def speaks_against(name: str) -> bool:
@@ -137,7 +139,7 @@ class Kinds:
 
     def with_return(self) -> tuple["Kinds", int]:
         """These kinds and one for a count under 0, and its number."""
-        name = RETURN if RETURN not in self.named(GOAL) + self.named(INTEREST) else "negative count"
+        name = RETURN if RETURN not in self.named(GOAL) + self.named(INTEREST) else NEGATIVE_COUNT
         kinds = self if name in self.names else self._with(name, NEGATIVE)
         return kinds, kinds.names.index(name)
 

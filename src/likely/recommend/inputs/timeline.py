@@ -17,10 +17,10 @@ from likely.data.cells.categories import as_text
 from likely.recommend.csr import some
 from likely.recommend.inputs.events import DAY, SECOND, UNDATED, Events
 from likely.recommend.inputs.history import Log
-from likely.recommend.inputs.kinds import GOAL, INTEREST, NEGATIVE
+from likely.recommend.inputs.kinds import GOAL, INTEREST, NEGATIVE, NEGATIVE_COUNT
 
 _TAGS = 2**16 - 1  # two orders in a row share one once in so many times, and then count as one
-_RETURNS = re.compile("return|refund|cancel|void|credit|charge|fail|declin|negative count")
+_RETURNS = re.compile(f"return|refund|cancel|void|credit|charge|fail|declin|{NEGATIVE_COUNT}")
 _TIMES_SAMPLED = 100_000
 _STRAY_SHARE = 0.02  # at either end, up to this share of the times may be slips of the pen
 _LEAST_REACH = 30 * DAY  # a pause this long is never taken for a slip

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from likely.data.names import spaced
+
 
 def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -56,9 +58,8 @@ def _split(word: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def words_of(name: str) -> tuple[str, ...]:
     """`userId`, `User IDs` and `userid` all give user and id. A stock or part number is a SKU."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    spaced = re.sub(r"\b(stock|part|catalog(ue)?)[ _]?(code|no|number|id)\b", "sku", spaced)
-    return tuple(part for word in re.findall(r"[^\W\d_]+", spaced) for part in _split(word))
+    text = re.sub(r"\b(stock|part|catalog(ue)?)[ _]?(code|no|number|id)\b", "sku", spaced(name))
+    return tuple(part for word in re.findall(r"[^\W\d_]+", text) for part in _split(word))
 
 
 def mentions(name: str, words: frozenset[str]) -> bool:
