@@ -16,6 +16,7 @@ from likely.anomaly.training.leakage import giveaway_advice, giveaways
 from likely.errors import options_are_flags
 
 _ROWS_FOR_THE_SUMMARY = 2000
+_GOOD_ENOUGH = 0.9  # average precision from which a look into the misses has little to find
 
 
 def _from_labels(model: AnomalyModel, survey: Survey, settings: Settings) -> list[Piece]:
@@ -59,10 +60,11 @@ def quick_advice(model: AnomalyModel) -> list[str]:
             pieces += covariance_advice(model, model.baseline.residuals(observations).standard)
         lines += [str(piece) for piece in pieces if piece.option]
     found = model.info.evaluation
-    if found and found["average_precision"] < 0.9:
+    if found and found["average_precision"] < _GOOD_ENOUGH:
         anomalies = found["true_positives"] + found["false_negatives"]
-        tool = "--report FILE" if options_are_flags() else "advise(table, y)"
-        lines += [
-            f"`{tool}` looks into the misses, and tries new features and other models on them."
-        ] * (anomalies >= ENOUGH_ANOMALIES)
+        if anomalies >= ENOUGH_ANOMALIES:
+            tool = "--report FILE" if options_are_flags() else "advise(table, y)"
+            lines.append(
+                f"`{tool}` looks into the misses, and tries new features and other models on them."
+            )
     return lines

@@ -12,7 +12,7 @@ from likely.anomaly.columns.transforms import (
 )
 from likely.anomaly.density.gaussian import redundancies
 from likely.anomaly.explain.suggestions import Piece, ignore_option
-from likely.anomaly.kinds import Independent
+from likely.anomaly.kinds import Independent, Kind, Multivariate
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.stats.moments import ROWS_FOR_A_COLUMN, Moments, moments_of
 from likely.errors import counted, listed, option, options_are_flags
@@ -96,31 +96,28 @@ def covariance_advice(model: AnomalyModel, standard: Floats) -> list[Piece]:
     # The largest of many correlations is well above 0 by chance alone.
     chance = (2 * np.sqrt(np.log(len(names))) + 1.5) / np.sqrt(moments.count[0])
     size = f"{counted(rows, 'row')} for {counted(len(names), 'column')}"
-    if rows < ROWS_FOR_A_COLUMN * len(names):
-        kind = "independent"
+    has_enough_rows = rows >= ROWS_FOR_A_COLUMN * len(names)
+    best: Kind = Independent()
+    if not has_enough_rows:
         cause = f"{size} are too few to learn how the columns go together"
     elif abs(correlations[i, j]) > max(_RELATED, chance):
-        kind = "multivariate"
+        best = Multivariate()
         cause = (
             f"{names[i]} and {names[j]} go together (correlation {correlations[i, j]:.2f}), "
             f"which independent Gaussians cannot see, and {size} are enough to learn that"
         )
     else:
-        kind = "independent"
         cause = (
             "No two columns go together strongly (the largest correlation is "
             f"{correlations[i, j]:.2f})"
         )
+    change: str | None = option("model", best.name)
     if not model.kind.is_textbook:
-        ending = f"Should you need a textbook model, choose the {kind} one."
-    elif kind == model.kind.name:
-        ending = f"The {kind} model suits this data."
-    elif kind == "independent" and rows >= ROWS_FOR_A_COLUMN * len(names):
-        kind, ending = (
-            model.kind.name,
-            f"With {size}, the multivariate model loses nothing by that.",
-        )
+        ending = f"Should you need a textbook model, choose the {best.name} one."
+    elif isinstance(model.kind, type(best)):
+        ending, change = f"The {best.name} model suits this data.", None
+    elif isinstance(model.kind, Multivariate) and has_enough_rows:
+        ending, change = f"With {size}, the multivariate model loses nothing by that.", None
     else:
-        ending = f"The {kind} model suits this data better."
-    change = None if kind == model.kind.name else option("model", kind)
+        ending = f"The {best.name} model suits this data better."
     return [Piece("model", f"{cause}. {ending}", change)]

@@ -83,7 +83,7 @@ class Prior:
     def posterior(self, moments: GroupMoments, codes: Ints, family: Ints, own: Floats) -> Floats:
         """For each row and column: the centre, the deviation and the count of its group.
 
-        The moments is taken without the row's `own` cell, unless that is NaN.
+        The moments are taken without the row's `own` cell, unless that is NaN.
         """
         out = np.empty((3, *own.shape))
         shrunk_levels(

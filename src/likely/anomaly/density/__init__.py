@@ -1,1 +1,1 @@
-"""p(x) of the residuals, and the guards around it."""
+"""p(x) of the residuals."""

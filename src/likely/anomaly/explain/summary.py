@@ -13,13 +13,15 @@ from likely.anomaly.columns.schema import role_in_words
 from likely.anomaly.explain.reasons import decimals_for, written
 from likely.anomaly.guards.regimes import Regime
 from likely.anomaly.model import AnomalyModel
-from likely.anomaly.settings import DAY, PERIODS
+from likely.anomaly.settings import DAY, HOUR, WEEK
 from likely.errors import counted, listed, option, options_are_flags
 
 _LABEL_NAME = re.compile(
     r"(?i)y|label|result|outcome|verdict|passed|"
     r"(.*[ _])?(anomaly|outlier|fraud|failure|failed|defect)"
 )
+# By the false alarms in a day from which each is used, so that the rate is a handy number.
+_PERIODS = {48: ("an hour", HOUR), 0.9: ("a day", DAY), -math.inf: ("a week", WEEK)}
 _COLUMNS_OF_THE_TREES = 3
 _SOURCES = {"budget": "from the budget of false alarms", "epsilon": "as given"}
 
@@ -87,8 +89,8 @@ def false_alarm_rate(model: AnomalyModel) -> str:
     text = f"about 1 false alarm in {_number(1 / share)} normal rows"
     if math.isfinite(pace):
         daily = share * pace * DAY
-        period = "an hour" if daily > 48 else "a day" if daily > 0.9 else "a week"
-        text += f", or {_number(share * pace * PERIODS[period.split()[1]])} {period}"
+        words, seconds = next(period for least, period in _PERIODS.items() if daily > least)
+        text += f", or {_number(share * pace * seconds)} {words}"
     return text
 
 

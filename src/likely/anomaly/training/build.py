@@ -21,6 +21,7 @@ from likely.anomaly.settings import Settings
 from likely.anomaly.stats.calibration import calibrate
 from likely.anomaly.stats.moments import Moments
 from likely.anomaly.training.cross_fit import Trial, cross_fit
+from likely.anomaly.training.folds import Arrangement
 from likely.anomaly.training.sampling import memory_size
 from likely.anomaly.training.screening import ROWS_FOR_A_PILOT, ScreenedSample
 
@@ -50,7 +51,9 @@ def _guards(history: ScreenedSample, kind: Kind, share: float, is_labelled: bool
         return Guards(-math.log10(share), regimes=history.regimes)
     normal = history.usual | history.learnable if is_labelled else history.usual
     rows = slice(None) if normal.all() else normal
-    independent = normal.sum() / (1 if history.arrangement == "apart" else _ROWS_THAT_GO_TOGETHER)
+    independent = normal.sum() / (
+        1 if history.arrangement is Arrangement.INDEPENDENT else _ROWS_THAT_GO_TOGETHER
+    )
     z, filled = history.residuals.z[rows], history.filled[rows]
     return Guards(
         -math.log10(share),

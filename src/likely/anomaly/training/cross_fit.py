@@ -12,6 +12,7 @@ from likely.anomaly.density.ensemble import ONE_GAUSSIAN, Density, Weights, weig
 from likely.anomaly.model import HeldOut
 from likely.anomaly.settings import Settings
 from likely.anomaly.training.folds import (
+    Arrangement,
     Fold,
     held_out_folds,
     is_near_random_walk,
@@ -28,7 +29,7 @@ class Trial:
 
 
 def _best_weights(history: ScreenedSample, density: Density, held_out: HeldOut) -> Weights:
-    in_order = history.arrangement != "apart"
+    in_order = history.arrangement is not Arrangement.INDEPENDENT
     wanders = in_order and is_near_random_walk(history.filled[np.argsort(history.place)])
     rows = history.filled[np.flatnonzero(history.usual)[:ROWS_FOR_A_PILOT]]
     return weights_for(rows, density.by_member(held_out.members[held_out.usual]), wanders)

@@ -1,5 +1,6 @@
 """The order of the history's rows, and which of them each trial fit leaves out."""
 
+from enum import Enum, auto
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +20,14 @@ _FEW_CROSSINGS, _CROSSING_SHARE = 300, 0.1  # independent rows cross their media
 _TIME_EDGES = np.linspace(0.4, 1, 5)  # the first fit has two fifths of the history to learn from
 _TIME_EDGES_OF_MANY = np.linspace(0.6, 1, 3)  # fewer fits, where they still score enough rows
 _MORE_IN_TIME, _MORE_IN_RUNS = 3, 2  # rows that go together say less, so more are scored
+
+
+class Arrangement(Enum):
+    """What the order of a history's rows means."""
+
+    INDEPENDENT = auto()
+    RUNS = auto()  # there are no times, but each row is like the one before it
+    TIME = auto()
 
 
 def rows_follow_each_other(numbers: Floats) -> bool:
@@ -64,14 +73,14 @@ def settled_order(observations: Observations, columns: Ints) -> Ints:
     return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy().astype(np.int64)
 
 
-def held_out_folds(place: Ints, arrangement: str, most: int) -> list[Fold]:
+def held_out_folds(place: Ints, arrangement: Arrangement, most: int) -> list[Fold]:
     """Folds that score about `most` rows in all, or every row.
 
-    `place` is each shuffled row's position in its settled order. Rows in "time" are scored by
-    the past alone, rows in "runs" are left out 2% at a stretch, and others one by one.
+    `place` is each shuffled row's position in its settled order. Rows in time are scored by
+    the past alone, rows in runs are left out 2% at a stretch, and others one by one.
     """
     count, shuffled = len(place), np.arange(len(place))
-    if arrangement == "time" and count >= 2 * _RUNS:
+    if arrangement is Arrangement.TIME and count >= 2 * _RUNS:
         edges = _TIME_EDGES if count < _FOLDS * most else _TIME_EDGES_OF_MANY
         share = place / count
         chosen = shuffled < _MORE_IN_TIME * most / (1 - edges[0])
@@ -80,7 +89,7 @@ def held_out_folds(place: Ints, arrangement: str, most: int) -> list[Fold]:
             for start, stop in pairwise(edges)
         ]
     folds = min(_FOLDS, count)
-    if arrangement == "runs":
+    if arrangement is Arrangement.RUNS:
         fold = place * _RUNS // count % folds
         return [(fold != k, (fold == k) & (shuffled < _MORE_IN_RUNS * most)) for k in range(folds)]
     size = min(count / folds, most)

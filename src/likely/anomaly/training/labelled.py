@@ -12,7 +12,7 @@ from likely.anomaly.columns.observations import Observations, Sample, joined
 from likely.anomaly.density.ensemble import Density
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.training.cross_fit import Trial
-from likely.anomaly.training.folds import rows_follow_each_other
+from likely.anomaly.training.folds import Arrangement, rows_follow_each_other
 from likely.anomaly.training.screening import ScreenedSample
 
 _MOST_ANOMALIES = 50_000  # as many as there are held-out normal rows at most
@@ -83,7 +83,7 @@ def _owners(
     Were anomalies scored by another density than normal rows, trees could learn which it was.
     """
     sequence, own = history.observations.sequence, anomalies.sequence
-    if history.arrangement == "apart" or sequence is None or own is None:
+    if history.arrangement is Arrangement.INDEPENDENT or sequence is None or own is None:
         return shuffled_ranks(-scores) * len(trials) // len(scores)
     known = sequence[np.concatenate([trial.rows for trial in trials])]
     owners = np.repeat(np.arange(len(trials)), [len(trial.rows) for trial in trials])
@@ -116,5 +116,7 @@ def history_rows(
     scores, labels = np.vstack([*members, odd]), np.arange(len(observations)) >= len(normal)
     lifted = np.append(np.zeros(len(normal), bool), _lifted(model, anomalies, found))
     weight = model.info.rows / len(normal) * len(anomalies) / sample.total
-    folds = folds_of(observations, labels, scores[:, 0], history.arrangement == "runs", weight)
+    folds = folds_of(
+        observations, labels, scores[:, 0], history.arrangement is Arrangement.RUNS, weight
+    )
     return Labelled(observations, Residuals(z, standard), scores, lifted, labels, weight, folds)

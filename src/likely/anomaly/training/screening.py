@@ -21,7 +21,7 @@ from likely.anomaly.guards.fences import fenced_rows, wild_rows
 from likely.anomaly.guards.regimes import Candidate, Regime, find_regimes
 from likely.anomaly.settings import Settings
 from likely.anomaly.stats.calibration import tail_limit
-from likely.anomaly.training.folds import rows_follow_each_other, settled_order
+from likely.anomaly.training.folds import Arrangement, rows_follow_each_other, settled_order
 from likely.anomaly.training.past_faults import described, looks_like_a_fault
 
 ROWS_FOR_A_PILOT = 20_000  # show any share of the rows that matters
@@ -52,7 +52,7 @@ class ScreenedSample:
 
     observations: Observations
     place: Ints  # in the settled order
-    arrangement: str
+    arrangement: Arrangement
     baseline: Baseline
     residuals: Residuals
     filled: Floats  # the density's columns without blanks
@@ -82,28 +82,32 @@ def _pilot(filled: Floats, among: Flags) -> Mixture:
 
 def _shuffled(
     observations: Observations, schema: Schema, seed: int
-) -> tuple[Observations, Ints, str]:
+) -> tuple[Observations, Ints, Arrangement]:
     """The rows, each one's place in their settled order, and what that order means."""
     names = schema.measurements
     order: Ints
     if observations.times is None and rows_follow_each_other(observations.numbers):
-        arrangement, order = "runs", np.arange(len(observations))
+        arrangement, order = Arrangement.RUNS, np.arange(len(observations))
     else:
         by_name = sorted(range(len(names)), key=lambda j: natural_order(names[j]))
-        arrangement = "apart" if observations.times is None else "time"
+        arrangement = Arrangement.INDEPENDENT if observations.times is None else Arrangement.TIME
         order = settled_order(observations, np.array(by_name, int))
     place = np.random.default_rng(seed).permutation(len(observations))
     return observations.take(order[place]), place, arrangement
 
 
 def _without_outliers(
-    observations: Observations, place: Ints, arrangement: str, baseline: Baseline, found: Residuals
+    observations: Observations,
+    place: Ints,
+    arrangement: Arrangement,
+    baseline: Baseline,
+    found: Residuals,
 ) -> ScreenedSample:
     z, surprise = found.z, found.surprise
     wild, misplaced = wild_rows(z)
     filled = fill_blanks(z if not wild.any() else np.where(wild[:, None], np.nan, z))
     scores, past = _pilot(filled, ~wild).scores(z), np.zeros(len(z), bool)
-    for _ in range(_ROUNDS if arrangement == "time" else 0):
+    for _ in range(_ROUNDS if arrangement is Arrangement.TIME else 0):
         total = scores if surprise is None else scores + surprise
         past = total > tail_limit(total[~misplaced], _MOST_PAST_INCIDENTS)
         scores = _pilot(filled, ~wild & ~past).scores(z)

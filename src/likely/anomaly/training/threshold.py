@@ -23,6 +23,7 @@ from likely.anomaly.stats.calibration import Calibration, calibrate
 from likely.anomaly.stats.metrics import Costs, average_precision, best_cut, evaluation
 from likely.anomaly.training.choice import LEAST_GAIN, Choice, Chooser, combined
 from likely.anomaly.training.cross_fit import Trial
+from likely.anomaly.training.folds import Arrangement
 from likely.anomaly.training.labelled import Labelled, history_rows, validation_rows
 from likely.anomaly.training.screening import ScreenedSample
 from likely.errors import LikelyError, option
@@ -183,7 +184,7 @@ def textbook_tuned(
 ) -> AnomalyModel:
     """Normal rows go 60/20/20 to train, validation and test; anomalies half and half."""
     z, odd = history.residuals.z, model.baseline.residuals(anomalies).z
-    in_time = history.arrangement == "time"
+    in_time = history.arrangement is Arrangement.TIME
     z = z[np.argsort(history.place)] if in_time else z
     ends = [max(1, int(_TRAIN * len(z))), int((_TRAIN + _VALIDATION) * len(z))]
     train, validation, test = np.split(z, ends)
@@ -192,7 +193,9 @@ def textbook_tuned(
     faults = gaussian.scores(odd)
     both = joined([history.observations, anomalies])
     is_odd, keys = np.arange(len(both)) >= len(z), np.append(np.zeros(len(z)), faults)
-    half = folds_of(both, is_odd, keys, history.arrangement == "runs", most=2).fold[is_odd]
+    half = folds_of(both, is_odd, keys, history.arrangement is Arrangement.RUNS, most=2).fold[
+        is_odd
+    ]
     halves = faults[half == 0], faults[half == 1]
     weight = model.info.rows / len(z)
 
