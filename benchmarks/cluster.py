@@ -13,7 +13,8 @@ from pyspark.sql import SparkSession
 
 
 @contextmanager
-def local_cluster(megabytes: int = 1024) -> Iterator[SparkSession]:
+def local_cluster(more: dict[str, str] | None = None) -> Iterator[SparkSession]:
+    """With Spark's default memory: 1 GB for the driver and for each executor."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         # Executors leave their logs in Spark's home, so that is a temporary one.
         for folder in ("bin", "jars", "python"):
@@ -26,9 +27,7 @@ def local_cluster(megabytes: int = 1024) -> Iterator[SparkSession]:
             "PYSPARK_PYTHON": sys.executable,
         }
         settings = {
-            "spark.master": f"local-cluster[2,1,{megabytes}]",
-            "spark.executor.memory": f"{megabytes}m",
-            "spark.driver.memory": f"{2 * megabytes}m",
+            "spark.master": "local-cluster[2,1,1024]",
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.scheduler.minRegisteredResourcesRatio": "1",
@@ -41,6 +40,6 @@ def local_cluster(megabytes: int = 1024) -> Iterator[SparkSession]:
         }
         with (
             mock.patch.dict(os.environ, environment),
-            SparkSession.builder.config(map=settings).getOrCreate() as session,
+            SparkSession.builder.config(map=settings | (more or {})).getOrCreate() as session,
         ):
             yield session

@@ -2,7 +2,6 @@ import os
 import subprocess
 import sys
 
-import numpy as np
 import polars as pl
 import pytest
 
@@ -33,8 +32,21 @@ def test_many_partitions_merge_in_order_and_mostly_on_the_executors(spark):
 
     ids, positions, merges_on_the_driver = SparkParts(rows).fold(work, merge)
     assert ids == [*range(300), *range(500, 2000)]
-    assert len(positions) == 18 and np.diff(positions).min() >= 100
+    assert positions == list(range(0, 1800, 100))
     assert merges_on_the_driver <= 3
+
+
+def test_positions_are_right_though_the_count_saw_other_partitions(spark):
+    parts = SparkParts(spark.range(100, numPartitions=2))
+    parts._heights = {0: 100}
+    assert parts.fold(lambda _, first: [first], list.__add__) == [0, 50]
+
+
+def test_large_results_come_in_turns_and_in_order(spark, monkeypatch):
+    monkeypatch.setattr("likely._spark.fetching._BYTES_IN_TURN", 2**29)
+    parts = SparkParts(spark.range(60, numPartitions=6))
+    firsts = parts.each(lambda table: table.cells("id")[0], size=2**30)
+    assert list(firsts) == list(range(0, 60, 10))
 
 
 def test_the_first_look_is_a_bounded_sample_and_finds_a_rare_column(spark):

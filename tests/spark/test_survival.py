@@ -46,10 +46,10 @@ def test_als_survives_the_loss_of_an_executor_with_its_blocks(on_spark, demo, mo
 
     victim, steps, plain_map = _executors()[0], itertools.count(), Blocks.map
 
-    def fatal_once(self, work):
+    def fatal_once(self, work, size):
         if next(steps) == 2:
             victim.kill()
-        return plain_map(self, work)
+        return plain_map(self, work, size)
 
     monkeypatch.setattr(Blocks, "map", fatal_once)
     fitted = likely.Recommender("als", iterations=2).fit(on_spark(demo["ratings"]))

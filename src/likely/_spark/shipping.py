@@ -6,7 +6,6 @@ import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -33,21 +32,19 @@ def packed(value: object) -> bytes:
     return buffer.getvalue()
 
 
-def parcel(number: int, value: object) -> pa.RecordBatch:
-    columns = [pa.array([number], pa.int64()), pa.array([packed(value)], pa.binary())]
+def parcel_of_bytes(number: int, content: bytes) -> pa.RecordBatch:
+    columns = [pa.array([number], pa.int64()), pa.array([content], pa.binary())]
     return pa.record_batch(columns, ["number", "content"])
+
+
+def parcel(number: int, value: object) -> pa.RecordBatch:
+    return parcel_of_bytes(number, packed(value))
 
 
 def opened(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
     for batch in batches:
         for number, content in zip(*batch.columns, strict=True):
             yield number.as_py(), pickle.loads(content.as_buffer())
-
-
-def collected(parcels: DataFrame) -> list[Any]:
-    """The values in the order of their numbers."""
-    # `collect` makes more copies, and ends early without a word if the driver's heap is full.
-    return [value for _, value in sorted(opened(parcels.toArrow().to_batches()), key=itemgetter(0))]
 
 
 def mapped(frame: DataFrame, task: Callable[[Batches], Batches], schema: Any) -> DataFrame:

@@ -18,6 +18,7 @@ from likely.recommend.inputs.interactions import merge_repeats
 from likely.recommend.inputs.reading import Coded, Rows, read_rows
 
 MOST_PAIRS = 200_000_000
+_CELL_BYTES = 4  # of a value, or of the place of an id
 
 
 class SparkEvents:
@@ -49,7 +50,8 @@ class SparkEvents:
             rows = read_rows(table, lambda _: columns)
             return _added_up(rows) if add_up else rows
 
-        runs = list(SparkParts(frame, self._formats).each(work)) or [self.sample]
+        size = min(height, MOST_PAIRS) * (_CELL_BYTES * len(names) + 8 * bool(columns.time))
+        runs = list(SparkParts(frame, self._formats).each(work, size)) or [self.sample]
         notes = list(dict.fromkeys(note for run in (self.sample, *runs) for note in run.notes))
         if add_up:
             notes.append(
