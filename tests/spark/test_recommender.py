@@ -33,6 +33,27 @@ def test_the_default_model_equals_one_machines(on_spark, brought, demo, events, 
     same_rows(likely.load(tmp_path / "shop.likely").recommend(where="in_stock"), expected)
 
 
+def test_tables_of_items_are_made_on_the_executors(on_spark, brought, demo, monkeypatch):
+    # So the rehearsal has one set of tables, as that of a large history has.
+    monkeypatch.setattr("likely.recommend.models.ranker.fit._EVENTS_TO_SPARE", 1)
+    monkeypatch.setattr("likely.recommend.models.ranker.steps._ITEMS_AT_A_TIME", 100)
+    frame = on_spark(demo["purchases"])
+    local = Recommender().fit(brought(frame))
+    for kernel in ("neighbours._nearest", "neighbours._regress", "succession._linked"):
+        monkeypatch.setattr(f"likely._kernels.{kernel}", None)  # on the driver alone
+    fitted = Recommender().fit(frame).set_output("polars")
+    assert fitted._state.ranker.associations.rules
+    assert_frame_equal(fitted.recommend(), local.recommend(), check_exact=True)
+
+
+def test_a_matrix_too_large_to_send_is_linked_on_the_driver(on_spark, demo, monkeypatch):
+    monkeypatch.setattr("likely._spark.blocks._HEAP_SHARE", 1e-6)
+    events = demo["purchases"].head(2000)
+    with pytest.warns(LikelyWarning, match="made on the driver"):
+        fitted = Recommender().fit(on_spark(events, 1)).set_output("polars")
+    same_rows(fitted.recommend(), Recommender().fit(events).recommend())
+
+
 def test_a_local_model_answers_spark_frames(on_spark, brought, demo):
     model = Recommender().fit(demo["ratings"], items=demo["items"])
     users = pl.DataFrame({"user": ["007", "7", None, "007", "512"], "visits": range(5)})

@@ -25,6 +25,7 @@ from likely.recommend.query.answers import Answers, annotate
 from likely.recommend.settings import Settings
 from likely.recommend.spark.als import fit_als_on_spark
 from likely.recommend.spark.events import SparkEvents
+from likely.recommend.spark.links import OnExecutors
 from likely.recommend.state import RecommenderState
 
 MOST_LISTED = 5_000_000
@@ -50,9 +51,12 @@ def fit(
     value = source.sample.columns.rating
     are_counts = not value or meaning_of(value) if stated.implicit is None else stated.implicit
     learner = partial(fit_als_on_spark, frame.sparkSession) if settings.model == "als" else None
-    return fitting.fit(
-        source.gathered(bool(are_counts)), stated, items, users, settings, evaluate, learner
+    spread = OnExecutors(frame.sparkSession)
+    state = fitting.fit(
+        source.gathered(bool(are_counts)), stated, items, users, settings, evaluate, learner, spread
     )
+    spread.say_what_stayed()
+    return state
 
 
 def later_events(state: RecommenderState, frame: DataFrame) -> Events:
