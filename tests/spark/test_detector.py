@@ -147,7 +147,7 @@ def test_what_spark_cannot_do_is_refused_with_a_remedy(spark, on_spark, demo):
     for words, attempt in refusals.items():
         with pytest.raises(LikelyError, match=words):
             attempt()
-    for method in ("predict", "score_samples", "explain", "incidents"):
+    for method in ("predict", "score_samples", "explain"):
         with pytest.raises(LikelyError, match="takes no Spark frame"):
             getattr(detector, method)(rows)
     with pytest.raises(LikelyError, match="takes no Spark frame"):

@@ -198,7 +198,7 @@ class AnomalyDetector(Watching):
         With `bands`, also NAME_expected, NAME_low and NAME_high for each measurement.
         """
         if is_spark(table):
-            from likely.anomaly.spark import annotated_on_spark
+            from likely.anomaly.spark.api import annotated_on_spark
 
             return annotated_on_spark(self._fitted, table, bands)
         return self._annotated(table, bands=bands)

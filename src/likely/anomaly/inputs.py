@@ -75,7 +75,7 @@ def row_scores(model: AnomalyModel, source: Any, n_jobs: int | None) -> RowScore
 def history_parts(source: Any, y: Any, settings: Settings) -> tuple[Parts, tuple[str, str] | None]:
     """And, for a long table, its columns of metric names and of values."""
     if is_spark(source):
-        from likely.anomaly.spark import history_on_spark
+        from likely.anomaly.spark.api import history_on_spark
 
         return history_on_spark(source, y, settings), None
     if settings.time and not _is_path(source):
@@ -94,7 +94,7 @@ def history_parts(source: Any, y: Any, settings: Settings) -> tuple[Parts, tuple
 
 def new_parts(schema: Schema, source: Any) -> Parts:
     if is_spark(source):
-        from likely.anomaly.spark import news_on_spark
+        from likely.anomaly.spark.api import news_on_spark
 
         return news_on_spark(schema, source)
     return LocalParts(

@@ -12,6 +12,7 @@ import polars as pl
 
 from likely._forks import require_polars_threads
 from likely._model.estimator import Estimator
+from likely._spark import is_spark
 from likely.anomaly.columns.clock import Clock
 from likely.anomaly.inputs import wide_table
 from likely.anomaly.model import AnomalyModel
@@ -21,7 +22,7 @@ from likely.anomaly.watch.incidents import Found, incident_lines, incidents_amon
 from likely.anomaly.watch.one_row import plain_row
 from likely.anomaly.watch.pager import Event
 from likely.anomaly.watch.plan import rules_for
-from likely.anomaly.watch.rows import instants, pieces_of, plausible_rows
+from likely.anomaly.watch.rows import EARLIEST, instants, pieces_of, plausible_rows
 from likely.anomaly.watch.watcher import Observer, Watcher
 from likely.data.batches import batches
 from likely.data.partitions import LocalParts, Parts
@@ -38,6 +39,14 @@ def _is_nothing(rows: Any) -> bool:
 def _frame(events: list[Event], clock: Clock) -> pl.DataFrame:
     frame = pl.DataFrame(events, _EVENTS, orient="row")
     return frame.with_columns(time=clock.shown(frame["time"].to_numpy()))
+
+
+def _learned(watcher: Watcher, model: AnomalyModel, parts: Any, since: float) -> Watcher:
+    if isinstance(parts, LocalParts):
+        return start.learn(watcher, model, pieces_of(model.schema, parts.tables(), [], since))
+    from likely.anomaly.spark.api import learned_on_spark
+
+    return learned_on_spark(watcher, model, parts, since)
 
 
 class Watching(Estimator[AnomalyModel]):
@@ -64,10 +73,9 @@ class Watching(Estimator[AnomalyModel]):
     def _start_anew(self, model: AnomalyModel, settings: Settings, parts: Parts) -> None:
         rules_for(model.schema, settings)
         watcher = None
-        if isinstance(parts, LocalParts) and start.needs_the_history(model):
-            watcher = start.from_history(
-                model, settings, parts.read_as(model.schema.formats).tables()
-            )
+        if start.needs_the_history(model) and (new := start.new_watcher(model, settings)).is_series:
+            since = start.history_since(new, model)
+            watcher = _learned(new, model, parts.read_as(model.schema.formats), since)
         vars(self).pop("_no_events", None)
         self._state, self._watcher = model, watcher
 
@@ -76,10 +84,8 @@ class Watching(Estimator[AnomalyModel]):
         watcher = self._watcher
         if watcher is None and start.needs_the_history(model):
             watcher = start.from_memory(self._fitted, self._settings())
-        if watcher is not None and not watcher.watched and isinstance(parts, LocalParts):
-            watcher = start.learn(
-                watcher.copy(), model, pieces_of(model.schema, parts.tables(), [])
-            )
+        if watcher is not None and not watcher.watched:
+            watcher = _learned(watcher.copy(), model, parts, EARLIEST)
         self._state, self._watcher = model, watcher
 
     def _tables(self, rows: Any) -> tuple[Iterable[Table], Table | None]:
@@ -164,6 +170,10 @@ class Watching(Estimator[AnomalyModel]):
 
     def incidents(self, table: Any) -> Any:
         """What `watch` would find: group, start, end, rows, peak, reason and kind."""
+        if is_spark(table):
+            from likely.anomaly.spark.api import incidents_on_spark
+
+            return incidents_on_spark(self._watcher, self._fitted, self._settings(), table)
         (tables, whole), notes = self._tables(table), list[str]()
         lines = incident_lines(self._incidents(tables, notes), self._fitted)
         for note in notes:

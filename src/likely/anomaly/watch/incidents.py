@@ -48,7 +48,7 @@ class Found:
         return max(fault.end for fault in self.faults)
 
 
-class _Peaks:
+class Peaks:
     """The highest `anomaly_score` among the rows of each fault."""
 
     def __init__(self, model: AnomalyModel, n_jobs: int | None) -> None:
@@ -70,7 +70,7 @@ class _Peaks:
             self.found[group, start] = float(np.fmax(peak, self.found.get((group, start), np.nan)))
 
 
-def _watcher_before(
+def watcher_before(
     watcher: Watcher | None, model: AnomalyModel, settings: Settings, rows: Observations
 ) -> Watcher:
     """Rows that the watcher has passed are judged again, from the history before them."""
@@ -95,7 +95,7 @@ def _unfinished(watcher: Watcher) -> list[Fault]:
     return faults
 
 
-def _found(faults: list[Fault], pager: Pager, peaks: _Peaks) -> Found:
+def _found(faults: list[Fault], pager: Pager, peaks: Peaks) -> Found:
     finding = pager.shared(faults) if len(faults) > 1 else faults[0].finding
     alike = (
         f for f in faults if (f.finding.kind, f.finding.column) == (finding.kind, finding.column)
@@ -115,12 +115,19 @@ def incidents_among(
     """`watcher` is not changed."""
     if (first := next(pieces, None)) is None:
         return []
-    watcher = _watcher_before(watcher, model, settings, first)
-    pager, peaks = watcher.pager, _Peaks(model, settings.n_jobs)
+    watcher = watcher_before(watcher, model, settings, first)
+    pager, peaks = watcher.pager, Peaks(model, settings.n_jobs)
     pager.ended, watcher.observer = [], observer
     for rows in chain([first], pieces):
         watcher.take(model, rows, settings.n_jobs, peaks)
         pager.events.clear()
+    return found_by(watcher, peaks)
+
+
+def found_by(watcher: Watcher, peaks: Peaks) -> list[Found]:
+    """Once it has taken every row, and its pager has kept the faults that `ended`."""
+    pager = watcher.pager
+    assert pager.ended is not None
     pager.decide(watcher.fleet["live"][0])
     by_incident: dict[str, list[Fault]] = {}
     for fault in pager.ended + _unfinished(watcher):

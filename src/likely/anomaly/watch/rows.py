@@ -22,10 +22,10 @@ _CELLS_AT_ONCE = 4_000_000
 _ROWS_TO_A_MARK = 1000  # one time in so many is kept in memory, to cut the pieces by
 _AHEAD = 15 * HOUR  # no zone's clock is so far ahead of UTC
 _LEAP, _LEAP_STEPS = HOUR, 12
-_EARLIEST = -6e10  # seconds; about the year 70
+EARLIEST = -6e10  # seconds; about the year 70
 
 
-def _observed(schema: Schema, table: Table) -> Observations:
+def observed(schema: Schema, table: Table) -> Observations:
     values = schema.values(table)
     rows = schema.read(table, values)
     if schema.often_infinite:
@@ -40,7 +40,7 @@ def instants(rows: Observations) -> Floats:
     return rows.times[:, 0]
 
 
-def in_order(rows: Observations, since: float = _EARLIEST) -> Observations:
+def in_order(rows: Observations, since: float = EARLIEST) -> Observations:
     """Without the rows that have no time, or one before `since`."""
     times = instants(rows)
     if len(times) and times[0] >= since and (times[1:] >= times[:-1]).all():
@@ -49,14 +49,22 @@ def in_order(rows: Observations, since: float = _EARLIEST) -> Observations:
     return rows.take(kept[np.argsort(times[kept], kind="stable")])
 
 
-def _frame(rows: Observations) -> pl.DataFrame:
+def count_untimed(rows: Observations) -> int:
+    return int(np.count_nonzero(~(instants(rows) >= EARLIEST)))
+
+
+def untimed_notes(count: int) -> list[str]:
+    return [f"Skipped {counted(count, 'row')} without a time."] if count else []
+
+
+def as_frame(rows: Observations) -> pl.DataFrame:
     assert rows.times is not None
     parts = [*rows.times.T, *rows.numbers.T, *rows.categories]
     parts += [] if rows.groups is None else [rows.groups]
     return pl.DataFrame([pl.Series(str(k), part) for k, part in enumerate(parts)])
 
 
-def _from_frame(frame: pl.DataFrame, schema: Schema) -> Observations:
+def from_frame(frame: pl.DataFrame, schema: Schema) -> Observations:
     texts = frame.get_columns()[2 + len(schema.measurements) :]
     numbers = frame[:, : 2 + len(schema.measurements)].to_numpy()
     groups = texts.pop() if schema.by else None
@@ -81,7 +89,7 @@ def _merged(schema: Schema, batches: Iterable[Observations]) -> Iterator[Observa
         marks: dict[Path, tuple[Floats, float]] = {}
         for number, rows in enumerate(filter(len, batches)):
             path = folder / str(number)
-            _frame(rows).write_parquet(path, compression="lz4", row_group_size=10_000)
+            as_frame(rows).write_parquet(path, compression="lz4", row_group_size=10_000)
             marks[path] = instants(rows)[::_ROWS_TO_A_MARK].copy(), instants(rows)[-1]
         every = np.sort(np.concatenate([[], *(some for some, _ in marks.values())]))
         size = max(_CELLS_AT_ONCE // _ROWS_TO_A_MARK // (len(schema.needed) + 2), 1)
@@ -94,11 +102,11 @@ def _merged(schema: Schema, batches: Iterable[Observations]) -> Iterator[Observa
             slices = [
                 scan.filter(pl.col("0").is_between(start, stop, "left")).collect() for scan in scans
             ]
-            yield in_order(_from_frame(pl.concat(slices, how="vertical_relaxed"), schema))
+            yield in_order(from_frame(pl.concat(slices, how="vertical_relaxed"), schema))
 
 
 def pieces_of(
-    schema: Schema, tables: Iterable[Table], notes: list[str], since: float = _EARLIEST
+    schema: Schema, tables: Iterable[Table], notes: list[str], since: float = EARLIEST
 ) -> Iterator[Observations]:
     """With a time column, every table has been read by the first piece, so no bad cell is left.
 
@@ -109,16 +117,15 @@ def pieces_of(
         first = untimed = 0
         for table in tables:
             if table.height:
-                rows = _observed(schema, table)
+                rows = observed(schema, table)
                 if rows.times is None:
                     positions = np.arange(first, first + len(rows), dtype=float)
                     rows = dataclasses.replace(rows, times=np.column_stack([positions] * 2))
                 first += len(rows)
-                untimed += int(np.count_nonzero(~(instants(rows) >= _EARLIEST)))
+                untimed += int(count_untimed(rows))
                 yield in_order(rows, since)
             notes.extend(note for note in table.notes if note not in notes)
-        if untimed:
-            notes.append(f"Skipped {counted(untimed, 'row')} without a time.")
+        notes.extend(untimed_notes(untimed))
 
     rest = batches()
     ahead = list(islice(rest, 2))

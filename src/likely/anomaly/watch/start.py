@@ -11,10 +11,9 @@ from likely.anomaly.settings import WEEK, Settings
 from likely.anomaly.watch.pager import Pager
 from likely.anomaly.watch.plan import columns_for, plan_for
 from likely.anomaly.watch.roster import Roster
-from likely.anomaly.watch.rows import in_order, instants, pieces_of
+from likely.anomaly.watch.rows import in_order, instants
 from likely.anomaly.watch.state import GroupStates, new_fleet
 from likely.anomaly.watch.watcher import Watcher
-from likely.data.table import Table
 
 # Of a history too large to keep, the end is run through: these bounds hold a fit's time down.
 _MOST_CELLS, _LEAST_BLOCKS, _LONGEST = 4_000_000, 12, 5 * WEEK
@@ -57,14 +56,9 @@ def needs_the_history(model: AnomalyModel) -> bool:
     )
 
 
-def from_history(
-    model: AnomalyModel, settings: Settings, tables: Iterable[Table]
-) -> Watcher | None:
-    watcher, info = new_watcher(model, settings), model.info
-    if not watcher.is_series:
-        return None
-    affordable = _MOST_CELLS / (info.rows_per_second * len(watcher.columns))
+def history_since(watcher: Watcher, model: AnomalyModel) -> float:
+    """The time from which a new watcher of series runs through the history."""
+    affordable = _MOST_CELLS / (model.info.rows_per_second * len(watcher.columns))
     least = _LEAST_BLOCKS * watcher.plan["block"][0] * watcher.step
     span = np.inf if model.memory.is_whole else max(min(affordable, _LONGEST), least)
-    since = float(np.nanmax(instants(model.memory.observations)) - span)
-    return learn(watcher, model, pieces_of(model.schema, tables, [], since))
+    return float(np.nanmax(instants(model.memory.observations)) - span)

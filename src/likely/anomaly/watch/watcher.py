@@ -13,7 +13,7 @@ import polars as pl
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.watch import layout
 from likely._kernels.watch.alarms import call_the_roll, raise_alarms
-from likely._kernels.watch.layout import Records
+from likely._kernels.watch.layout import Note, Records
 from likely._kernels.watch.peaks import WARM_BLOCKS
 from likely._kernels.watch.signals import judge_rows
 from likely._model.records import require
@@ -31,6 +31,7 @@ from likely.anomaly.watch.seeding import seed_cycles
 from likely.anomaly.watch.state import GroupStates, fields_of, from_fields
 from likely.anomaly.watch.wording import Finding, Wording
 from likely.data.ids import Ids
+from likely.errors import LikelyError
 
 _ROWS_AT_ONCE = 16_384  # so that their verdicts stay in the cache
 _IN_TURN = 12  # steps from the latest row
@@ -101,25 +102,20 @@ class Watcher:
             self.plan["first_day"] = self._first_day
 
     def _judge(
-        self,
-        model: AnomalyModel,
-        values: Floats,
-        times: Floats,
-        codes: Ints,
-        verdicts: Records,
-        flagged: dict[int, Finding],
+        self, values: Floats, times: Floats, codes: Ints, verdicts: Records,
         forecasts: Floats = _NO_FORECASTS,
-    ) -> None:
+    ) -> list[Note]:  # fmt: skip
         states = self.states
-        news = judge_rows(
+        return judge_rows(
             values, times, codes, self.plan, self.columns, self._calendar, self.mutes,
             states.groups, states.series, states.tables, states.links, verdicts, forecasts,
         )  # fmt: skip
-        notes = raise_alarms(
-            times, codes, verdicts, self.fleet, self.plan, states.alarms, self.mutes
-        )
-        if notes:
-            self._clerk(model).take(notes, Judged(times, verdicts, news, flagged))
+
+    def raise_alarms(self, model: AnomalyModel, codes: Ints, judged: Judged) -> None:
+        """The step that concerns the whole fleet, for rows that have been judged."""
+        times, verdicts, alarms = judged.times, judged.verdicts, self.states.alarms
+        if notes := raise_alarms(times, codes, verdicts, self.fleet, self.plan, alarms, self.mutes):
+            self._clerk(model).take(notes, judged)
 
     def take_one(
         self, model: AnomalyModel, group: str, when: tuple[float, float], cells: list[float]
@@ -133,15 +129,22 @@ class Watcher:
         values, times, codes = self._one
         values[0], times[0], codes[0] = cells, when, number
         self._cover(when[1], when[1])
-        self._judge(model, values, times, codes, self._verdict, {})
+        news = self._judge(values, times, codes, self._verdict)
+        self.raise_alarms(model, codes, Judged(times, self._verdict, news, {}))
         self.watched += 1
         return True
 
-    def has_seen_any(self, rows: Observations) -> bool:
+    def _numbers(self, names: list[str]) -> Ints:
+        return np.array([self.roster.numbers.get(name, -1) for name in names], np.int64)
+
+    def numbers_of(self, rows: Observations) -> Ints:
+        """Of each row's group; -1 for an unknown one."""
         names, codes = _named(rows)
+        return self._numbers(names)[codes]
+
+    def has_seen_any(self, rows: Observations) -> bool:
         seen = np.append(self.states.groups["seen"], -np.inf)
-        numbers = np.array([self.roster.numbers.get(name, -1) for name in names])
-        return bool((instants(rows) <= seen[numbers[codes]]).any())
+        return bool((instants(rows) <= seen[self.numbers_of(rows)]).any())
 
     def take_rules_of(self, other: Self) -> None:
         """Its mutes and its feedback, for the groups that both know."""
@@ -154,6 +157,51 @@ class Watcher:
         for name in ("tolerated", "tolerated_rows") if self.is_series == other.is_series else ():
             self.states.series[name][numbers[shared]] = other.states.series[name][shared]
 
+    def _prepare(
+        self, model: AnomalyModel, rows: Observations, names: list[str], codes: Ints,
+        n_jobs: int | None, learn_only: bool,
+    ) -> tuple[Floats, dict[int, Finding]]:  # fmt: skip
+        """Have the calendar cover the rows, and give the fitted detector's signal and reasons."""
+        assert rows.times is not None
+        if self.is_series:
+            self._cover(rows.times[:, 1].min(), rows.times[:, 1].max())
+        if learn_only or (self.is_series and not (model.schema.categories or model.classifier)):
+            return np.zeros(len(rows)), {}
+        excused = partial(self._is_excused, model, names, codes, instants(rows))
+        return flag_signal(model, rows, self.columns, self.is_series, excused, n_jobs)
+
+    def _judged(
+        self, rows: Observations, some: slice, numbers: Ints, signal: Floats,
+        flagged: dict[int, Finding], forecasts: Floats = _NO_FORECASTS,
+    ) -> Judged:  # fmt: skip
+        assert rows.times is not None
+        verdicts = np.zeros(len(numbers), layout.VERDICT)
+        verdicts["score"][:, layout.FLAGGED] = signal[some]
+        values, times = (np.array(a[some], float, order="C") for a in (rows.numbers, rows.times))
+        news = self._judge(values, times, numbers, verdicts, forecasts)
+        return Judged(times, verdicts, news, flagged)
+
+    def judge_apart(
+        self, model: AnomalyModel, rows: Observations, n_jobs: int | None, learn_only: bool
+    ) -> tuple[Ints, Judged]:
+        """The part of `take` that needs no other group, for known groups; and their numbers."""
+        names, codes = _named(rows)
+        if (numbers := self._numbers(names)[codes]).min() < 0:
+            raise LikelyError("The rows differ from one reading to the next. Cache them first.")
+        signal, flagged = self._prepare(model, rows, names, codes, n_jobs, learn_only)
+        return numbers, self._judged(rows, slice(None), numbers, signal, flagged)
+
+    def admit_early(self, model: AnomalyModel, firsts: Observations) -> None:
+        """Number the groups that begin before any other could be inherited from."""
+        (names, codes), times = _named(firsts), instants(firsts)
+        numbers, self.roster.began = self._numbers(names), min(self.roster.began, times[0])
+        if len(early := np.flatnonzero((numbers[codes] < 0) & (times < self._warm_at()))):
+            self._admit(model, firsts, int(early[0]), names, codes, numbers)
+
+    def _warm_at(self) -> float:
+        warming = WARM_BLOCKS * self.plan["block"][0] * self.step if self.is_series else np.inf
+        return float(self.roster.began + warming)
+
     def take(
         self,
         model: AnomalyModel,
@@ -163,35 +211,23 @@ class Watcher:
         learn_only: bool = False,
     ) -> None:
         """`rows` are in order. `on_rows` gets them with the start of the fault that each is in."""
-        assert rows.times is not None
         names, codes = _named(rows)
-        numbers = np.array([self.roster.numbers.get(name, -1) for name in names])
-        opened, start = np.empty(len(rows)), 0
+        numbers, opened, start = self._numbers(names), np.empty(len(rows)), 0
         self.roster.began = min(self.roster.began, instants(rows)[0])
-        if self.is_series:
-            self._cover(rows.times[:, 1].min(), rows.times[:, 1].max())
-        signal: Floats = np.zeros(len(rows))
-        flagged: dict[int, Finding] = {}
-        if not learn_only and (model.schema.categories or model.classifier or not self.is_series):
-            excused = partial(self._is_excused, model, names, codes, instants(rows))
-            signal, flagged = flag_signal(
-                model, rows, self.columns, self.is_series, excused, n_jobs
-            )
+        signal, flagged = self._prepare(model, rows, names, codes, n_jobs, learn_only)
         flagged_rows = np.array(sorted(flagged), np.int64)
         while start < len(rows):
             if numbers[codes[start]] < 0:
                 self._admit(model, rows, start, names, codes, numbers)
             own = numbers[codes[start : start + _ROWS_AT_ONCE]]
             stop = start + (int((own < 0).argmax()) or len(own))
-            verdicts = np.zeros(stop - start, layout.VERDICT)
-            verdicts["score"][:, layout.FLAGGED] = signal[start:stop]
-            values, times = (
-                np.array(part[start:stop], float, order="C") for part in (rows.numbers, rows.times)
-            )
             among = flagged_rows[slice(*flagged_rows.searchsorted([start, stop]))].tolist()
             own, findings = own[: stop - start], {row - start: flagged[row] for row in among}
-            forecasts = np.full((*values.shape, 3), np.nan) if self.observer else _NO_FORECASTS
-            self._judge(model, values, times, own, verdicts, findings, forecasts)
+            shape = len(own), len(self.columns), 3
+            forecasts = np.full(shape, np.nan) if self.observer else _NO_FORECASTS
+            judged = self._judged(rows, slice(start, stop), own, signal, findings, forecasts)
+            self.raise_alarms(model, own, judged)
+            verdicts = judged.verdicts
             if self.observer:
                 self.observer(Stretch(self, rows, slice(start, stop), own, verdicts, forecasts))
             self.skipped += int(np.count_nonzero(verdicts["status"] == layout.SEEN))
@@ -236,12 +272,7 @@ class Watcher:
     ) -> None:
         """Number the group of this row; at the start, when none can inherit, many at once."""
         roster, states, times = self.roster, self.states, instants(rows)
-        warm_at = (
-            roster.began + WARM_BLOCKS * self.plan["block"][0] * self.step
-            if self.is_series
-            else np.inf
-        )
-        if times[row] < warm_at:
+        if times[row] < (warm_at := self._warm_at()):
             early = codes[row : times.searchsorted(warm_at)]
             new = pl.Series(early[numbers[early] < 0]).unique(maintain_order=True).to_numpy()
             numbers[new] = len(roster.names) + np.arange(len(new))

@@ -59,8 +59,8 @@ def _other_source(data: Any, library: str, known_columns: Sequence[str]) -> Sour
     if library == "pyspark":  # it has an Arrow stream, which would collect every row
         raise LikelyError(
             "This takes no Spark frame, since all its rows would come to the driver. On Spark, use "
-            "fit, update, annotate or recommend (for pandas-on-Spark, on .to_spark()); or bring a "
-            "part that fits in memory, as with .limit(100_000).toArrow()."
+            "fit, update, annotate, incidents or recommend (for pandas-on-Spark, on .to_spark()); "
+            "or bring a part that fits in memory, as with .limit(100_000).toArrow()."
         )
     if source := frame_source(data):
         return source

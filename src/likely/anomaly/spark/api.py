@@ -1,6 +1,5 @@
-"""The detector on a Spark frame: the same fit over other parts, and the same annotations."""
+"""The detector's methods for a Spark frame."""
 
-import dataclasses
 from typing import Any
 
 import polars as pl
@@ -9,13 +8,18 @@ from pyspark.sql import DataFrame
 from likely._spark.answering import with_columns
 from likely._spark.parts import SparkParts
 from likely._spark.shipping import task_threads
-from likely._spark.tables import TableMaker
+from likely._spark.tables import TableMaker, column, in_spark_types, spark_schema
 from likely.anomaly.columns.schema import Schema
 from likely.anomaly.explain.annotate import annotations
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
+from likely.anomaly.spark.rounds import Feed, light
+from likely.anomaly.spark.timeline import timeline_of
+from likely.anomaly.watch.incidents import Peaks, found_by, incident_lines, watcher_before
+from likely.anomaly.watch.rows import EARLIEST, untimed_notes
+from likely.anomaly.watch.watcher import Watcher
 from likely.data.table import Table
-from likely.errors import LikelyError
+from likely.errors import LikelyError, option, warn
 
 
 def _long_table_error(metric: str) -> LikelyError:
@@ -58,10 +62,39 @@ def news_on_spark(schema: Schema, frame: DataFrame) -> SparkParts:
 def annotated_on_spark(model: AnomalyModel, frame: DataFrame, bands: bool) -> DataFrame:
     schema = model.schema
     read = _columns_read(schema, frame)
-    # Scoring has no use for the rows that the model keeps for `update`, which are most of it.
-    light = dataclasses.replace(model, memory=model.memory.cut(1))
+    sent = light(model)
 
     def work(table: Table) -> pl.DataFrame:
-        return annotations(light, table, task_threads(), bands=bands)
+        return annotations(sent, table, task_threads(), bands=bands)
 
     return with_columns(frame, work, read, work(_header(schema, frame)), schema.formats)
+
+
+def learned_on_spark(
+    watcher: Watcher, model: AnomalyModel, parts: SparkParts, since: float
+) -> Watcher:
+    Feed(model, parts, 1, learn_only=True).run(watcher, timeline_of(model.schema, parts, since))
+    watcher.forget_incidents()
+    return watcher
+
+
+def incidents_on_spark(
+    watcher: Watcher | None, model: AnomalyModel, settings: Settings, frame: DataFrame
+) -> DataFrame:
+    schema = model.schema
+    if schema.clock is None:
+        raise LikelyError(
+            "The rows of a Spark frame have no fixed order to find incidents by. Fit with a column "
+            f"of times, and name it with {option('time')}."
+        )
+    parts = SparkParts(frame.select(*map(column, _columns_read(schema, frame))), schema.formats)
+    timeline, peaks, found = timeline_of(schema, parts, EARLIEST), Peaks(model, settings.n_jobs), []
+    if len(timeline.firsts):
+        watcher = watcher_before(watcher, model, settings, timeline.firsts)
+        watcher.pager.ended = []
+        Feed(model, parts, settings.n_jobs).run(watcher, timeline, peaks)
+        found = found_by(watcher, peaks)
+    for note in timeline.notes + untimed_notes(timeline.untimed):
+        warn(note)
+    lines = incident_lines(found, model)
+    return frame.sparkSession.createDataFrame(in_spark_types(lines), spark_schema(lines))

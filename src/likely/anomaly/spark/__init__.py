@@ -1,0 +1,1 @@
+"""The detector on Spark frames."""
