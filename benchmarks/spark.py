@@ -16,9 +16,12 @@ from benchmarks.cluster import local_cluster
 from benchmarks.large_files import made_up_metrics
 from benchmarks.measure import duration, print_table
 
-RANK, SWEEPS, METRICS = 15, 10, 4_000_000
-# Penalty and blocks: MLlib's defaults, and a tuned pair. Its better time and RMSE count.
-_MLLIB_SETTINGS = {4_000_000: [(0.1, 10), (0.05, 2)], 10_000_000: [(0.05, 2)]}
+RATINGS, METRICS, FITS_IN_A_ROW = (4_000_000, 10_000_000), 4_000_000, 10
+_MLLIB: dict[str, dict[str, Any]] = {
+    "MLlib, defaults": {},
+    "MLlib, tuned": {"rank": 15, "regParam": 0.05, "numUserBlocks": 2, "numItemBlocks": 2},
+}
+ALS_HEADER = ["ratings", "model", "fit", "over likely's", "RMSE"]
 
 
 def made_up_ratings(rows: int, users: int, items: int = 12_000) -> pl.DataFrame:
@@ -49,55 +52,37 @@ def on_disk(frame: pl.DataFrame, path: Path) -> str:
     return str(path)
 
 
-def mllib(penalty: float, blocks: int, sweeps: int = SWEEPS) -> ALS:
-    return ALS(rank=RANK, maxIter=sweeps, regParam=penalty, seed=0).setNumBlocks(blocks)
-
-
-def ours(sweeps: int = SWEEPS) -> likely.Recommender:
-    return likely.Recommender("als", factors=RANK, iterations=sweeps)
-
-
 def rmse(predicted: Any, name: str) -> float:
     error = f"sqrt(avg(pow(least(greatest({name}, 1), 5) - rating, 2)))"
     return float(predicted.selectExpr(error).collect()[0][0])
 
 
-def sweeps_to_reach(target: float, train: pl.DataFrame, test: pl.DataFrame) -> int:
-    """The fewest with an RMSE at least as good, found on one machine."""
-    for sweeps in range(1, SWEEPS):
-        errors = (
-            ours(sweeps).fit(train).predict(test["user"], test["item"]) - test["rating"].to_numpy()
-        )
-        if np.sqrt(np.mean(errors**2)) <= target:
-            return sweeps
-    return SWEEPS
+def split_on_disk(size: int, folder: Path) -> tuple[str, str]:
+    rows = made_up_ratings(size + 100_000, users=size // 70)
+    train, test = rows[:size], rows[size:]
+    test = test.join(train, on="user", how="semi").join(train, on="item", how="semi")
+    return on_disk(train, folder / f"train-{size}"), on_disk(test, folder / f"test-{size}")
 
 
-def als_lines(spark: SparkSession, folder: Path) -> Iterator[list[str]]:
-    for size, settings in _MLLIB_SETTINGS.items():
-        rows = made_up_ratings(size + 100_000, users=size // 70)
-        train, test = rows[:size], rows[size:]
-        test = test.join(train, on="user", how="semi").join(train, on="item", how="semi")
-        ratings = spark.read.parquet(on_disk(train, folder / f"train-{size}.parquet"))
-        pairs = spark.read.parquet(on_disk(test, folder / f"test-{size}.parquet"))
-        theirs, mine = [], []
-        for penalty, blocks in settings:
-            # Spark ends idle Python workers, so each rival follows a small run of its own.
-            mllib(penalty, 2, 1).fit(pairs)
-            model, seconds = timed(mllib(penalty, blocks).fit, ratings)
-            theirs.append((rmse(model.transform(pairs), "prediction"), seconds))
-            ours(1).fit(pairs)
-            recommender, seconds = timed(ours().fit, ratings)
-            mine.append((rmse(recommender.annotate(pairs), "predicted"), seconds))
-        (their_rmse, their_time), (my_rmse, my_time) = np.min([theirs, mine], axis=1)
-        fewest = sweeps_to_reach(their_rmse, train, test)
-        recommender, seconds = timed(ours(fewest).fit, ratings)
-        early = fewest, rmse(recommender.annotate(pairs), "predicted"), seconds
-        for sweeps, error, seconds in (SWEEPS, my_rmse, my_time), early:
-            yield [
-                *(f"{size:,}", str(sweeps), duration(seconds), duration(their_time)),
-                *(f"{their_time / seconds:.1f}x", f"{error:.4f}", f"{their_rmse:.4f}"),
-            ]
+def als_lines(spark: SparkSession, size: int, paths: tuple[str, str]) -> Iterator[list[str]]:
+    """Each side follows a small run of its own, which starts its workers and warms its code."""
+    ratings, pairs = map(spark.read.parquet, paths)
+    likely.Recommender("als", iterations=2).fit(pairs)
+    recommender, mine = timed(likely.Recommender("als").fit, ratings)
+    error = rmse(recommender.annotate(pairs), "predicted")
+    yield [f"{size:,}", "likely, defaults", duration(mine), "", f"{error:.4f}"]
+    ALS(maxIter=2, seed=0).fit(pairs)
+    for name, settings in _MLLIB.items():
+        model, theirs = timed(ALS(seed=0, **settings).fit, ratings)
+        error = rmse(model.transform(pairs), "prediction")
+        yield [f"{size:,}", name, duration(theirs), f"{theirs / mine:.1f}x", f"{error:.4f}"]
+
+
+def fits_in_a_row(spark: SparkSession, path: str) -> list[str]:
+    """What one fit leaves in the driver's heap would fail a later one."""
+    fit = likely.Recommender("als").fit
+    seconds = [timed(fit, spark.read.parquet(path))[1] for _ in range(FITS_IN_A_ROW)]
+    return [str(len(seconds)), duration(min(seconds)), duration(max(seconds))]
 
 
 def exhaust(frame: Any) -> None:
@@ -111,14 +96,18 @@ def detector_lines(spark: SparkSession, folder: Path) -> Iterator[list[str]]:
     yield ["fit", *(duration(timed(detector.fit, table)[1]) for table in (frame, path))]
     on_spark = timed(lambda: exhaust(detector.annotate(frame)))[1]
     yield ["annotate", duration(on_spark), duration(timed(detector.annotate, path)[1])]
+    yield ["incidents", *(duration(timed(detector.incidents, t)[1]) for t in (frame, path))]
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, local_cluster(2048) as spark:
+    with tempfile.TemporaryDirectory() as folder, local_cluster() as spark:
+        files = {size: split_on_disk(size, Path(folder)) for size in RATINGS}
+        lines = (line for size, paths in files.items() for line in als_lines(spark, size, paths))
+        print_table("ALS on made-up ratings, on two executors", ALS_HEADER, lines)
         print_table(
-            f"ALS on made-up ratings: rank {RANK}, two executors, MLlib at {SWEEPS} sweeps",
-            ["ratings", "sweeps", "likely", "MLlib", "speed (target: 2x)", "RMSE", "MLlib's RMSE"],
-            als_lines(spark, Path(folder)),
+            f"ALS fits in a row on {RATINGS[-1]:,} ratings, at Spark's default memory",
+            ["fits", "fastest", "slowest"],
+            [fits_in_a_row(spark, files[RATINGS[-1]][0])],
         )
         print_table(
             f"The default detector with by and time, on {METRICS:,} rows of Parquet",
