@@ -12,7 +12,7 @@ from likely._arrays import Flags, Floats, Ints
 from likely._kernels import profiles as profile
 from likely._kernels.alignment import LANES
 from likely._kernels.events import HAD, IN_CART, REFUSED
-from likely._kernels.jit import ordered_kernel
+from likely._kernels.jit import ordered_kernel, uncounted_kernel
 from likely._kernels.lanes import load, maximum, prefetch, store, total, zeros
 from likely._kernels.network import FEATURES
 from likely._kernels.profiles import EVER, FIRST_OWN, HORIZONS, LAST, LATELY, Profiles
@@ -57,6 +57,7 @@ def _gains() -> Floats:
 
 
 _GAINS = _gains()
+_FIRST_HALF = (np.arange(LANES) < LANES // 2).astype(np.float32)
 _ONE_BITS, _BITS_IN_A_DOUBLING = np.int32(0x3F800000), np.float32(2**23)
 
 
@@ -69,7 +70,7 @@ class Table(NamedTuple):
 
 
 class Space(NamedTuple):
-    """With a row for each item and a few more. `slots` and `sums` are left zeroed."""
+    """The first six have a row for each item and a few more. `slots` and `sums` are left zeroed."""
 
     slots: Ints
     met: Ints
@@ -78,9 +79,12 @@ class Space(NamedTuple):
     keys: Floats
     chosen: Ints
     bins: Ints
+    inputs: Floats  # twice the lanes, so that a table's can be read from any offset
+    best: Floats  # in each lane
+    common: Floats  # the features that all of a user's candidates share
 
 
-@ordered_kernel
+@uncounted_kernel
 def _walk(
     table: Table, row: int, inputs: Floats, offset: int, slots: Ints, met: Ints, sums: Floats,
     count: int,
@@ -100,7 +104,7 @@ def _walk(
     return count
 
 
-@ordered_kernel
+@uncounted_kernel
 def _weigh(sums: Floats, first: int, count: int, best: Floats, evidence: Floats) -> None:
     """Each slot's lanes as shares of the best from `first` on, mixed."""
     top = zeros(sums)
@@ -112,14 +116,13 @@ def _weigh(sums: Floats, first: int, count: int, best: Floats, evidence: Floats)
         evidence[slot] = total(load(sums, slot * LANES) * mix)
 
 
-@ordered_kernel
-def _follow_links(
-    profiles: Profiles, user: int, fitted: Table, later: Table, space: Space, best: Floats
-) -> int:
+@uncounted_kernel
+def _follow_links(profiles: Profiles, user: int, fitted: Table, later: Table, space: Space) -> int:
     """Give a slot to the user's items, from 1 on, and to all that they reach. Returns the last."""
     begin, end, items = profiles.indptr[user], profiles.indptr[user + 1], profiles.items
     slots, met, sums, own = space.slots, space.met, space.sums, end - begin
-    inputs, middle = np.zeros(2 * LANES, np.float32), LANES - INPUTS
+    inputs, best, middle = space.inputs, space.best, LANES - INPUTS
+    inputs[:] = 0
     for entry in range(begin, end):
         slots[items[entry]], met[entry - begin + 1] = entry - begin + 1, items[entry]
         prefetch(fitted.indptr, items[entry] * TABLES)
@@ -155,7 +158,7 @@ def _follow_links(
     return count
 
 
-@ordered_kernel
+@uncounted_kernel
 def _choose(
     profiles: Profiles, user: int, count: int, space: Space, allowed: Flags, leading: Ints,
     given: Ints, repeats: int, quotas: tuple[int, int, int], out: Ints,
@@ -201,7 +204,7 @@ def _choose(
     return found
 
 
-@ordered_kernel
+@uncounted_kernel
 def _sum_vectors(
     profiles: Profiles, user: int, vectors: Floats, scales: Floats, out: Floats
 ) -> None:
@@ -218,7 +221,7 @@ def _sum_vectors(
                 store(out, at, load(out, at) + part * profiles.entries[entry, cell])
 
 
-@ordered_kernel
+@uncounted_kernel
 def _dot(left: Floats, a: int, right: Floats, b: int, size: int) -> float:
     product = zeros(left)
     for k in range(0, size, LANES):
@@ -226,7 +229,7 @@ def _dot(left: Floats, a: int, right: Floats, b: int, size: int) -> float:
     return total(product)
 
 
-@ordered_kernel
+@uncounted_kernel
 def steadied(sales: Floats, item: int, totals: Floats, horizon: int, longer: float) -> float:
     """An item's share of the sales at a horizon, given its share at the next longer one."""
     backing = _BACKING if horizon else 1e-9
@@ -244,29 +247,28 @@ def current_shares(sales: Floats, totals: Floats, horizon: int) -> Floats:
     return shares
 
 
-@ordered_kernel
+@uncounted_kernel
 def describe(
     profiles: Profiles, first: int, last: int, fitted: Table, later: Table,
     vectors: Floats, scales: Floats, facts: Floats, directions: Floats,
     sales: Floats, totals: Floats, ages: Floats, span: float, breadth: float,
     liking: Floats, appeal: Floats,
     allowed: Flags, leading: Ints, given_starts: Ints, given: Ints, repeats: int,
-    quotas: tuple[int, int, int], space: Space, starts: Ints, items: Ints, rows: Floats,
+    quotas: tuple[int, int, int], space: Space, mine: Floats, alike: Floats,
+    starts: Ints, items: Ints, rows: Floats,
 ) -> None:  # fmt: skip
     """The candidates of the users from `first` to `last`: `starts`, `items`, and their `rows`.
 
     `items` is filled from `starts[first]` on, and `rows` from 0. `breadth` is the number of items
     that a mean share is shared among. The last row of `facts` is for the items past the others,
-    and that of `liking` for a user of no particular taste.
+    and that of `liking` for a user of no particular taste. `mine` and `alike` are space for three
+    rows of `vectors` and of `directions`.
     """
     width, traits, rated = vectors.shape[1], directions.shape[1], appeal.shape[1]
-    mine, alike = np.zeros((3, width), np.float32), np.zeros((3, traits), np.float32)
-    best, head = np.zeros(LANES, np.float32), np.zeros(LANES, np.float32)
-    common, sums = np.zeros(FEATURES, np.float32), space.sums
-    head[: LANES // 2] = 1
+    best, common, sums = space.best, space.common, space.sums
     for user in range(first, last):
         begin, own = profiles.indptr[user], profiles.indptr[user + 1] - profiles.indptr[user]
-        count = _follow_links(profiles, user, fitted, later, space, best)
+        count = _follow_links(profiles, user, fitted, later, space)
         forced, out = given[given_starts[user] : given_starts[user + 1]], items[starts[user] :]
         found = _choose(
             profiles, user, count, space, allowed, leading, forced, repeats, quotas, out
@@ -308,7 +310,7 @@ def describe(
             if item < len(vectors):
                 cell = item * width
                 product = load(vectors, cell) * load(mine, 0)
-                rows[row, LOW_RANK] = total(product * load(head, 0))
+                rows[row, LOW_RANK] = total(product * load(_FIRST_HALF, 0))
                 rows[row, LOW_RANK + 1] = total(product)
                 product += load(vectors, cell + LANES) * load(mine, LANES)
                 rows[row, LOW_RANK + 2] = total(product)
@@ -344,7 +346,7 @@ def describe(
         _compress(rows[starts[user] - starts[first] : starts[user + 1] - starts[first]])
 
 
-@ordered_kernel
+@uncounted_kernel
 def _compress(rows: Floats) -> None:
     """By `_GAINS`. A float's bits are its logarithm, but for a straight line in each doubling."""
     for row in range(len(rows)):

@@ -32,6 +32,15 @@ def ordered_kernel(function: Function) -> Function:
     return _compiled(function, fastmath={"contract"})
 
 
+def uncounted_kernel(function: Function) -> Function:
+    """An ordered kernel that makes and returns no array, and so need not count references.
+
+    Numba counts them, atomically, for each array at each call: half the time of a kernel that
+    hands many arrays to small ones. The kernels that this one calls must be of this sort too.
+    """
+    return _compiled(function, fastmath={"contract"}, _nrt=False)
+
+
 def read_only(array: Any, dtype: DTypeLike) -> NDArray[Any]:
     """A C-ordered, read-only view, so that a kernel compiles once whoever owns the memory."""
     view = np.ascontiguousarray(array, dtype).view()

@@ -9,7 +9,7 @@ from likely._kernels.alignment import LANES
 from likely._kernels.candidates import INPUTS, MIX, TABLES, TASTE_RANK, TOGETHER, Table
 from likely._kernels.events import HAD, IN_CART
 from likely._kernels.heap import offer
-from likely._kernels.jit import ordered_kernel
+from likely._kernels.jit import ordered_kernel, uncounted_kernel
 from likely._kernels.lanes import load, prefetch, total, zeros
 from likely._kernels.profiles import EVER, IS_RECENT, LAST, LATELY, STRENGTH, Profiles
 
@@ -28,7 +28,7 @@ def offer_candidates(starts: Ints, items: Ints, scores: Floats, heaps: Ints) -> 
                 least = offer(heaps, user, scores[at], np.int64(items[at]), floor)
 
 
-@ordered_kernel
+@uncounted_kernel
 def _note(sizes: Floats, reasons: Ints, place: int, size: Any, item: int) -> bool:
     """Put an item among a place's reasons, largest first. Says whether it is the first."""
     rank = reasons.shape[1]
@@ -43,7 +43,7 @@ def _note(sizes: Floats, reasons: Ints, place: int, size: Any, item: int) -> boo
     return rank == 0
 
 
-@ordered_kernel
+@uncounted_kernel
 def _cosine(vectors: Floats, first: int, one: int, other: int) -> float:
     width, product = vectors.shape[1], zeros(vectors)
     for k in range(first, width * (max(one, other) < len(vectors)), LANES):
@@ -51,7 +51,7 @@ def _cosine(vectors: Floats, first: int, one: int, other: int) -> float:
     return total(product)
 
 
-@ordered_kernel
+@uncounted_kernel
 def _add_links(table: Table, row: int, weight: Any, slots: Ints, shares: Floats) -> int:
     """Add a row's links to the `shares` of the listed items, and say how many there were."""
     hits = 0
@@ -65,7 +65,7 @@ def _add_links(table: Table, row: int, weight: Any, slots: Ints, shares: Floats)
     return hits
 
 
-@ordered_kernel
+@uncounted_kernel
 def _can_be_named(profiles: Profiles, entry: int, least_liked: float) -> bool:
     if profiles.statuses[entry] & HAD and profiles.entries[entry, STRENGTH] <= least_liked:
         return False

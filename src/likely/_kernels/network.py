@@ -12,7 +12,7 @@ import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.alignment import LANES
-from likely._kernels.jit import ordered_kernel
+from likely._kernels.jit import ordered_kernel, uncounted_kernel
 from likely._kernels.lanes import load, maximum, spread, store, total, zeros
 
 FEATURES, HIDDEN = 4 * LANES, 2 * LANES
@@ -21,7 +21,7 @@ _MOMENTUM, _MEMORY = 0.9, 0.99  # Adam's two rates of forgetting
 _CALIBRATION = 0.02  # draws the sum of exp(score) over a list towards 1, so that scores are chances
 
 
-@ordered_kernel
+@uncounted_kernel
 def score_rows(
     rows: Floats, weights: Floats, output: Floats, scores: Floats, units: Floats
 ) -> None:
@@ -49,7 +49,7 @@ def score_rows(
             scores[row] = total(both)
 
 
-@ordered_kernel
+@uncounted_kernel
 def _add_softmax_errors(
     scores: Floats, boosts: Floats, wanted: Flags, skipped: Flags, skips: bool, errors: Floats
 ) -> None:
@@ -70,7 +70,7 @@ def _add_softmax_errors(
             errors[row] += pull * odds[row] / whole - wanted[row] / hits
 
 
-@ordered_kernel
+@uncounted_kernel
 def _add_slopes(
     rows: Floats, errors: Floats, units: Floats, output: Floats, slopes: Floats
 ) -> None:
@@ -94,7 +94,7 @@ def _add_slopes(
             at += LANES
 
 
-@ordered_kernel
+@uncounted_kernel
 def add_list_slopes(
     rows: Floats, boosts: Floats, wanted: Flags, owned: Flags, parameters: Floats,
     slopes: Floats, units: Floats, space: Floats,

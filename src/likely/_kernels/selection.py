@@ -7,13 +7,13 @@ choose candidates by, and several times as fast as a heap, since no branch depen
 import numpy as np
 
 from likely._arrays import Floats, Ints
-from likely._kernels.jit import ordered_kernel
+from likely._kernels.jit import uncounted_kernel
 
 BINS = 512
 _DROPPED_BITS = 19  # leaves 16 bins for each doubling
 
 
-@ordered_kernel
+@uncounted_kernel
 def largest(values: Floats, count: int, most: int, chosen: Ints, bins: Ints) -> int:
     """Put the places of up to `most` of the first `count` values in `chosen`, and say how many.
 

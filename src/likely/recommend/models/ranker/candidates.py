@@ -45,6 +45,9 @@ def space_for(items: int) -> Space:
             keys=np.zeros(size, np.float32),
             chosen=np.zeros(size, np.int32),
             bins=np.zeros(BINS, np.int32),
+            inputs=np.zeros(2 * LANES, np.float32),
+            best=np.zeros(LANES, np.float32),
+            common=np.zeros(FEATURES, np.float32),
         )
     return space
 
@@ -77,13 +80,15 @@ class Candidates:
         pool, starts, users = self._pool, self.starts, len(self.starts) - 1
         together = max(_ROWS_AT_A_TIME // self._most, 1)
         rows, space = _rows_for(together * self._most), space_for(len(pool.allowed))
+        vectors = associations.aligned_vectors
+        mine, alike = (np.empty((3, each.shape[1]), np.float32) for each in (vectors, directions))
         for first in range(0, users, together):
             last = min(first + together, users)
             describe(
                 self._profiles, first, last, associations.fitted.arrays, associations.later.arrays,
-                associations.aligned_vectors, associations.scales, associations.facts, directions,
+                vectors, associations.scales, associations.facts, directions,
                 sales.sums, sales.totals, sales.ages, span, sales.breadth, *liking,
                 pool.allowed, pool.leading, self._given.indptr, self._given.indices, pool.repeats,
-                pool.quotas, space, starts, self.items, rows,
+                pool.quotas, space, mine, alike, starts, self.items, rows,
             )  # fmt: skip
             yield range(first, last), rows[: starts[last] - starts[first]]
