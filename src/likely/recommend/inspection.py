@@ -118,7 +118,7 @@ class Inspection:
 
     def neighbours(self, items: pl.Series, n: int) -> Neighbours:
         """From each of these items to the `n` among them that are most like it."""
-        numbers, allowed = self._state.items.find(items), self._ranker.shelf(among=items)
+        numbers, allowed = self._state.items.find(items), self._ranker.eligible(among=items)
         places = np.zeros(len(self._state.items), int)
         places[numbers] = np.arange(len(numbers))
         found = (similar_items(self._ranker, item, n, allowed) for item in numbers.tolist())

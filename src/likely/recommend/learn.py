@@ -35,7 +35,7 @@ from likely.recommend.models.training_set import Training
 from likely.recommend.settings import Settings
 from likely.recommend.state import RecommenderState
 
-_QUICK_SWEEPS = 12  # of the ratings in a rehearsal; their order settles long before their error
+_QUICK_SWEEPS = 12  # of the ratings in a holdout; their order settles long before their error
 
 Learner = Callable[[Training], tuple[Factors, list[float]]]
 _LEARNERS: dict[str, Learner] = {

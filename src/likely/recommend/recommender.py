@@ -250,8 +250,8 @@ class Recommender(Estimator[RecommenderState]):
                 f"There is no item {item} in this model, whose ids look like {known.values[0]}. "
                 f"Check the id, or add the item with update and {option('items')}."
             )
-        shelf = ranker.shelf(where, exclude, among)
-        found = similar_items(ranker, int(numbers[0]), whole_number("n", n, 0), shelf)
+        eligible = ranker.eligible(where, exclude, among)
+        found = similar_items(ranker, int(numbers[0]), whole_number("n", n, 0), eligible)
         return self._result(presenter.similar(*found))
 
     def predict(self, users: Any, items: Any) -> Floats:

@@ -15,7 +15,7 @@ import polars as pl
 from likely._arrays import Flags, Ints
 from likely._progress import progress
 from likely.recommend.evaluation.baselines import RECENT_DAYS, end_of
-from likely.recommend.evaluation.evaluate import LIST_LENGTH, Exam, both_figures, wanted_pairs
+from likely.recommend.evaluation.evaluate import LIST_LENGTH, Evaluator, both_figures, wanted_pairs
 from likely.recommend.evaluation.splitting import (
     HELD_OUT_SHARE,
     held_out_events,
@@ -133,7 +133,7 @@ def backtest(
             held = wanted_pairs(events.where(fold.tested & returning[events.users]), implicit)
             past = events.where(fold.learned).compacted()
             if len(held.rows.data) and len(wanted_pairs(past, implicit).rows.data):
-                outcome = Exam(learn(past), held, LIST_LENGTH, n_jobs).both()
+                outcome = Evaluator(learn(past), held, LIST_LENGTH, n_jobs).both()
                 span = fold.span and _in_words(fold.span, events.dated)
                 outcomes.append(outcome._replace(span=span))
             advance(1)

@@ -129,7 +129,7 @@ def wanted_pairs(events: Events, implicit: bool) -> Interactions:
     return interactions_of(events, implicit)[0]
 
 
-class Exam:
+class Evaluator:
     """A model, and pairs that it has not learned from."""
 
     def __init__(self, ranker: Ranker, held: Interactions, n: int, n_jobs: int | None) -> None:
@@ -161,7 +161,7 @@ class Exam:
     def _contenders(self, users: Ints, history: Csr, repeat: bool) -> dict[str, Ints]:
         ranker, state = self._ranker, self._ranker.state
         n = min(self._n, len(state.items))
-        request = Request(ranker.shelf(), n, repeat)
+        request = Request(ranker.eligible(), n, repeat)
         hidden = no_entries(len(users)) if repeat else history
         lists = {
             "": ranker.lists_of(users, request, self._n_jobs).items,
@@ -210,7 +210,7 @@ def has_learned_from(state: RecommenderState, events: Events) -> bool:
     return bool(2 * held.sum() > len(real))
 
 
-def _exam(ranker: Ranker, events: Events, n: int, n_jobs: int | None) -> Exam:
+def _evaluator(ranker: Ranker, events: Events, n: int, n_jobs: int | None) -> Evaluator:
     for note in events.notes:
         warn(note)
     held = wanted_pairs(events, ranker.state.scale.implicit)
@@ -224,14 +224,14 @@ def _exam(ranker: Ranker, events: Events, n: int, n_jobs: int | None) -> Exam:
             "The model has learned from most of the events that it is tested on. Fit it on other "
             "rows, as likely.split gives them."
         )
-    return Exam(ranker, held, n, n_jobs)
+    return Evaluator(ranker, held, n, n_jobs)
 
 
 def evaluate(
     ranker: Ranker, events: Events, n: int, n_jobs: int | None, repeat: bool = False
 ) -> dict[str, Any]:
-    return figures([_exam(ranker, events, n, n_jobs).judged(repeat)], n)
+    return figures([_evaluator(ranker, events, n, n_jobs).judged(repeat)], n)
 
 
 def evaluate_both(ranker: Ranker, events: Events, n_jobs: int | None) -> dict[str, Any]:
-    return both_figures([_exam(ranker, events, LIST_LENGTH, n_jobs).both()])
+    return both_figures([_evaluator(ranker, events, LIST_LENGTH, n_jobs).both()])

@@ -62,14 +62,16 @@ class Answers:
         repeat: Any = False, cart: Any = None, at_most: Any = None, new_share: Any = None,
     ) -> Request:  # fmt: skip
         """The options of a call, checked and as row numbers."""
-        shelf, novelties = self.ranker.shelf(where, exclude, among), None
+        eligible, novelties = self.ranker.eligible(where, exclude, among), None
         if not isinstance(repeat, Hashable) or repeat not in (True, False, None, "only"):
             raise LikelyError(f"{option('repeat', repeat)} is unknown. Give True, False or 'only'.")
         if new_share is not None and (share := checked_share(new_share)) and repeat != "only":
-            untried = shelf.form("untried", lambda items: ItemFilter(items & self.ranker.untried))
+            untried = eligible.form(
+                "untried", lambda items: ItemFilter(items & self.ranker.untried)
+            )
             novelties = Novelties(untried, share)
         return Request(
-            shelf,
+            eligible,
             whole_number("n", n, 0),
             "only" if isinstance(repeat, str) else bool(repeat),
             None if cart is None else visit(self.state, cart, is_cart=True),
@@ -109,7 +111,7 @@ class Answers:
     def _batches(
         self, ids: pl.Series, users: Ints, request: Request, n_jobs: int | None
     ) -> Iterator[pl.DataFrame]:
-        length = max(min(request.n, request.shelf.count), 10)
+        length = max(min(request.n, request.eligible.count), 10)
         task, batch = (max(rows // length, 4) for rows in (_ROWS_IN_A_TASK, _ROWS_IN_A_BATCH))
 
         def frame(ids: pl.Series, users: Ints) -> pl.DataFrame:

@@ -24,15 +24,21 @@ class BlendKind(PopularKind):
         assert state.blend is not None and state.lookalikes is not None
         self._blend, self._lookalikes = state.blend, state.lookalikes
 
-    def _with_prior(self, shelf: ItemFilter, fitted: bool) -> Floats:
+    def _with_prior(self, eligible: ItemFilter, fitted: bool) -> Floats:
         def make(allowed: Flags) -> Floats:
             is_fitted = np.arange(len(allowed)) < self.state.fitted_items
             return barrier(allowed & (is_fitted == fitted), self._blend.prior * self.shares)
 
-        return shelf.form(("with prior", fitted), make)
+        return eligible.form(("with prior", fitted), make)
 
     def best(
-        self, users: Ints, log: Log, active: Flags, shelf: ItemFilter, length: int, repeat: Repeat
+        self,
+        users: Ints,
+        log: Log,
+        active: Flags,
+        eligible: ItemFilter,
+        length: int,
+        repeat: Repeat,
     ) -> Lists:
         state, history, heaps = self.state, log.pairs().weighted, empty_heaps(len(users), length)
         liking = state.factors.liking(state.user_rows(users, log)) if state.factors else INDIFFERENT
@@ -40,7 +46,7 @@ class BlendKind(PopularKind):
         known = scorer.known(history)
         inputs = heaps, known, scorer.user_vectors(known)
         self.offer(
-            scorer, known.lengths() > 0, *inputs, self._with_prior(shelf, True), liking, own=own
+            scorer, known.lengths() > 0, *inputs, self._with_prior(eligible, True), liking, own=own
         )
         strangers = active & (heaps.max(axis=1) == EMPTY)  # behaviour tells nothing of their items
         has_later = len(state.counts) > state.fitted_items
@@ -48,10 +54,12 @@ class BlendKind(PopularKind):
             scorer = self._lookalikes.scorer
             inputs = heaps, history, scorer.user_vectors(history)
             if has_later:
-                barred, first = self._with_prior(shelf, False), state.fitted_items
+                barred, first = self._with_prior(eligible, False), state.fitted_items
                 self.offer(scorer, active, *inputs, barred, liking, own=own, first_item=first)
             if some(strangers):
-                self.offer(scorer, strangers, *inputs, self.fitted_barrier(shelf), liking, own=own)
+                self.offer(
+                    scorer, strangers, *inputs, self.fitted_barrier(eligible), liking, own=own
+                )
         lists = Lists.of(heaps, self.by_place)
         lists.sources[strangers] = ATTRIBUTES
         return lists

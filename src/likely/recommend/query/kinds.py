@@ -57,9 +57,9 @@ class PopularKind:
         """That of the mean item that has any, less what rounding may have added."""
         return 0.999 * float(self.shares.sum()) / max(int(np.sum(self.shares > 0)), 1)
 
-    def leading(self, shelf: ItemFilter, count: int) -> Ints:
+    def leading(self, eligible: ItemFilter, count: int) -> Ints:
         """The allowed items from the most popular down: `count` of them at least, or all."""
-        return shelf.form("in order", lambda allowed: self.by_place[allowed[self.by_place]])
+        return eligible.form("in order", lambda allowed: self.by_place[allowed[self.by_place]])
 
     def is_active(self, log: Log) -> Flags:
         """Whether there is anything to go by for each user."""
@@ -67,7 +67,13 @@ class PopularKind:
         return pairs.indptr[1:] > pairs.indptr[:-1]
 
     def best(
-        self, users: Ints, log: Log, active: Flags, shelf: ItemFilter, length: int, repeat: Repeat
+        self,
+        users: Ints,
+        log: Log,
+        active: Flags,
+        eligible: ItemFilter,
+        length: int,
+        repeat: Repeat,
     ) -> Lists:
         """For the active users, as far as there is evidence. `log` is the users' history."""
         return Lists.empty(len(users), length)
@@ -101,11 +107,11 @@ class PopularKind:
         heaps[rows] = part
         return None
 
-    def fitted_barrier(self, shelf: ItemFilter) -> Floats:
+    def fitted_barrier(self, eligible: ItemFilter) -> Floats:
         def make(allowed: Flags) -> Floats:
             return barrier(allowed & (np.arange(len(allowed)) < self.state.fitted_items))
 
-        return shelf.form("fitted", make)
+        return eligible.form("fitted", make)
 
 
 def chosen_in(lists: Lists, slots: Flags) -> Csr:
@@ -134,11 +140,17 @@ class FactorKind(PopularKind):
         return barrier(allowed & known)
 
     def best(
-        self, users: Ints, log: Log, active: Flags, shelf: ItemFilter, length: int, repeat: Repeat
+        self,
+        users: Ints,
+        log: Log,
+        active: Flags,
+        eligible: ItemFilter,
+        length: int,
+        repeat: Repeat,
     ) -> Lists:
         scale, factors, heaps = self.state.scale, self.factors, empty_heaps(len(users), length)
         vectors = factors.user_vectors(self.state.user_rows(users, log))
-        barred, own = shelf.form("informed", self._informed), 0.0 if repeat else HIDDEN
+        barred, own = eligible.form("informed", self._informed), 0.0 if repeat else HIDDEN
         self.offer(factors.scorer, active, heaps, log.pairs().weighted, vectors, barred, own=own)
         lists = Lists.of(heaps, self.by_place)
         if not scale.implicit:

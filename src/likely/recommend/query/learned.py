@@ -45,9 +45,9 @@ class LearnedKind(PopularKind):
     def shares(self) -> Floats:
         return self._ranker.sales.shares
 
-    def leading(self, shelf: ItemFilter, count: int) -> Ints:
-        count = _LEADING_KEPT if count <= _LEADING_KEPT else len(shelf.allowed)
-        return shelf.form(count, lambda allowed: leading(self.shares, allowed, count))
+    def leading(self, eligible: ItemFilter, count: int) -> Ints:
+        count = _LEADING_KEPT if count <= _LEADING_KEPT else len(eligible.allowed)
+        return eligible.form(count, lambda allowed: leading(self.shares, allowed, count))
 
     def is_active(self, log: Log) -> Flags:
         if every(log.events["effect"] < REFUSED):
@@ -73,13 +73,13 @@ class LearnedKind(PopularKind):
         return heaps
 
     def _pool(
-        self, log: Log, active: Flags, shelf: ItemFilter, length: int, repeat: Repeat
+        self, log: Log, active: Flags, eligible: ItemFilter, length: int, repeat: Repeat
     ) -> Pool:
         repeats = OWN_ONLY if repeat == "only" else WITH_OWN if repeat else NEW_ONLY
         linked, own = max(LINKED, length), max(OWN, length)
-        sellers = self.leading(shelf, linked + LEADING + len(log.pairs(ANY_STATUS).items))
-        if not self._has_attributes or shelf.count <= linked or self._is_proven(shelf):
-            return Pool(shelf.allowed, sellers, repeats, (linked, own, LEADING))
+        sellers = self.leading(eligible, linked + LEADING + len(log.pairs(ANY_STATUS).items))
+        if not self._has_attributes or eligible.count <= linked or self._is_proven(eligible):
+            return Pool(eligible.allowed, sellers, repeats, (linked, own, LEADING))
 
         # Among many novelties, neither links nor sales would find the ones that suit a user.
         def others(allowed: Flags) -> Floats:
@@ -87,17 +87,17 @@ class LearnedKind(PopularKind):
             allowed[sellers[:linked]] = False
             return barrier(allowed)
 
-        barred = shelf.form(("past the leading", linked), others)
+        barred = eligible.form(("past the leading", linked), others)
         alike = best_first(self._most_alike(log, active, barred, max(LEADING, length)))[0]
         given = Csr(starts_of((alike >= 0).sum(axis=1)), alike[alike >= 0], None)
-        return Pool(shelf.allowed, sellers[:linked], repeats, (linked, own, LEADING), given)
+        return Pool(eligible.allowed, sellers[:linked], repeats, (linked, own, LEADING), given)
 
-    def _is_proven(self, shelf: ItemFilter) -> bool:
+    def _is_proven(self, eligible: ItemFilter) -> bool:
         def holds(allowed: Flags) -> bool:
             proven = np.count_nonzero(allowed & (self.state.counts >= _PROVEN))
-            return bool(proven >= LINKED or shelf.count == len(allowed))
+            return bool(proven >= LINKED or eligible.count == len(allowed))
 
-        return shelf.form("proven", holds)
+        return eligible.form("proven", holds)
 
     def _are_unlinked(self, log: Log) -> Flags:
         """Whether behaviour tells nothing of any of each user's items."""
@@ -106,19 +106,25 @@ class LearnedKind(PopularKind):
         return pairs.rated.where(has_links).lengths() == 0
 
     def best(
-        self, users: Ints, log: Log, active: Flags, shelf: ItemFilter, length: int, repeat: Repeat
+        self,
+        users: Ints,
+        log: Log,
+        active: Flags,
+        eligible: ItemFilter,
+        length: int,
+        repeat: Repeat,
     ) -> Lists:
         lists, rows, whole = None, active.nonzero()[0], every(active)
         if not whole:
             lists, users, log = Lists.empty(len(users), length), users[rows], log.take(rows)
         heaps, everyone = empty_heaps(len(rows), length), active[rows]
         offer_candidates(
-            *self._scored(users, log, self._pool(log, everyone, shelf, length, repeat)), heaps
+            *self._scored(users, log, self._pool(log, everyone, eligible, length, repeat)), heaps
         )
         found = Lists.of(heaps)
         np.exp(found.scores, out=found.scores)
         if self._has_attributes and not repeat and some(unlinked := self._are_unlinked(log)):
-            alike = self._most_alike(log, unlinked, shelf.form("barrier", barrier), length)
+            alike = self._most_alike(log, unlinked, eligible.form("barrier", barrier), length)
             by_attributes = Lists.of(alike, source=ATTRIBUTES)
             at = np.flatnonzero(by_attributes.items[:, 0] >= 0)
             found.put(at, Lists._make(part[at] for part in by_attributes))

@@ -25,7 +25,7 @@ class Caps(NamedTuple):
 
 
 class Novelties(NamedTuple):
-    shelf: ItemFilter
+    eligible: ItemFilter
     share: float
 
     def quotas(self, length: int, lots: Ints) -> Ints:

@@ -29,10 +29,10 @@ def _candidates(kind: PopularKind, item: int) -> Iterator[tuple[Ints, Floats, in
 
 
 def similar_items(
-    ranker: Ranker, item: int, n: int, shelf: ItemFilter
+    ranker: Ranker, item: int, n: int, eligible: ItemFilter
 ) -> tuple[Ints, Floats, Ints]:
     """The items, their scores and their sources."""
-    free = shelf.allowed.copy()
+    free = eligible.allowed.copy()
     free[item] = False
     found, wanted = [], n
     for items, scores, source in _candidates(ranker.kind, item):

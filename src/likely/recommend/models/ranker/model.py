@@ -18,7 +18,7 @@ from likely.recommend.models.ranker.profiles import KINDS
 from likely.recommend.models.ranker.sales import Sales, weights_of
 from likely.recommend.models.scoring import Liking
 
-MOST_NETWORKS = 3  # from few lessons each learns some chance, which their mean evens out
+MOST_NETWORKS = 3  # from few examples each learns some chance, which their mean evens out
 
 
 def log_odds(networks: Floats, rows: Floats) -> Floats:
@@ -38,7 +38,7 @@ class LearnedRanker:
     sales: Sales
     kind_weights: Floats
     networks: Floats  # for each, its weights, and its output as a last row
-    lessons: int  # the number of held-out lists that it learned from
+    training_lists: int  # the number of held-out lists that it learned from
 
     def check(self) -> None:
         require(isinstance(self.associations, Associations), "the links")
@@ -67,7 +67,7 @@ class LearnedRanker:
         less, more = (weights_of(log, timeline, self.kind_weights) for log in (old, new))
         sales = self.sales.adding(timeline, (old, -less), (new, more))
         return LearnedRanker(
-            self.associations, sales, self.kind_weights, self.networks, self.lessons
+            self.associations, sales, self.kind_weights, self.networks, self.training_lists
         )
 
     def counting_guests(self, events: Records, scale: Scale, timeline: Timeline) -> "LearnedRanker":

@@ -1,6 +1,6 @@
 """The network's starting weights, and its training from there.
 
-It minimises, over the lessons' lists, the cross-entropy between the softmax of the scores and the
+It minimises, over the training lists, the cross-entropy between the softmax of the scores and the
 wanted items, plus a ridge penalty around the start. The penalty weighs as a fixed number of lists,
 so a short history stays near the start and a long one is free of it.
 """
@@ -13,7 +13,7 @@ from likely._kernels import profiles as profile
 from likely._kernels.network import FEATURES, HIDDEN, train
 from likely._kernels.threads import in_parallel
 from likely.recommend.csr import starts_of
-from likely.recommend.models.ranker.lessons import Lessons
+from likely.recommend.models.ranker.examples import Examples
 from likely.recommend.models.ranker.model import log_odds
 from likely.recommend.settings import Settings
 
@@ -55,16 +55,16 @@ def starting_parameters(again: float) -> Floats:
 
 
 def trained(
-    lessons: Lessons, start: Floats, passes: int | None, count: int, settings: Settings
+    examples: Examples, start: Floats, passes: int | None, count: int, settings: Settings
 ) -> Floats:
-    """`count` networks, each from a random start. The lessons' rows are standardised in place."""
-    rows, owned, lists = lessons.rows, lessons.owned, len(lessons.lengths)
+    """`count` networks, each from a random start. The examples' rows are standardised in place."""
+    rows, owned, lists = examples.rows, examples.owned, len(examples.lengths)
     sample = rows[:: len(rows) // _ROWS_FOR_MOMENTS + 1]
     mean, spread = sample.mean(axis=0, dtype=np.float64), sample.std(axis=0, dtype=np.float64)
     varies = spread > 1e-4
     mean[feature.ONE], spread = 0, np.where(varies, np.maximum(spread, _LEAST_SPREAD), 1)
-    odds = np.exp(log_odds(start[None], rows)) * lessons.boosts
-    indptr = starts_of(lessons.lengths)
+    odds = np.exp(log_odds(start[None], rows)) * examples.boosts
+    indptr = starts_of(examples.lengths)
     excess = np.log(np.add.reduceat(odds, indptr[:-1])).mean()
     rows -= mean.astype(np.float32)
     rows *= (1 / spread).astype(np.float32)
@@ -86,8 +86,8 @@ def trained(
         parameters[FEATURES, 1:] = rng.normal(0, _FIRST_OUTPUT, HIDDEN - 1)
         turns = [rng.permutation(lists) for _ in range(steps * _BATCH // lists + 1)]
         batches = np.concatenate(turns)[: steps * _BATCH].reshape(steps, _BATCH)
-        examples = indptr, rows, lessons.boosts, lessons.wanted, owned
-        train(*examples, batches, parameters, anchor, decay, _RATE)
+        arrays = indptr, rows, examples.boosts, examples.wanted, owned
+        train(*arrays, batches, parameters, anchor, decay, _RATE)
         parameters[unseen] = anchor[unseen]
         parameters[:FEATURES] /= spread[:, None].astype(np.float32)
         parameters[feature.ONE] -= (mean @ parameters[:FEATURES]).astype(np.float32)

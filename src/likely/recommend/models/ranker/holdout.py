@@ -17,7 +17,7 @@ from likely.recommend.inputs.timeline import Timeline, step_starts
 
 _WINDOW_SHARE = 0.04  # of the events; in a longer window the tables would grow stale
 _FEWEST_WINDOWS, MOST_WINDOWS = 3, 6
-_HELD_OUT = 0.15  # at random; less gives too few lessons, and more leaves tables unlike the final
+_HELD_OUT = 0.15  # at random; less gives too few examples, and more leaves tables unlike the final
 _MOST_LISTS = 24_000  # more gain little, and each costs as much as a user's list
 _LONG_HISTORY = 1_000_000  # events; half the lists serve, since the fit's time then matters
 _MOST_FOR_A_USER = 8  # so that a few heavy users do not set the weights for all
@@ -26,7 +26,7 @@ _VISITORS = 0.03  # of the users of an unordered history, held out whole to stan
 _SMALL_CART, _SMALL_CARTS = 3, 0.8  # most carts hold so many items at most; the rest, up to half
 
 
-class Questions(NamedTuple):
+class Queries(NamedTuple):
     """Each is a run of the log that is known, and a run that is to be foretold."""
 
     first: Ints
@@ -36,14 +36,14 @@ class Questions(NamedTuple):
     is_cart: Flags  # whether some of the second run are in the cart already
     window: Ints
 
-    def take(self, rows: Ints) -> "Questions":
-        return Questions._make(part[rows] for part in self)
+    def take(self, rows: Ints) -> "Queries":
+        return Queries._make(part[rows] for part in self)
 
 
-class Rehearsal(NamedTuple):
+class Holdout(NamedTuple):
     log: Log
     windows: Ints  # of each event, from 0; -1 for those before the first
-    questions: Questions
+    queries: Queries
 
 
 def _most_lists(log: Log) -> int:
@@ -75,14 +75,14 @@ def _sampled(steps: Ints, owners: Ints, keys: np.ndarray, most: float) -> Ints:
     return np.sort(steps[np.argsort(keys[steps])[: int(most)]])
 
 
-def _questions(
+def _queries(
     log: Log,
     starts: Ints,
     windows: Ints,
     has_carts: bool,
     has_clock: bool,
     rng: np.random.Generator,
-) -> tuple[Questions, Ints]:
+) -> tuple[Queries, Ints]:
     """On the steps whose window is 0 or more; and the steps that are asked about."""
     late = np.flatnonzero(windows >= 0)
     begins, ends, windows = starts[late], starts[late + 1], windows[late]
@@ -100,7 +100,7 @@ def _questions(
     carts = _sampled(usable, owners, rng.random(len(late)), most)
     has_past = np.append(np.ones(len(plain), bool), rng.random(len(carts)) < 0.5)
     asked = np.append(plain, carts)
-    questions = Questions(
+    queries = Queries(
         first=firsts[asked],
         known=np.where(has_past, begins[asked], firsts[asked]),
         start=begins[asked],
@@ -108,20 +108,20 @@ def _questions(
         is_cart=np.arange(len(asked)) >= len(plain),
         window=windows[asked],
     )
-    return questions, late[asked]
+    return queries, late[asked]
 
 
-def _by_clock(log: Log, timeline: Timeline, count: int, rng: np.random.Generator) -> Rehearsal:
+def _by_clock(log: Log, timeline: Timeline, count: int, rng: np.random.Generator) -> Holdout:
     times, starts = log.events["time"], step_starts(log, timeline.steps)
     shares = 1 - _WINDOW_SHARE * np.arange(1, max(count, _FEWEST_WINDOWS) + 1)
     cuts = np.unique(np.quantile(times, shares, method="lower"))
     cuts = cuts[cuts > times.min()] if cuts[-1] > times.min() else times.max(keepdims=True)
     windows = cuts.searchsorted(times[starts[:-1]], "right") - 1
-    questions = _questions(log, starts, windows, timeline.has_carts, True, rng)[0]
-    return Rehearsal(log, np.repeat(windows.astype(np.int8), np.diff(starts)), questions)
+    queries = _queries(log, starts, windows, timeline.has_carts, True, rng)[0]
+    return Holdout(log, np.repeat(windows.astype(np.int8), np.diff(starts)), queries)
 
 
-def _by_last_steps(log: Log, timeline: Timeline, count: int, rng: np.random.Generator) -> Rehearsal:
+def _by_last_steps(log: Log, timeline: Timeline, count: int, rng: np.random.Generator) -> Holdout:
     """Only a long history gives several. Of users with only one step, a few serve as carts."""
     starts = step_starts(log, timeline.steps)
     owners = log.owners()[starts[:-1]]
@@ -131,12 +131,12 @@ def _by_last_steps(log: Log, timeline: Timeline, count: int, rng: np.random.Gene
     depths = np.clip(_WINDOW_SHARE * MOST_WINDOWS * lengths, 1, np.clip(fair, 1, count))
     late = (left <= depths) & ((lengths > 1) | (rng.random(len(owners)) < _HELD_OUT))
     windows = np.where(late, left.max(where=late, initial=1) - left, -1)
-    questions, asked = _questions(log, starts, windows, timeline.has_carts, False, rng)
+    queries, asked = _queries(log, starts, windows, timeline.has_carts, False, rng)
     windows[~np.isin(owners, owners[asked])] = -1
-    return Rehearsal(log, np.repeat(windows.astype(np.int8), np.diff(starts)), questions)
+    return Holdout(log, np.repeat(windows.astype(np.int8), np.diff(starts)), queries)
 
 
-def _at_random(log: Log, rng: np.random.Generator) -> Rehearsal:
+def _at_random(log: Log, rng: np.random.Generator) -> Holdout:
     owners, lengths = log.owners(), log.lengths()
     is_visitor = lengths > 0
     is_visitor[is_visitor] = rng.random(np.count_nonzero(lengths)) < _VISITORS
@@ -151,32 +151,30 @@ def _at_random(log: Log, rng: np.random.Generator) -> Rehearsal:
     firsts, splits, stops = log.indptr[asked], splits[asked], log.indptr[asked + 1]
     windows = np.full(len(owners), -1, np.int8)
     windows[_ranges(splits, stops)[0]] = 0
-    questions = Questions(firsts, splits, splits, stops, is_visitor[asked], np.zeros_like(asked))
-    return Rehearsal(log, windows, questions)
+    queries = Queries(firsts, splits, splits, stops, is_visitor[asked], np.zeros_like(asked))
+    return Holdout(log, windows, queries)
 
 
-def rehearsal_of(log: Log, timeline: Timeline, count: int, rng: np.random.Generator) -> Rehearsal:
+def holdout_of(log: Log, timeline: Timeline, count: int, rng: np.random.Generator) -> Holdout:
     """With about `count` windows, where the history has an order."""
     if timeline.steps == NO_STEPS:
         return _at_random(log, rng)
     return (_by_clock if timeline.span else _by_last_steps)(log, timeline, count, rng)
 
 
-def posed(
-    log: Log, questions: Questions, has_carts: bool, rng: np.random.Generator
-) -> tuple[Log, Csr]:
-    """For each question, the events that are known, and the items that are wanted."""
-    count = len(questions.first)
-    past, askers = _ranges(questions.first, questions.known)
-    future, owners = _ranges(questions.start, questions.stop)
-    ahead = Log(starts_of(questions.stop - questions.start), log.events.take(future), log.scale)
+def posed(log: Log, queries: Queries, has_carts: bool, rng: np.random.Generator) -> tuple[Log, Csr]:
+    """For each query, the events that are known, and the items that are wanted."""
+    count = len(queries.first)
+    past, askers = _ranges(queries.first, queries.known)
+    future, owners = _ranges(queries.start, queries.stop)
+    ahead = Log(starts_of(queries.stop - queries.start), log.events.take(future), log.scale)
     is_wanted = _is_wanted(ahead)
     events, owners = ahead.events[is_wanted], owners[is_wanted]
     sizes = np.bincount(owners, minlength=count)
     most = np.where(
         rng.random(count) < _SMALL_CARTS, np.minimum(_SMALL_CART, sizes - 1), sizes // 2
     )
-    shown = (1 + rng.random(count) * most).astype(np.int64) * questions.is_cart
+    shown = (1 + rng.random(count) * most).astype(np.int64) * queries.is_cart
     in_cart = _ranks_within(owners, rng.random(len(owners))) < shown[owners]
     known = joined(log.events.take(past), events[in_cart])
     known["user"] = np.concatenate([askers, owners[in_cart]])

@@ -1,4 +1,4 @@
-"""The lists of a rehearsal as examples to learn from: candidates, features, and which were wanted.
+"""Held-out lists as examples to learn from: candidates, features, and which were wanted.
 
 Most candidates are plainly unwanted. Each is kept with a chance that grows with its score under the
 starting weights, and then stands for 1 / chance candidates (the Horvitz-Thompson estimate).
@@ -18,14 +18,14 @@ from likely.recommend.models.ranker.model import log_odds
 _SHARPNESS = 0.5  # the starting weights are only a guess, so they are half believed
 
 
-class Lessons(NamedTuple):
+class Examples(NamedTuple):
     lengths: Ints  # of each list
     rows: Floats
     boosts: Floats
     wanted: Flags
 
     @classmethod
-    def joined(cls, parts: list["Lessons"]) -> "Lessons":
+    def joined(cls, parts: list["Examples"]) -> "Examples":
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     @property
@@ -33,10 +33,10 @@ class Lessons(NamedTuple):
         return self.rows[:, OWN + profile.OWNED] > 0
 
 
-def lessons_of(
+def examples_of(
     candidates: Candidates, run: range, rows: Floats, wanted_keys: Ints, start: Floats,
     unwanted: float, rng: np.random.Generator,
-) -> Lessons:  # fmt: skip
+) -> Examples:  # fmt: skip
     """From one run of `candidates.features`.
 
     A list keeps about `unwanted` of its unwanted rows. One without a wanted row teaches nothing.
@@ -53,4 +53,4 @@ def lessons_of(
     kept = np.flatnonzero(teaches[owners] & (rng.random(len(rows)) < chances))
     lengths = np.bincount(owners[kept], minlength=count)[teaches]
     boosts = (1 / chances[kept]).astype(np.float32)
-    return Lessons(lengths, rows[kept], boosts, wanted[kept])
+    return Examples(lengths, rows[kept], boosts, wanted[kept])
