@@ -18,7 +18,6 @@ from likely.recommend.csr import starts_of
 from likely.recommend.inputs.catalogue.attributes import Attributes, Listing
 from likely.recommend.inputs.catalogue.encoder import Encoder
 from likely.recommend.inputs.events import GUEST, UNDATED, Events
-from likely.recommend.inputs.header.columns import Columns
 from likely.recommend.inputs.header.words import SESSION_WORDS, mentions
 from likely.recommend.inputs.history import ANY_STATUS, History, Log, Pairs, Scale
 from likely.recommend.inputs.origin import Origin
@@ -152,9 +151,7 @@ def learn(
         )
     timeline = Timeline.unordered(log)
     if method.learns_a_ranker:
-        timeline = Timeline.of(
-            log, events, mentions(Columns(*origin.columns).order or "", SESSION_WORDS)
-        )
+        timeline = Timeline.of(log, events, mentions(origin.column_of.order or "", SESSION_WORDS))
         log.pairs(ANY_STATUS)  # the ranker needs these, and mostly they are also those below
     pairs, scale = _first_rows(log.pairs(), fitted_users), log.scale
     features = user_features[:fitted_users], item_features[:fitted_items]

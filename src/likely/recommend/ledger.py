@@ -51,7 +51,7 @@ def changeable_copy(recommender: Recommender) -> Recommender:
 
 class Ledger:
     def __init__(self, recommender: Recommender) -> None:
-        self._recommender, self._state = recommender, recommender._fitted
+        self._state = recommender._fitted
         self._origin = origin = self._state.origin
         self.columns = {r: name for r, name in zip(SCHEMA, origin.columns, strict=True) if name}
         if is_flag(self.columns.get("event", "")):  # the flag's cells have become kinds

@@ -5,7 +5,6 @@ import numpy as np
 from likely.errors import counted, listed, option
 from likely.recommend.evaluation.verdict import verdict
 from likely.recommend.inputs.catalogue.attributes import Attributes
-from likely.recommend.inputs.header.columns import Columns
 from likely.recommend.inputs.kinds import NEGATIVE
 from likely.recommend.inputs.origin import ROLE_NAMES
 from likely.recommend.settings import METHODS
@@ -16,7 +15,7 @@ _STALE_SHARE = 0.2  # of updates among the events, past which a refit is advised
 
 def _columns(state: RecommenderState) -> str:
     origin, scale = state.origin, state.scale
-    columns = Columns(*origin.columns)
+    columns = origin.column_of
     value = "a count" if scale.implicit else f"a rating from {scale.lowest:g} to {scale.highest:g}"
     roles = (
         "the user",
@@ -46,7 +45,7 @@ def _columns(state: RecommenderState) -> str:
 def _events(state: RecommenderState) -> str:
     """How many there were, where that is not plain from the pairs of a user and an item."""
     origin = state.origin
-    columns, census, kinds = Columns(*origin.columns), origin.census, origin.vocabulary
+    columns, census, kinds = origin.column_of, origin.census, origin.vocabulary
     sentences = []
     if census.orders:
         guests = f", {census.guest_orders:,} of them by guests" if census.guest_orders else ""

@@ -76,13 +76,13 @@ def _with_listed_items(state: RecommenderState, listing: Listing) -> Recommender
 
 
 def with_item_attributes(state: RecommenderState, source: Any) -> RecommenderState:
-    column, old = state.origin.columns[1], state.item_attributes
+    column, old = str(state.origin.column_of.item), state.item_attributes
     listing = read_listing(source, "item", column, state.items, old, state.origin.fees)
     return _with_listed_items(state, _said(listing, "item", old))
 
 
 def with_user_attributes(state: RecommenderState, source: Any) -> RecommenderState:
-    column, old = state.origin.columns[0], state.user_attributes
+    column, old = str(state.origin.column_of.user), state.user_attributes
     listing = read_listing(source, "user", column, state.users, old)
     users, attributes, _ = _merged(_said(listing, "user", old), state.users, old)
     return replace(state, users=users, user_attributes=attributes)

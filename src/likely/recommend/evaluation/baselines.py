@@ -9,7 +9,6 @@ from likely._arrays import Flags, Floats, Ints
 from likely._kernels.events import HAD
 from likely.recommend.csr import Csr, pair_keys
 from likely.recommend.inputs.events import DAY, are_dates
-from likely.recommend.inputs.header.columns import Columns
 from likely.recommend.state import RecommenderState
 
 RECENT_DAYS = 14
@@ -32,7 +31,7 @@ def purchases_of(state: RecommenderState, users: Ints | None = None) -> Purchase
     log = state.history.log_of(users)
     log = log.where((log.events["effect"] == HAD) & ~np.isnan(log.events["value"]))
     items, values, times = (log.events[name].copy() for name in ("item", "value", "time"))
-    is_timed = bool(Columns(*state.origin.columns).time) and times.max(initial=0) > 0
+    is_timed = bool(state.origin.column_of.time) and times.max(initial=0) > 0
     return Purchases(log.owners(), items, values, times if is_timed else None)
 
 

@@ -9,7 +9,7 @@ from likely._arrays import Flags, Floats, Ints
 from likely.recommend.inputs.kinds import Kinds
 
 UNDATED = np.iinfo(np.int64).min
-GUEST = NO_ORDER = -1
+GUEST = -1
 LARGEST_VALUE = 1e15
 SECOND = 10**6  # times are in microseconds
 DAY = 86_400 * SECOND
@@ -33,7 +33,7 @@ class Events:
     vocabulary: Kinds
     times: Ints | None = None  # int64, or UNDATED
     order_ids: pl.Series | None = None
-    orders: Ints | None = None  # int32, or NO_ORDER
+    orders: Ints | None = None  # int32, or -1 for none
     titles: pl.Series | None = None  # of each item, under the name of their column
     name: str = "the table"
     notes: list[str] = dataclasses.field(default_factory=list)  # of what was skipped or guessed

@@ -83,6 +83,11 @@ class Origin:
         require(isinstance(self.vocabulary, Kinds), "the kinds of event")
 
     @cached_property
+    def column_of(self) -> Columns:
+        """By role."""
+        return Columns(*self.columns)
+
+    @cached_property
     def left_out(self) -> frozenset[str]:
         return frozenset(map(folded, self.unused))
 
@@ -108,7 +113,7 @@ def _synonyms(role: str, fitted: str, names: list[str]) -> list[str]:
 
 def later_columns(origin: Origin, table: Table, with_values: bool) -> Columns:
     """The fitted columns or their synonyms, and never one that the fit left out."""
-    fitted = Columns(*origin.columns)
+    fitted = origin.column_of
     if not with_values:
         fitted = Columns(fitted.user, fitted.item, "", "", "", "", "")
     if table.records and not table.height:  # an empty list shows no columns
@@ -148,14 +153,14 @@ def events_after(origin: Origin, rows: Rows, known_items: Ids) -> Events:
         rows = dataclasses.replace(
             rows,
             values=np.full_like(rows.values, np.nan),
-            columns=rows.columns._replace(rating=Columns(*origin.columns).rating),
+            columns=rows.columns._replace(rating=origin.column_of.rating),
         )
     events = events_of(rows, origin.implicit, origin.vocabulary)[0]
     known, kinds = len(origin.vocabulary.names), events.vocabulary
     for name, role in zip(kinds.names[known:], kinds.roles[known:], strict=True):
         events.notes.append(f'Took the new kind of event "{name}" as {ROLE_NAMES[role]}.')
     if events.titles is not None:
-        events.titles = events.titles.alias(origin.columns[-1])
+        events.titles = events.titles.alias(origin.column_of.title or "")
     if origin.fees or origin.finds_fees:
         events = _without_fees(origin, events, known_items)
     return events

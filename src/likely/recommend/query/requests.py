@@ -51,7 +51,7 @@ def _amount(state: RecommenderState, item: Any, value: Any) -> float:
 
 def _from_pandas(state: RecommenderState, series: Any) -> Any:
     """A series holds either the items, or their values under an index of items."""
-    names = ("item", state.origin.columns[1])
+    names = ("item", state.origin.column_of.item)
     if series.index.name in names or series.index.dtype.kind == "O":
         return series.to_dict()
     if series.name in names or type(series.index).__name__ == "RangeIndex":

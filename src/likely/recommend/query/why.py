@@ -59,7 +59,7 @@ def _own_reasons(state: RecommenderState, log: Log, lists: Lists, keys: Ints) ->
         return is_own
     at = places[is_own]
     times = own.entries[at, profile.TIMES].astype(np.int64)
-    if state.timeline.steps == NO_STEPS and not state.origin.columns[2]:  # each row counted 1
+    if state.timeline.steps == NO_STEPS and not state.origin.column_of.rating:  # each row counted 1
         times = log.pairs(ANY_STATUS).values[at].astype(np.int64)
     first, last, kind = own.moments[at].T
     fields = [times, times * 0, times * 0]
@@ -107,7 +107,7 @@ class Wording:
         origin, timeline, is_count = state.origin, state.timeline, state.scale.implicit
         self._labels, self._kinds, self._is_dated = labels, origin.vocabulary.names, timeline.dated
         self._today = _EPOCH + timedelta(days=timeline.now // DAY if timeline.dated else 0)
-        named = [origin.columns[2], *origin.vocabulary.named(GOAL)]
+        named = [origin.column_of.rating or "", *origin.vocabulary.named(GOAL)]
         self._verb = verb = _past_tense(named, "bought") if is_count else "rated"
         sells = verb == "bought"
         self._surge = (
