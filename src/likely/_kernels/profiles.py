@@ -86,7 +86,7 @@ def fill_profiles(
                     entries[entry, HABIT] += _SLOW_FADES[min(since, _REMEMBERED - 1)]
                     if span:
                         age = max(today - time, 0.0) / span
-                        entries[entry, RECENT_TIMES] += math.exp2(-min(age / _SEASON, 30.0))
+                        entries[entry, RECENT_TIMES] += np.exp2(-min(age / _SEASON, 30.0))
                 faded += weight * fade
                 in_last = max(in_last, weight * (since == 0))
             if statuses[entry] & REFUSED:
@@ -110,7 +110,8 @@ def fill_profiles(
             ever, lately = ever + entries[entry, EVER], lately + entries[entry, LATELY]
             last, taken = last + in_last, taken + max(times, 1)
             users[user, DISTINCT] += 1
-            users[user, HAS_CART] = max(users[user, HAS_CART], statuses[entry] & IN_CART > 0)
+            if statuses[entry] & IN_CART:
+                users[user, HAS_CART] = 1
         for entry in range(starts[user], starts[user + 1]):
             entries[entry, EVER] /= ever
             entries[entry, LATELY] /= lately
@@ -150,7 +151,7 @@ def add_fading(sums: Floats, items: Ints, weights: Floats, ages: Floats, rates: 
         for k in range(len(rates)):
             halvings = rates[k] * ages[at]
             if halvings < 60:  # past that it is lost in rounding
-                sums[items[at], k] += weights[at] * math.exp2(-halvings)
+                sums[items[at], k] += weights[at] * np.exp2(-halvings)
 
 
 @ordered_kernel
