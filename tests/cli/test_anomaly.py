@@ -134,7 +134,10 @@ def test_incidents_and_drift_on_the_command_line(fleet_model, fleet, tmp_path, l
     fleet(1, 14, 1).with_columns(col("memory") + 9).write_csv(tmp_path / "today.csv")
     assert "mostly for memory" in likely_command("anomaly", "score", "m.likely", "today.csv").stderr
     done = likely_command("anomaly", "score", "m.likely", "today.csv", "--incidents")
-    assert pl.read_csv(io.StringIO(done.stdout))["rows"].to_list() == [144] * 6
+    found = pl.read_csv(io.StringIO(done.stdout))
+    assert found["rows"].sum() == 6 * 18  # on each host, the new level is normal after three hours
+    assert found["kind"].to_list() == ["level"] * 2  # the first host, and then the fleet
+    assert found["reason"].str.contains("memory moved from").all()
 
 
 def test_qc_and_ops_jobs(shared, tmp_path):

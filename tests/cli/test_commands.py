@@ -223,7 +223,8 @@ def test_the_reference_names_every_command_and_option():
             yield from unnamed(inner)
         for parameter in command.params:
             flags = [*parameter.opts, *parameter.secondary_opts]
-            if flags[0].startswith("-") and not any(flag in text for flag in flags):
+            is_shown = flags[0].startswith("-") and not parameter.hidden
+            if is_shown and not any(flag in text for flag in flags):
                 yield flags[0]
 
     assert list(unnamed(get_command(app))) == []
