@@ -18,7 +18,7 @@ import likely
 from benchmarks.measure import print_table
 from benchmarks.serving import serving
 from likely.cli.demo_data import sample_tables
-from likely.server.writes.shop.export import exported_events
+from likely.server.writes.recommender.export import exported_events
 
 _ROUTES = "/models/shop"
 _ERASURES = 0.02  # of one client's turns; each folds the journal, so kills fall within folds too

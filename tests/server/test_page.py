@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from likely.server.writes.shop.export import exported_events
+from likely.server.writes.recommender.export import exported_events
 
 TOKEN, WRITE_TOKEN = "0123456789abcdef", "fedcba9876543210"
 

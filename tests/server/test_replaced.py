@@ -11,11 +11,11 @@ import likely
 from likely.recommend.ledger import Ledger
 from likely.server.requests import Asked
 from likely.server.writes import journal, replica
-from likely.server.writes.shop import archive
-from likely.server.writes.shop.events import checked_write
-from likely.server.writes.shop.export import exported_events
-from likely.server.writes.shop.refit import lacking_events
-from likely.server.writes.shop.replica import Shop, all_events
+from likely.server.writes.recommender import archive
+from likely.server.writes.recommender.events import checked_write
+from likely.server.writes.recommender.export import exported_events
+from likely.server.writes.recommender.refit import lacking_events
+from likely.server.writes.recommender.replica import RecommenderReplica, all_events
 
 SECRET = "zofia.secret@example.org"
 
@@ -68,12 +68,12 @@ def test_a_fit_is_given_just_the_events_that_came_since_its_data_was_taken(
     fit, purchases, live, tmp_path, taken, restarts
 ):
     fit(purchases).save(path := tmp_path / "shop.likely")
-    write(shop := Shop(path), live[:4])
+    write(shop := RecommenderReplica(path), live[:4])
     shop.fold()
     write(shop, live[4:])
     for _night in range(2):
         fit(purchases, live[:taken]).save(path)
-        shop = Shop(path) if restarts else shop
+        shop = RecommenderReplica(path) if restarts else shop
         assert served(shop) == summed(purchases, live)
 
 
@@ -82,7 +82,7 @@ def test_a_fit_on_a_sliding_window_doubles_nothing_and_gets_no_old_event_back(
 ):
     late = live.with_columns(pl.col("date") + timedelta(days=1))
     old = live[:1].with_columns(date=purchases["date"].min(), user=pl.lit("long-ago"))
-    write(shop := Shop(store), pl.concat([old, live]))
+    write(shop := RecommenderReplica(store), pl.concat([old, live]))
     window = purchases.filter(pl.col("date") > purchases["date"].max() - timedelta(days=1))
     likely.Recommender().fit(pl.concat([window, live[:3]])).save(store)
     write(shop, late)
@@ -91,7 +91,7 @@ def test_a_fit_on_a_sliding_window_doubles_nothing_and_gets_no_old_event_back(
 
 def test_events_from_before_the_history_outlast_a_fit_on_the_same_data(store, purchases, live):
     older = live.with_columns(date=purchases["date"].min() - timedelta(days=3))
-    write(shop := Shop(store), older)
+    write(shop := RecommenderReplica(store), older)
     likely.Recommender().fit(purchases).save(store)
     assert served(shop) == summed(purchases, older)
 
@@ -107,7 +107,10 @@ def test_a_view_does_not_stand_in_for_a_purchase_and_a_guest_counts_once(purchas
         live.with_columns(user=pl.lit(None, pl.String)),
     )
     fit(history)
-    write(shop := Shop(tmp_path / "shop.likely"), pl.concat([view, guest[1], live[3], guest[5]]))
+    write(
+        shop := RecommenderReplica(tmp_path / "shop.likely"),
+        pl.concat([view, guest[1], live[3], guest[5]]),
+    )
     shop.fold()
     fit(history, guest[1], live[3])
     kept = all_events(shop.journal, archive.Archive(replica.history_folder(shop.path)), 4)
@@ -118,7 +121,7 @@ def test_a_view_does_not_stand_in_for_a_purchase_and_a_guest_counts_once(purchas
 def test_an_update_keeps_the_writes_that_came_while_it_ran_even_over_several_folds(
     store, purchases, live
 ):
-    write(shop := Shop(store), live[:1])
+    write(shop := RecommenderReplica(store), live[:1])
     shop.fold()
     nightly = likely.load(store).update(more := purchases.head(3))
     for number in range(1, 5):
@@ -135,10 +138,10 @@ def test_the_export_and_the_old_table_make_the_next_fit(
     (folder := tmp_path / "events").mkdir()
     history = pl.read_csv(demo / "purchases.csv", infer_schema=False).filter(pl.col("user") < "080")
     history.write_csv(folder / "history.csv")
-    write(shop := Shop(store), live[:2])
+    write(shop := RecommenderReplica(store), live[:2])
     shop.fold()
     write(shop, live[2:4])
-    before = served(Shop(store))
+    before = served(RecommenderReplica(store))
     done = likely_command("recommend", "export", store, "-o", folder / "live.csv")
     assert done.returncode == 0 and "4 events" in done.stderr, done.stderr
     assert held(likely.Recommender().fit(folder)) == before
@@ -154,7 +157,7 @@ def test_a_change_of_stock_holds_over_a_fit_until_the_catalogue_agrees(store, pu
         shop.fold()
         return likely.load(store).recommend("nobody", among=["0451"])["price"][0]
 
-    (shop := Shop(store)).change_items(asked({"item": "0451", "price": 7.25}), None)
+    (shop := RecommenderReplica(store)).change_items(asked({"item": "0451", "price": 7.25}), None)
     assert [price_after_a_fit(price) for price in (99.0, 99.0, 7.25, 50.0)] == [7.25] * 3 + [50.0]
 
 
@@ -171,20 +174,20 @@ def test_a_change_of_stock_holds_over_a_fit_until_the_catalogue_agrees(store, pu
 def test_a_fold_that_is_cut_short_at_any_step_counts_each_write_once(
     store, purchases, live, monkeypatch, owner, step
 ):
-    write(shop := Shop(store), live[:2])
+    write(shop := RecommenderReplica(store), live[:2])
     shop.fold()
     write(shop, live[2:5])
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(owner, step, lambda *arguments: 1 / 0)
         shop.fold()
-    write(shop := Shop(store), live[5])
+    write(shop := RecommenderReplica(store), live[5])
     assert exported_events(store).select("user", "item").equals(live["user", "item"])
     assert served(shop) == summed(purchases, live)
     assert exported_events(store).height == live.height
 
 
 def test_a_worker_that_slept_through_folds_catches_up(store, purchases, live):
-    busy, asleep = Shop(store), Shop(store)
+    busy, asleep = RecommenderReplica(store), RecommenderReplica(store)
     for number in range(live.height):
         write(busy, live[number])
         busy.fold()
@@ -194,7 +197,7 @@ def test_a_worker_that_slept_through_folds_catches_up(store, purchases, live):
 
 
 def test_a_damaged_file_is_not_written_over_and_no_write_is_lost_meanwhile(store, purchases, live):
-    shop, whole = Shop(store), store.read_bytes()
+    shop, whole = RecommenderReplica(store), store.read_bytes()
     store.write_bytes(whole[:-100])  # as in the middle of a copy
     write(shop, live)
     with pytest.raises(likely.LikelyError, match="damaged"):
@@ -207,15 +210,15 @@ def test_a_damaged_file_is_not_written_over_and_no_write_is_lost_meanwhile(store
 def test_a_history_without_its_journal_is_refused_and_the_reverse_starts_afresh(
     store, purchases, live
 ):
-    write(shop := Shop(store), live)
+    write(shop := RecommenderReplica(store), live)
     shop.fold()
     shutil.move(replica.history_folder(store), elsewhere := store.with_name("elsewhere"))
-    assert served(Shop(store)) == summed(purchases, live)
+    assert served(RecommenderReplica(store)) == summed(purchases, live)
     assert exported_events(store).height == 0
     other = shutil.copy(store, store.with_name("other.likely"))
     shutil.move(elsewhere, replica.history_folder(other))
     with pytest.raises(likely.LikelyError, match="does not belong"):
-        Shop(other)
+        RecommenderReplica(other)
 
 
 def traces(folder):
@@ -255,14 +258,14 @@ def test_a_forgotten_user_is_in_no_file_once_the_reply_is_sent(
 
 
 def test_a_user_is_forgotten_under_any_spelling_that_a_list_takes(store):
-    (shop := Shop(store)).forget("007.0", None)
+    (shop := RecommenderReplica(store)).forget("007.0", None)
     assert "007" not in shop.served.model.user_ids_
 
 
 def test_a_forgotten_user_stays_so_through_fits_and_updates_but_may_come_back(
     store, purchases, live
 ):
-    shop, others = Shop(store), purchases.filter(pl.col("user") != "007")
+    shop, others = RecommenderReplica(store), purchases.filter(pl.col("user") != "007")
     backup = likely.load(store)
     shop.forget("007", None)
     returned = live[:1].with_columns(user=pl.lit("007"))

@@ -19,7 +19,7 @@ import likely
 from benchmarks.serving import serving
 from likely.cli import serve
 from likely.server.settings import MAX_ROWS, Settings
-from likely.server.writes.shop.export import exported_events
+from likely.server.writes.recommender.export import exported_events
 
 get = partial(httpx.get, trust_env=False, timeout=60, verify=False)  # loading CAs takes 50 ms
 post = partial(httpx.post, trust_env=False, timeout=60, verify=False)

@@ -13,7 +13,7 @@ import likely
 from likely.alerting.delivery import as_events, receivers
 from likely.server.requests import Asked
 from likely.server.writes import alerts
-from likely.server.writes.fleet import Fleet
+from likely.server.writes.detector import DetectorReplica
 from tests.alerting.conftest import alertmanager, firing, quick_retries, webhook  # noqa: F401
 
 WATCH, INCIDENTS = "/models/ops/watch", "/models/ops/incidents"
@@ -96,7 +96,7 @@ def test_an_alert_outlasts_a_kill_and_a_receiver_that_is_down(
     ops, expected, in_process, webhook, wait_until, monkeypatch
 ):
     monkeypatch.setattr(alerts, "_RETRY_SECONDS", 0)
-    killed = Fleet(ops, receivers(None, webhook.url))
+    killed = DetectorReplica(ops, receivers(None, webhook.url))
     killed.watch(asked(FAULT), None)  # it neither delivers nor folds
     webhook.statuses += [503] * 4
     with in_process(ops, writable=True, webhook=webhook.url) as client:
@@ -140,7 +140,7 @@ def test_rows_that_the_journal_could_not_take_are_judged_when_they_come_again(
     def full(writes):
         raise sqlite3.OperationalError("database or disk is full")
 
-    fleet = Fleet(ops, [])
+    fleet = DetectorReplica(ops, [])
     with monkeypatch.context() as patch, pytest.raises(sqlite3.Error):
         patch.setattr(fleet.journal, "append", full)
         fleet.watch(asked(FAULT), None)
@@ -149,7 +149,7 @@ def test_rows_that_the_journal_could_not_take_are_judged_when_they_come_again(
 
 @pytest.mark.parametrize("taken", [0, 30])
 def test_a_fit_is_given_the_rows_that_came_since_and_keeps_the_incident(ops, expected, taken):
-    (fleet := Fleet(ops, [])).watch(asked(FAULT), None)
+    (fleet := DetectorReplica(ops, [])).watch(asked(FAULT), None)
     fleet.fold()
     fitted(pl.concat([PAST, FAULT[:taken]])).save(ops)
     fleet.fold()
@@ -160,7 +160,7 @@ def test_a_fit_is_given_the_rows_that_came_since_and_keeps_the_incident(ops, exp
 
 
 def test_an_incident_that_a_new_model_does_not_know_is_ended(ops):
-    (fleet := Fleet(ops, [])).watch(asked(FAULT), None)
+    (fleet := DetectorReplica(ops, [])).watch(asked(FAULT), None)
     fitted(ROWS).save(ops)
     fleet.fold()
     fleet.watch(asked(CALM), None)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import likely
-from likely.server.writes.shop.export import exported_events
+from likely.server.writes.recommender.export import exported_events
 
 EVENTS, ITEMS = "/models/shop/events", "/models/shop/items"
 TOKEN, WRITE_TOKEN = "0123456789abcdef", "fedcba9876543210"

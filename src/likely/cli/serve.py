@@ -68,7 +68,7 @@ def serve(
 
 def export(model: ModelFile, output: Output = None, format: Format = None) -> None:
     """Write every event that `likely serve --writable` has taken, as a table for the next fit."""
-    from likely.server.writes.shop.export import exported_events
+    from likely.server.writes.recommender.export import exported_events
 
     check_output(output, model)
     events = exported_events(model.expanduser())

@@ -18,8 +18,8 @@ from likely.server.settings import MAX_BODY_BYTES
 
 Route = Callable[[Any, Asked], "Answer"]
 
-_SHELF = ("n", "where", "exclude", "among")
-_LIST_OPTIONS = (*_SHELF, "repeat", "cart", "at_most", "new_share")
+_FILTERS = ("n", "where", "exclude", "among")
+_LIST_OPTIONS = (*_FILTERS, "repeat", "cart", "at_most", "new_share")
 _compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _notes = threading.local()
 
@@ -88,7 +88,7 @@ def recommend_posted(model: Any, asked: Asked) -> Answer:
 
 
 def similar(model: Any, asked: Asked) -> Answer:
-    fields = requests.query_fields(asked, ("item", *_SHELF))
+    fields = requests.query_fields(asked, ("item", *_FILTERS))
     return Answer(
         model.similar_items(id_of("item", fields.get("item")), **list_options(fields)), {}
     )

@@ -13,15 +13,15 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from likely.server import answers, page
 from likely.server.description import describe, open_api
-from likely.server.desk import Desk, is_brief
+from likely.server.dispatcher import Dispatcher, is_brief
 from likely.server.gate import Direct, Endpoint, Gate
 from likely.server.metrics import Metrics
 from likely.server.models import Slot, find, repeat_until
 from likely.server.requests import Asked
 from likely.server.settings import Settings
 from likely.server.workers import Siblings, shared_folder
+from likely.server.writes.recommender.replica import RecommenderReplica
 from likely.server.writes.routes import WriteRoutes
-from likely.server.writes.shop.replica import Shop
 
 _READS = [
     ("POST", "score", "anomaly", answers.score),
@@ -31,7 +31,7 @@ _READS = [
     ("POST", "predict", "recommend", answers.predict),
 ]
 _REPLIES_KEPT, _LONGEST_KEPT = 4096, 8192  # 32 MB at most for a model
-_LAST_CHORE_SECONDS = 5  # an alert whose receiver hangs is sent after the next start
+_LAST_TASK_SECONDS = 5  # an alert whose receiver hangs is sent after the next start
 _DEGRADED = {"status": "degraded", "detail": "A worker cannot start. The log says why."}
 
 
@@ -40,10 +40,14 @@ def _json(content: Any) -> Response:
 
 
 def _reader(
-    slots: Mapping[str, Slot], desk: Desk, metrics: Metrics, kind: str, route: answers.Route
+    slots: Mapping[str, Slot],
+    dispatcher: Dispatcher,
+    metrics: Metrics,
+    kind: str,
+    route: answers.Route,
 ) -> Endpoint:
     async def answer(slot: Slot, connection: object, asked: Asked) -> Response:
-        if isinstance(slot, Shop) and slot.is_behind(connection, route, asked):
+        if isinstance(slot, RecommenderReplica) and slot.is_behind(connection, route, asked):
             await slot.caught_up()
         served = slot.served
         if not asked.body and (given := served.replies.get((route, asked.query))):
@@ -51,7 +55,7 @@ def _reader(
         elif served.quick and is_brief(asked):
             body, counts = answers.reply(route, served.model, asked)
         else:
-            work = desk.thread_for(asked).submit(answers.reply, route, served.model, asked)
+            work = dispatcher.thread_for(asked).submit(answers.reply, route, served.model, asked)
             body, counts = await asyncio.wrap_future(work)
         if not asked.body and len(asked.query) + len(body) <= _LONGEST_KEPT:
             if len(served.replies) >= _REPLIES_KEPT:
@@ -62,25 +66,24 @@ def _reader(
 
     async def endpoint(request: Request) -> Response:
         slot = find(slots, request.scope["path_params"]["name"], kind)
-        return await desk.serve(request, partial(answer, slot, request.scope["client"]))
+        return await dispatcher.serve(request, partial(answer, slot, request.scope["client"]))
 
     return endpoint
 
 
-def _lifespan(slots: Sequence[Slot], chores: Sequence[Callable[[], None]]) -> Any:
+def _lifespan(slots: Sequence[Slot], tasks: Sequence[Callable[[], None]]) -> Any:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         stop = threading.Event()
         threads = [
-            threading.Thread(target=repeat_until, args=(stop, chore), daemon=True)
-            for chore in chores
+            threading.Thread(target=repeat_until, args=(stop, task), daemon=True) for task in tasks
         ]
         for thread in threads:
             thread.start()
         yield
         stop.set()
         for thread in threads:
-            await asyncio.to_thread(thread.join, _LAST_CHORE_SECONDS)
+            await asyncio.to_thread(thread.join, _LAST_TASK_SECONDS)
         for slot in slots:
             await asyncio.to_thread(slot.close)
 
@@ -89,22 +92,24 @@ def _lifespan(slots: Sequence[Slot], chores: Sequence[Callable[[], None]]) -> An
 
 def create_app(settings: Settings, slots: Mapping[str, Slot]) -> FastAPI:
     """The models are warm already, so whatever answers /health is ready."""
-    desk, metrics = Desk(), Metrics(slots)
-    chores = [
-        chore for name, slot in slots.items() for chore in slot.chores(partial(metrics.add, name))
+    dispatcher, metrics = Dispatcher(), Metrics(slots)
+    tasks = [
+        task
+        for name, slot in slots.items()
+        for task in slot.periodic_tasks(partial(metrics.add, name))
     ]
     if siblings := (folder := shared_folder()) and Siblings(folder):
-        chores.append(siblings.poll)
-    lifespan = _lifespan(list(slots.values()), chores)
+        tasks.append(siblings.poll)
+    lifespan = _lifespan(list(slots.values()), tasks)
     app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
 
     @app.get("/health")
     async def health() -> Response:
         return _json(_DEGRADED if siblings and siblings.one_is_waiting else {"status": "ready"})
 
-    endpoints = WriteRoutes(settings, slots, desk, metrics).endpoints()
+    endpoints = WriteRoutes(settings, slots, dispatcher, metrics).endpoints()
     for method, path, kind, route in _READS:
-        endpoints[method, path] = _reader(slots, desk, metrics, kind, route)
+        endpoints[method, path] = _reader(slots, dispatcher, metrics, kind, route)
     direct: Direct = {}
     for (method, path), endpoint in endpoints.items():
         endpoint.__name__ = path.partition("/")[0]  # its label in /metrics

@@ -18,7 +18,7 @@ Schema = dict[str, Any]
 
 _ID = {"type": ["string", "integer"], "minLength": 1}
 _IDS = {"type": "array", "items": _ID, "maxItems": MAX_IDS}
-_SHELF = {
+_FILTERS = {
     "n": {"type": "integer", "minimum": 0, "maximum": MAX_N, "default": 10},
     "where": {
         "type": "string",
@@ -28,7 +28,7 @@ _SHELF = {
     "exclude": _IDS | {"description": "Never these items."},
     "among": _IDS | {"description": "Only these items."},
 }
-_OPTIONS = _SHELF | {
+_OPTIONS = _FILTERS | {
     "repeat": {
         "enum": [False, True, "only"],
         "description": "Allow items that the user has; `only` gives just those, to buy again.",
@@ -156,7 +156,7 @@ def _recommender_routes(served: Served) -> dict[str, Schema]:
     posted = _object(subjects | _OPTIONS | {"at_most": _AT_MOST})
     for_user = {"user": {"type": "string", "minLength": 1, "examples": [user]}} | _OPTIONS
     for_user["at_most"] = _AT_MOST_IN_QUERY
-    for_item = {"item": {"type": "string", "minLength": 1, "examples": [item]}} | _SHELF
+    for_item = {"item": {"type": "string", "minLength": 1, "examples": [item]}} | _FILTERS
     pairs = _rows_body(served.example, _object({"user": _ID, "item": _ID}, "user", "item"))
     return {
         "recommend": {

@@ -118,7 +118,7 @@ class Slot:
             log.info("Loaded the new model %s.", self.path.stem)
             count("model_reloads")
 
-    def chores(self, count: Count) -> list[Callable[[], None]]:
+    def periodic_tasks(self, count: Count) -> list[Callable[[], None]]:
         """Each is done again and again, on a thread of its own."""
         return [lambda: self.poll(count)]
 
@@ -129,11 +129,11 @@ class Slot:
         return {"model_age_seconds": time.time() - self.saved_at}
 
 
-def repeat_until(stop: threading.Event, chore: Callable[[], None]) -> None:
+def repeat_until(stop: threading.Event, task: Callable[[], None]) -> None:
     failing = False
     while not stop.wait(POLL_SECONDS):
         try:
-            chore()
+            task()
             failing = False
         except Exception as error:
             if not failing:

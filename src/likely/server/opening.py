@@ -8,10 +8,10 @@ from likely.errors import LikelyError
 from likely.server.answers import keep_warnings_for_replies
 from likely.server.models import Slot, log
 from likely.server.settings import Settings
-from likely.server.writes.fleet import Fleet
+from likely.server.writes.detector import DetectorReplica
 from likely.server.writes.journal import journal_path
+from likely.server.writes.recommender.replica import RecommenderReplica
 from likely.server.writes.replica import STORAGE_ERRORS
-from likely.server.writes.shop.replica import Shop
 
 
 def _read_only(path: Path) -> Slot:
@@ -23,8 +23,8 @@ def _read_only(path: Path) -> Slot:
 def _writable(path: Path, settings: Settings) -> Slot:
     try:
         if ModelFile(path).kind == "recommend":
-            return Shop(path)
-        return Fleet(path, receivers(settings.alertmanager, settings.webhook))
+            return RecommenderReplica(path)
+        return DetectorReplica(path, receivers(settings.alertmanager, settings.webhook))
     except STORAGE_ERRORS as error:
         raise LikelyError(
             f"Cannot keep a journal beside {path}: {error}. Check the folder's permissions and "
@@ -38,7 +38,7 @@ def open_models(settings: Settings) -> dict[str, Slot]:
     if not settings.writable:
         return {path.stem: _read_only(path) for path in paths}
     slots = {path.stem: _writable(path, settings) for path in paths}
-    watches = any(isinstance(slot, Fleet) and slot.can_watch for slot in slots.values())
+    watches = any(isinstance(slot, DetectorReplica) and slot.can_watch for slot in slots.values())
     if not watches and (settings.alertmanager, settings.webhook) != (None, None):
         raise LikelyError("No model here can raise alerts. Serve a detector fitted with --time.")
     return slots

@@ -82,7 +82,7 @@ class Alerts:
         )
 
 
-class Courier:
+class Sender:
     """Delivers to one receiver. Every worker has one, and a lock lets one at a time send."""
 
     def __init__(

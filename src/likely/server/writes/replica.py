@@ -216,8 +216,8 @@ class Replica(Slot, ABC):
         if time.monotonic() > self._applied_at + LAG_SECONDS:
             self.catch_up()
 
-    def chores(self, count: Count) -> list[Callable[[], None]]:
-        return [*super().chores(count), self._keep_up]
+    def periodic_tasks(self, count: Count) -> list[Callable[[], None]]:
+        return [*super().periodic_tasks(count), self._keep_up]
 
     def poll(self, count: Count) -> None:
         signature = _signature(self.path)

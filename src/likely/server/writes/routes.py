@@ -12,17 +12,17 @@ from starlette.responses import Response
 
 from likely.errors import LikelyError
 from likely.server.answers import notes_into
-from likely.server.desk import Desk
+from likely.server.dispatcher import Dispatcher
 from likely.server.gate import Endpoint, admit_writer
 from likely.server.metrics import Metrics
 from likely.server.models import Slot, find, log_failure
 from likely.server.requests import Asked, id_of, query_fields
 from likely.server.settings import RefusalError, Settings
-from likely.server.writes.fleet import Fleet
+from likely.server.writes.detector import DetectorReplica
 from likely.server.writes.journal import Key, Receipt
+from likely.server.writes.recommender.events import checked_write, count_of, plain_write
+from likely.server.writes.recommender.replica import RecommenderReplica
 from likely.server.writes.replica import STORAGE_ERRORS
-from likely.server.writes.shop.events import checked_write, count_of, plain_write
-from likely.server.writes.shop.replica import Shop
 
 Result = TypeVar("Result")
 
@@ -66,9 +66,18 @@ def _reply(done: _Done, notes: list[str]) -> Response:
 
 class WriteRoutes:
     def __init__(
-        self, settings: Settings, slots: Mapping[str, Slot], desk: Desk, metrics: Metrics
+        self,
+        settings: Settings,
+        slots: Mapping[str, Slot],
+        dispatcher: Dispatcher,
+        metrics: Metrics,
     ) -> None:
-        self._settings, self._slots, self._desk, self._metrics = settings, slots, desk, metrics
+        self._settings, self._slots, self._dispatcher, self._metrics = (
+            settings,
+            slots,
+            dispatcher,
+            metrics,
+        )
         self._eraser = ThreadPoolExecutor(1)  # a fold may wait for a lock, and lists must not
         self._failing = False
 
@@ -77,15 +86,19 @@ class WriteRoutes:
 
         async def incidents(request: Request) -> Response:
             query_fields(Asked(request.scope["query_string"], b"", ""), ())
-            rows = await asyncio.to_thread(self._replica(request, Fleet.kind).open_incidents)
+            rows = await asyncio.to_thread(
+                self._replica(request, DetectorReplica.kind).open_incidents
+            )
             return Response(json.dumps({"rows": rows}), media_type="application/json")
 
         write = self._endpoint
         return {
-            ("POST", "events"): write(Shop.kind, self._events, "events_written"),
-            ("POST", "items"): write(Shop.kind, self._items, "items_written"),
-            ("DELETE", "users/{user:path}"): write(Shop.kind, self._forget, "users_forgotten"),
-            ("POST", "watch"): write(Fleet.kind, self._watch, "rows_watched"),
+            ("POST", "events"): write(RecommenderReplica.kind, self._events, "events_written"),
+            ("POST", "items"): write(RecommenderReplica.kind, self._items, "items_written"),
+            ("DELETE", "users/{user:path}"): write(
+                RecommenderReplica.kind, self._forget, "users_forgotten"
+            ),
+            ("POST", "watch"): write(DetectorReplica.kind, self._watch, "rows_watched"),
             ("GET", "incidents"): incidents,
         }
 
@@ -112,7 +125,7 @@ class WriteRoutes:
             replica, headers = self._replica(request, kind), dict(request.scope["headers"])
             admit_writer(self._settings, headers)
             key = headers.get(b"idempotency-key", b"")
-            return await self._desk.serve(request, partial(write, request, replica, key))
+            return await self._dispatcher.serve(request, partial(write, request, replica, key))
 
         return endpoint
 
@@ -124,25 +137,25 @@ class WriteRoutes:
             503, "The server cannot write its files; its disk may be full. Send this again later."
         )
 
-    async def _events(self, shop: Shop, call: _Call) -> _Done:
-        asked, ledger = call.asked, shop.ledger
+    async def _events(self, replica: RecommenderReplica, call: _Call) -> _Done:
+        asked, ledger = call.asked, replica.ledger
         write = await plain_write(ledger, asked, call.key)
         if write is None:
-            thread = self._desk.thread_for(asked)
+            thread = self._dispatcher.thread_for(asked)
             write = await call.on(thread, checked_write, ledger, asked, call.key)
         if not write.body:
             return _Done(Receipt(0), 0)
-        receipt = await shop.commits.append(write)
-        shop.backlog.wrote(call.request.scope["client"], receipt.position, shop.position)
+        receipt = await replica.commits.append(write)
+        replica.backlog.wrote(call.request.scope["client"], receipt.position, replica.position)
         return _Done(receipt, count_of(write.body))
 
-    async def _items(self, shop: Shop, call: _Call) -> _Done:
-        return _Done(*await call.on(shop.writer, shop.change_items, call.asked, call.key))
+    async def _items(self, replica: RecommenderReplica, call: _Call) -> _Done:
+        return _Done(*await call.on(replica.writer, replica.change_items, call.asked, call.key))
 
-    async def _forget(self, shop: Shop, call: _Call) -> _Done:
+    async def _forget(self, replica: RecommenderReplica, call: _Call) -> _Done:
         query_fields(call.asked, ())
         user = id_of("The user", call.request.scope["path_params"]["user"])
-        return _Done(await call.on(self._eraser, shop.forget, user, call.key), 1)
+        return _Done(await call.on(self._eraser, replica.forget, user, call.key), 1)
 
-    async def _watch(self, fleet: Fleet, call: _Call) -> _Done:
-        return _Done(*await call.on(fleet.writer, fleet.watch, call.asked, call.key))
+    async def _watch(self, replica: DetectorReplica, call: _Call) -> _Done:
+        return _Done(*await call.on(replica.writer, replica.watch, call.asked, call.key))

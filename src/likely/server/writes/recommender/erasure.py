@@ -9,7 +9,7 @@ import polars as pl
 from likely.data.cells.categories import as_text
 from likely.recommend.ledger import changeable_copy
 from likely.server.writes.journal import Entry, Journal, Key, Receipt, Write, listing
-from likely.server.writes.shop.events import events_of, write_of
+from likely.server.writes.recommender.events import FORGET, events_of, write_of
 
 
 class Erasures:
@@ -20,7 +20,7 @@ class Erasures:
         """It also takes the user's events out of the journal."""
         journal, digest = self._journal, self._journal.digest(user.encode())
         with journal.transaction():
-            [receipt] = journal.append([Write("forget", digest, key=key)])
+            [receipt] = journal.append([Write(FORGET, digest, key=key)])
             if not receipt.repeated:
                 journal.run("REPLACE INTO forgotten VALUES (?, ?)", digest, receipt.position)
                 self._erase_events(user)

@@ -9,9 +9,9 @@ from likely._atomic import locked
 from likely.errors import LikelyError
 from likely.recommend.ledger import Ledger
 from likely.server.writes.journal import Journal, journal_path
+from likely.server.writes.recommender.archive import Archive
+from likely.server.writes.recommender.replica import RecommenderReplica, all_events
 from likely.server.writes.replica import STORAGE_ERRORS, history_folder, kept_path
-from likely.server.writes.shop.archive import Archive
-from likely.server.writes.shop.replica import Shop, all_events
 
 
 def exported_events(model: Path) -> pl.DataFrame:
@@ -19,7 +19,7 @@ def exported_events(model: Path) -> pl.DataFrame:
     if not journal_path(model).is_file():
         raise LikelyError(f"{model} has no journal. `likely serve --writable` makes one.")
     try:
-        journal = Journal(model, Shop.kind)
+        journal = Journal(model, RecommenderReplica.kind)
         with locked(kept_path(model)):
             events = all_events(journal, Archive(history_folder(model)), journal.head())
             ledger = Ledger(likely.load(kept_path(model)))

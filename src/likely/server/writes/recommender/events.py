@@ -14,6 +14,7 @@ from likely.recommend.ledger import SCHEMA, Ledger
 from likely.server.requests import Asked, check_size, is_json, json_rows, table_of
 from likely.server.writes.journal import Entry, Key, Write, listing
 
+EVENTS, ITEMS, FORGET = "events", "items", "forget"  # the kinds of write, as a journal has them
 _WIDTH = 2  # an event has a user and an item at the least
 _LONGEST_PLAIN = 2**18  # bytes; parsing them holds the event loop for two or three milliseconds
 _ROWS_IN_A_TURN = 20  # a tenth of a millisecond
@@ -27,12 +28,12 @@ def _now() -> int:
 def write_of(events: pl.DataFrame, key: Key | None) -> Write:
     filled = events.select(name for name in SCHEMA if events[name].count())
     users = listing(events["user"].drop_nulls().unique().to_list())
-    return Write("events", filled.write_ndjson().encode(), users, key)
+    return Write(EVENTS, filled.write_ndjson().encode(), users, key)
 
 
 def checked_write(ledger: Ledger, asked: Asked, key: Key | None) -> Write:
     if not (table := table_of(asked, _WIDTH, flat=True)).height:
-        return Write("events", b"", "", key)
+        return Write(EVENTS, b"", "", key)
     return write_of(ledger.checked(table, _now()), key)
 
 
@@ -54,7 +55,7 @@ async def plain_write(ledger: Ledger, asked: Asked, key: Key | None) -> Write | 
         users.append(event["user"])
         if number % _ROWS_IN_A_TURN == 0:
             await asyncio.sleep(0)
-    return Write("events", "".join(lines).encode(), listing(users), key)
+    return Write(EVENTS, "".join(lines).encode(), listing(users), key)
 
 
 def count_of(body: bytes) -> int:
@@ -69,7 +70,7 @@ def events_of(entries: Sequence[Entry]) -> pl.DataFrame:
 
 def placed_events_of(entries: Sequence[Entry]) -> pl.DataFrame:
     """With each event's `position`, and the second `at` which it came."""
-    entries = [entry for entry in entries if entry.kind == "events"]
+    entries = [entry for entry in entries if entry.kind == EVENTS]
     places = pl.DataFrame(
         [(entry.position, int(entry.at), count_of(entry.body)) for entry in entries],
         {"position": pl.Int64, "at": pl.Int64, "count": pl.Int64},

@@ -19,14 +19,20 @@ from likely.server.answers import notes_into
 from likely.server.models import Count, Served
 from likely.server.requests import Asked, listed_user
 from likely.server.writes.journal import Entry, Journal, Key, Receipt, Write
+from likely.server.writes.recommender import refit
+from likely.server.writes.recommender.archive import Archive
+from likely.server.writes.recommender.backlog import Backlog
+from likely.server.writes.recommender.commits import Commits
+from likely.server.writes.recommender.erasure import Erasures
+from likely.server.writes.recommender.events import (
+    EVENTS,
+    FORGET,
+    ITEMS,
+    events_of,
+    placed_events_of,
+)
+from likely.server.writes.recommender.items import item_tables
 from likely.server.writes.replica import Replica, history_folder
-from likely.server.writes.shop import refit
-from likely.server.writes.shop.archive import Archive
-from likely.server.writes.shop.backlog import Backlog
-from likely.server.writes.shop.commits import Commits
-from likely.server.writes.shop.erasure import Erasures
-from likely.server.writes.shop.events import events_of, placed_events_of
-from likely.server.writes.shop.items import item_tables
 
 
 def all_events(journal: Journal, archive: Archive, through: int) -> pl.DataFrame:
@@ -51,7 +57,7 @@ def _with_items(model: Any, asked: Asked) -> tuple[Any, list[tuple[str, str]], i
     return model, cells, count
 
 
-class Shop(Replica):
+class RecommenderReplica(Replica):
     """A change makes a new model, so requests that are running keep the one they took."""
 
     kind = "recommend"
@@ -95,7 +101,7 @@ class Shop(Replica):
         with notes_into([]):
             for kind, run in groupby(entries, lambda entry: entry.kind):
                 same = list(run)
-                for together in [same] if kind == "events" else [[entry] for entry in same]:
+                for together in [same] if kind == EVENTS else [[entry] for entry in same]:
                     model = self._applied(model, together)
             # Or the next request would build the new model's indexes, on the event loop.
             list_as_json(model, str(model.user_ids_[0]), n=1, where=None)
@@ -104,15 +110,15 @@ class Shop(Replica):
     def _applied(self, model: Any, entries: Sequence[Entry]) -> Any:
         first = entries[0]
         try:
-            if first.kind == "events":
+            if first.kind == EVENTS:
                 return _with_events(model, events_of(entries))
-            if first.kind == "items":
+            if first.kind == ITEMS:
                 return _with_items(model, Asked.unpacked(first.body))[0]
             return self._erasures.applied(model, {first.body})[0]
         except MemoryError:
             raise
         except Exception as error:
-            if first.kind == "forget":
+            if first.kind == FORGET:
                 raise
             if len(entries) == 1:
                 self._skip(first, error)
@@ -125,7 +131,7 @@ class Shop(Replica):
         with self._changing:
             with self._turn_to_write():
                 model, cells, count = _with_items(self.served.model, asked)
-                [receipt] = self.journal.append([write := Write("items", asked.packed(), key=key)])
+                [receipt] = self.journal.append([write := Write(ITEMS, asked.packed(), key=key)])
                 if receipt.repeated:
                     return receipt, count
                 placed = [(*cell, receipt.position) for cell in cells]
@@ -181,5 +187,5 @@ class Shop(Replica):
             new.update(items=change)
         return new
 
-    def chores(self, count: Count) -> list[Callable[[], None]]:
-        return [*super().chores(count), self.backlog.poll]
+    def periodic_tasks(self, count: Count) -> list[Callable[[], None]]:
+        return [*super().periodic_tasks(count), self.backlog.poll]

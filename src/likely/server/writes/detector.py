@@ -18,7 +18,7 @@ from likely.errors import LikelyError
 from likely.server.answers import notes_into
 from likely.server.models import Count, Served
 from likely.server.requests import Asked, table_of
-from likely.server.writes.alerts import Alerts, Courier
+from likely.server.writes.alerts import Alerts, Sender
 from likely.server.writes.journal import Entry, Journal, Key, Receipt, Write
 from likely.server.writes.replica import Replica
 
@@ -36,7 +36,7 @@ def _watch(model: Any, kind: str, body: bytes) -> pl.DataFrame:
     return model.watch(table_of(Asked.unpacked(body), model.n_features_in_))
 
 
-class Fleet(Replica):
+class DetectorReplica(Replica):
     """`watch` changes a model in place, so whoever uses the watch's state holds `_changing`."""
 
     kind = "anomaly"
@@ -168,13 +168,13 @@ class Fleet(Replica):
                 return as_events(self.served.model.open_incidents())
         return self.alerts.still_open()
 
-    def chores(self, count: Count) -> list[Callable[[], None]]:
-        couriers = [
-            Courier(self.alerts, receiver, self.path.stem, lambda: self.served.model.step_)
+    def periodic_tasks(self, count: Count) -> list[Callable[[], None]]:
+        senders = [
+            Sender(self.alerts, receiver, self.path.stem, lambda: self.served.model.step_)
             for receiver in (self._receivers if self.can_watch else ())
         ]
-        deliveries = [partial(courier.poll, count) for courier in couriers]
-        return [*super().chores(count), self._keep_time, *deliveries]
+        deliveries = [partial(sender.poll, count) for sender in senders]
+        return [*super().periodic_tasks(count), self._keep_time, *deliveries]
 
     def gauges(self) -> dict[str, float]:
         return super().gauges() | {

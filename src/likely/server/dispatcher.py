@@ -38,7 +38,7 @@ def is_brief(asked: Asked) -> bool:
     )
 
 
-class Desk:
+class Dispatcher:
     def __init__(self) -> None:
         self._room = asyncio.Semaphore(_LARGE_AT_ONCE)
         # One thread for large requests: each more would take a share of the interpreter.
