@@ -1,6 +1,5 @@
 """The detector's methods for rows that come in the order of time."""
 
-import os
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -14,7 +13,7 @@ from likely._forks import require_polars_threads
 from likely._model.estimator import Estimator
 from likely._spark import is_spark
 from likely.anomaly.columns.clock import Clock
-from likely.anomaly.inputs import wide_table
+from likely.anomaly.inputs import comes_in_batches, wide_table, wide_tables
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings, settings_from
 from likely.anomaly.watch import operator, start
@@ -24,7 +23,6 @@ from likely.anomaly.watch.pager import Event
 from likely.anomaly.watch.plan import rules_for
 from likely.anomaly.watch.rows import EARLIEST, instants, pieces_of, plausible_rows
 from likely.anomaly.watch.watcher import Observer, Watcher
-from likely.data.batches import batches
 from likely.data.partitions import LocalParts, Parts
 from likely.data.table import Table
 from likely.errors import LikelyError, SourceError, counted, option, warn
@@ -93,8 +91,8 @@ class Watching(Estimator[AnomalyModel]):
         schema = self._fitted.schema
         if _is_nothing(rows):
             return [], None
-        if isinstance(rows, str | os.PathLike) and not schema.metric:
-            return batches(rows, formats=schema.formats), None
+        if comes_in_batches(schema, rows):
+            return wide_tables(schema, rows), None
         table = wide_table(schema, rows)
         return [table], table
 

@@ -26,7 +26,7 @@ class Judged:
 
 
 @dataclass
-class Clerk:
+class FaultRecorder:
     pager: Pager
     roster: Roster
     wording: Wording

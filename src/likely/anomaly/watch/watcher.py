@@ -22,7 +22,7 @@ from likely.anomaly.columns.observations import Observations
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import DAY
 from likely.anomaly.watch.calendar import calendar_of, year_of
-from likely.anomaly.watch.faults import Clerk, Judged
+from likely.anomaly.watch.faults import FaultRecorder, Judged
 from likely.anomaly.watch.flags import flag_signal
 from likely.anomaly.watch.pager import Pager
 from likely.anomaly.watch.roster import Roster
@@ -89,8 +89,10 @@ class Watcher:
     def copy(self) -> Self:
         return copy.deepcopy(self)
 
-    def _clerk(self, model: AnomalyModel) -> Clerk:
-        return Clerk(self.pager, self.roster, Wording(model, self.columns), self.columns, self.step)
+    def _recorder(self, model: AnomalyModel) -> FaultRecorder:
+        return FaultRecorder(
+            self.pager, self.roster, Wording(model, self.columns), self.columns, self.step
+        )
 
     def _cover(self, earliest: float, latest: float) -> None:
         """Have the calendar hold these local times, and a day on each side."""
@@ -115,7 +117,7 @@ class Watcher:
         """The step that concerns the whole fleet, for rows that have been judged."""
         times, verdicts, alarms = judged.times, judged.verdicts, self.states.alarms
         if notes := raise_alarms(times, codes, verdicts, self.fleet, self.plan, alarms, self.mutes):
-            self._clerk(model).take(notes, judged)
+            self._recorder(model).take(notes, judged)
 
     def take_one(
         self, model: AnomalyModel, group: str, when: tuple[float, float], cells: list[float]
@@ -295,11 +297,11 @@ class Watcher:
             states.inherit(number, *donor)
         else:
             seed_cycles(states, np.array([number]), [name], model, self.plan, self.columns)
-        self._clerk(model).welcome(name, float(times[row]))
+        self._recorder(model).welcome(name, float(times[row]))
 
     def call_the_roll(self, model: AnomalyModel, now: float) -> None:
         notes = call_the_roll(self.fleet, self.plan, self.states.alarms, self.mutes, now)
-        self._clerk(model).take(notes, Judged(np.array([[now]]), self._verdict, [], {}))
+        self._recorder(model).take(notes, Judged(np.array([[now]]), self._verdict, [], {}))
 
     def forget_incidents(self) -> None:
         """After a history: nobody is paged for it, and a fault that goes on opens anew."""
