@@ -113,6 +113,13 @@ class Watching(Estimator[AnomalyModel]):
             return False
         return watcher.take_one(self._state, *plain)
 
+    def _moment(self, watcher: Watcher, now: Any) -> float:
+        """After a `now` in the far future, no group would ever count as back from its silence."""
+        moment = self._clock().instant(now)
+        if not plausible_rows(np.array([moment]), watcher.latest, watcher.step):
+            raise LikelyError(f"{option('now', now)} lies in the future. Check its date.")
+        return moment
+
     def watch(self, rows: Any = None, now: Any = None) -> Any:
         """Judge each row by the rows before it, then learn from it.
 
@@ -124,7 +131,7 @@ class Watching(Estimator[AnomalyModel]):
             return self._events(watcher)
         require_polars_threads("watch rows")
         model, notes = self._fitted, list[str]()
-        moment = None if now is None else self._clock().instant(now)
+        moment = None if now is None else self._moment(watcher, now)
         tables, table = self._tables(rows)
         pieces = pieces_of(model.schema, tables, notes)
         if (first := next(pieces, None)) is None and moment is None:

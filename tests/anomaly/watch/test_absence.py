@@ -93,3 +93,10 @@ def test_a_now_that_is_no_time_does_not_pass_for_all_is_well(watching, now):
 def test_a_number_too_large_for_a_float_is_judged_as_in_a_table(watching, fleet):
     row = fleet(1, 14, 1).row(0, named=True) | {"cpu": 10**400}
     assert watching().watch(row).equals(watching().watch([row]))
+
+
+def test_a_now_with_a_mistyped_year_is_refused_and_changes_nothing(watching, fleet):
+    detector, rows = watching(), fleet(1, 14, 1).filter(~during(3, 9, "web-1"))
+    with pytest.raises(LikelyError, match="lies in the future"):
+        detector.watch(rows, now="2205-03-18 00:00")
+    assert detector.watch(rows).equals(watching().watch(rows))
