@@ -19,7 +19,6 @@ from likely.data.table import as_table
 _PEAK = """
 import re, sys
 from likely.data.batches import batches
-from likely import AnomalyDetector
 from likely.data.output.writing import write_table
 write_table((batch.typed() for batch in batches(sys.argv[1])), sys.argv[2])
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])

@@ -54,6 +54,7 @@ class Conventions:
         self._kinds: dict[str, Kind] = {}
         self._inferred: dict[tuple[str, Use], ColumnFormat] = {}
         self._votes: dict[str | None, Marks] = {}
+        self._all_cast: set[str] = set()  # columns whose every cell is known to cast to a float
         self._all_text: bool | None = None
         self._found: dict[str, ColumnFormat] = {}
 
@@ -114,7 +115,7 @@ class Conventions:
             return id_format(id_cells(cells, self._dialect.from_text), self._dialect.files)
         if use == "time":
             return self._time_format(column, cells)
-        form = number_format(cells)
+        form = number_format(cells, column in self._all_cast)
         if cells.dtype != pl.String:
             return form
         mark = self._dialect.reading.decimal or form.decimal or self._mark_of_others(column, form)
@@ -183,8 +184,10 @@ class Conventions:
             )
         return ","
 
-    def takes_points(self, column: str) -> bool:
+    def takes_points(self, column: str, in_every_row: bool) -> bool:
         """For cells that all cast to floats: whether that is right, without a closer look."""
+        if in_every_row:
+            self._all_cast.add(column)
         form, dialect = self.format(column, "number"), self._dialect
         if mark := dialect.reading.decimal or dialect.settled.get((column, "number")):
             return mark == "."

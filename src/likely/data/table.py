@@ -160,13 +160,14 @@ class Table(Grid):
             return cast * factors_to(self.format_of(column, "number").unit).get("s", 1.0)
         if cast is not None and (cells.dtype != pl.String or column not in self._known):
             return cast
-        if cast is None or (cells.count() and not self._conventions.takes_points(column)):
+        is_whole = self._whole is None
+        if cast is None or (cells.count() and not self._conventions.takes_points(column, is_whole)):
             form, texts = self._conventions.numbers(column), as_text(cells)
             with self._placing(column, remedy):
                 cast, statuses = parse_numbers(
                     texts, form, dialect.point_is_usual, not self.is_sample
                 )
-            if len(statuses) and self._whole is None and not self.is_sample:
+            if len(statuses) and is_whole and not self.is_sample:
                 words = dict.fromkeys(map(str.strip, texts.gather(statuses[:_WORDS_SEEN])))
                 said = listed((f'"{word}"' for word in words), 4, "or")
                 self._note(

@@ -16,7 +16,9 @@ def spread(cells: pl.Series) -> pl.Series:
     """Up to `SAMPLE` cells that are not null, from all over the column."""
     if cells.has_nulls():
         cells = cells.drop_nulls()
-    return cells if len(cells) <= SAMPLE else cells.gather((_SPOTS * len(cells)).astype(int))
+    if len(cells) <= SAMPLE:
+        return cells
+    return cells[pl.Series((_SPOTS * len(cells)).astype(np.uint32))]  # `gather` plans a query
 
 
 class Distinct(NamedTuple):

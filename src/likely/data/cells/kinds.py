@@ -114,8 +114,11 @@ def _are_fractions(name: str, values: Floats) -> bool:
     return not (is_outside or _are_flags(values) or _PER_CENT_NAME.search(name))
 
 
-def number_format(cells: pl.Series) -> ColumnFormat:
-    """From the column alone: the decimal mark is empty unless one of its cells shows it."""
+def number_format(cells: pl.Series, all_cast: bool = False) -> ColumnFormat:
+    """From the column alone: the decimal mark is empty unless one of its cells shows it.
+
+    With `all_cast`, the caller has seen every cell cast to a float.
+    """
     named = unit if (unit := unit_in(cells.name)) in UNITS else ""
     if cells.dtype == pl.Duration:
         return ColumnFormat("number", unit="s")
@@ -130,6 +133,8 @@ def number_format(cells: pl.Series) -> ColumnFormat:
             unit=named,
         )
     cells = as_text(cells)
+    if all_cast:
+        return _plain_format(cells, named)
     odd = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).drop_nulls()
     if odd.is_empty():
         return _plain_format(cells, named)

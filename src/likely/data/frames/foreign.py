@@ -39,7 +39,7 @@ class FrameSource(Source):
 
     @cached_property
     def _arrow(self) -> Any:
-        return self.native if self.kind == "arrow" else self._frame.to_arrow()
+        return self._frame.to_arrow()
 
     def series(self, column: str) -> pl.Series:
         return from_arrow(column, self._arrow.column(column))
@@ -50,13 +50,29 @@ class FrameSource(Source):
         return plain_matrix([[self._arrow.column(c)[0].as_py() for c in columns]], len(columns))
 
     def take(self, rows: Rows) -> Source:
-        return FrameSource(self._frame[rows].to_native(), self.columns, self.kind)
+        return type(self)(self._frame[rows].to_native(), self.columns, self.kind)
 
     def joined(self, added: pl.DataFrame) -> Any:
         own, new = self._frame, nw.from_native(to_kind(added, self.kind), eager_only=True)
         for name, kept in kept_names(self.columns, added.columns).items():
             own = own.rename({name: kept}) if kept else own.drop(name)
         return (own.with_columns(*new.iter_columns()) if own.columns else new).to_native()
+
+
+class ArrowSource(FrameSource):
+    """It is read and joined unwrapped, since for a row Narwhals takes longer than the score."""
+
+    @cached_property
+    def _arrow(self) -> Any:
+        return self.native
+
+    def joined(self, added: pl.DataFrame) -> Any:
+        if not self.columns or kept_names(self.columns, added.columns):
+            return super().joined(added)
+        table, new = self.native, to_kind(added, self.kind)
+        for field, cells in zip(new.schema, new.columns, strict=True):
+            table = table.append_column(field, cells)
+        return table
 
 
 class PandasSource(FrameSource):
@@ -135,7 +151,7 @@ def frame_source(data: Any) -> Source | None:
         import pyarrow as pa
 
         table = data if isinstance(data, pa.Table) else pa.table(data)  # a batch, or a reader
-        return FrameSource(table, table.column_names, "arrow")
+        return ArrowSource(table, table.column_names, "arrow")
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         return PolarsSource(frame.collect(backend="polars").to_native())
