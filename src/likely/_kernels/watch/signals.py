@@ -223,8 +223,9 @@ def judge_rows(
                 if shift:
                     before = from_working(column, cell.centre - s.level + s.run_from)
                     after = from_working(column, cell.centre + shift)
-                    notes.append((i, layout.MOVED, int(g), j, before, after, 0.0))
-                    verdict.has_news = True
+                    if s.quantum:  # else only its forecast has moved
+                        notes.append((i, layout.MOVED, int(g), j, before, after, 0.0))
+                        verdict.has_news = True
                     whole = shift + s.level - s.run_from
                     restart_views(s, column, cell.centre - s.level, shift, cell.value)
                     s.shift = whole

@@ -96,6 +96,9 @@ def judge_views(
     lasting, slow = _excess(s, LASTING, s.lasting, learns), _excess(s, SLOW, s.slow, learns)
     residual, given, slow = residual + 1, given + 1, slow + 1
     is_usual = max(value, recent, lasting) <= 0 and max(residual, given, slow) < _LEAST_RATIO
+    # A metric that has never moved has no spread to excuse a cycle borrowed from its peers.
+    if not s.quantum and cell.value == s.previous:
+        return False
     if s.blocks < WARM_BLOCKS or is_usual:
         return matters
 

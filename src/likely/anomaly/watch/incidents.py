@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 import polars as pl
@@ -11,14 +12,15 @@ from likely._arrays import Floats
 from likely.anomaly.columns.observations import Observations
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
-from likely.anomaly.watch.faults import DEPARTURE
+from likely.anomaly.watch.faults import DEPARTURE, SILENCE
 from likely.anomaly.watch.flags import scored_rows
 from likely.anomaly.watch.pager import Fault, Pager
 from likely.anomaly.watch.rows import instants
 from likely.anomaly.watch.start import from_memory
 from likely.anomaly.watch.watcher import Observer, Watcher
-from likely.anomaly.watch.wording import Finding, shown
+from likely.anomaly.watch.wording import Finding, shown, silence
 
+_STRENGTH = attrgetter("strength")
 _SCHEMA = {
     "group": pl.String,
     "start": pl.Float64,
@@ -38,6 +40,10 @@ class Found:
     lead: Fault  # the one that its reason quotes
     finding: Finding
     peak: float
+
+    @property
+    def groups(self) -> int:
+        return len({fault.group for fault in self.faults})
 
     @property
     def start(self) -> float:
@@ -92,17 +98,21 @@ def _unfinished(watcher: Watcher) -> list[Fault]:
         else:
             fault.end = max(watcher.latest, fault.end)
             fault.rows = round((fault.end - fault.start) / watcher.step) + 1 if fault.columns else 0
+        if fault.topic == SILENCE:
+            fault.finding = silence(fault.end - fault.start, watcher.step)
     return faults
 
 
 def _found(faults: list[Fault], pager: Pager, peaks: Peaks) -> Found:
-    finding = pager.shared(faults) if len(faults) > 1 else faults[0].finding
+    # Events of one group may share their time, and so their incident.
+    is_shared = any(fault.group != faults[0].group for fault in faults)
+    finding = pager.shared(faults) if is_shared else max(faults, key=_STRENGTH).finding
     alike = (
         f for f in faults if (f.finding.kind, f.finding.column) == (finding.kind, finding.column)
     )
     known = [peaks.found.get((f.group, f.start), np.nan) for f in faults if f.topic == DEPARTURE]
     peak = float(np.fmax.reduce([np.nan, *known]))
-    return Found(faults, max(alike, key=lambda fault: fault.strength), finding, peak)
+    return Found(faults, max(alike, key=_STRENGTH), finding, peak)
 
 
 def incidents_among(
@@ -139,7 +149,7 @@ def incident_lines(incidents: list[Found], model: AnomalyModel) -> pl.DataFrame:
     """Without a time column, `start` and `end` are numbers of rows."""
     lines = [
         (
-            shown(found.lead.group) if len(found.faults) == 1 and model.schema.by else None,
+            shown(found.lead.group) if found.groups == 1 and model.schema.by else None,
             found.start,
             found.end,
             sum(fault.rows for fault in found.faults),

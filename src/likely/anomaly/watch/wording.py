@@ -40,6 +40,12 @@ def _numbers(values: list[float], size: float) -> list[str]:
     return list(written(np.array(values), decimals_for(np.array(size))).tolist())
 
 
+def _exactly(value: float) -> str:
+    """A fraction that was stored in single precision gets the digits that it had there."""
+    is_single = not float(value).is_integer() and float(np.float32(value)) == value
+    return str(np.float32(value)) if is_single else f"{value:.15g}"
+
+
 class Wording:
     def __init__(self, model: AnomalyModel, columns: Records) -> None:
         self._model, self._columns, self._names = model, columns, model.schema.measurements
@@ -93,7 +99,7 @@ class Wording:
             return Finding("silent", names[0], f"{has} been blank for {length}")
         if len(names) > 1:
             return Finding("frozen", names[0], f"{has} not changed for {length}")
-        return Finding("frozen", names[0], f"{has} been exactly {value:.15g} for {length}")
+        return Finding("frozen", names[0], f"{has} been exactly {_exactly(value)} for {length}")
 
 
 def silence(seconds: float, step: float) -> Finding:
