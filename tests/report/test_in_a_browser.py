@@ -87,7 +87,8 @@ def test_names_of_columns_and_groups_stay_text(opened, tmp_path, names):
     cells = np.random.default_rng(0).normal(size=(900, 3)) * [1, 1e-9, 1e-3] + [0, 0, 1e9]
     cells[-1, 0] = 40
     times = [datetime(2025, 1, 1) + timedelta(minutes=k) for k in range(900)]
-    table = pl.DataFrame(cells, schema=names).with_columns(t=pl.Series(times), g=pl.lit(names[1]))
+    groups = pl.Series(names[:2] * 450)
+    table = pl.DataFrame(cells, schema=names).with_columns(t=pl.Series(times), g=groups)
     detector = likely.AnomalyDetector(by="g", time="t").fit(table[:800])
     likely.report(detector, table, tmp_path / "report.html")
     page = opened(tmp_path / "report.html")

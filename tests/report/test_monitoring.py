@@ -144,6 +144,10 @@ def test_silent_and_frozen_incidents_show(detector, today):
     assert [text.get_text() for text in legend.texts] == ["calm", "silent", "frozen"]
 
 
+def test_a_silence_that_goes_on_has_its_whole_length(text_of, detector, today):
+    assert "silent no values for 12 hours" in text_of(detector, today.filter(~during(1, 12, 12)))
+
+
 def test_hundreds_of_groups_each_have_a_lane_and_the_troubled_ones_a_name():
     table = with_value(fleet(300, 2), "cpu", during(217, 40, day=MONDAY), 90.0)
     found = review(fitted(table[: 300 * 120]), table[300 * 120 :])

@@ -41,26 +41,25 @@ def _flagged_rows(findings: Findings) -> str:
     return f"{text}, where normal data would give {usual}."
 
 
-def _is_about_series(findings: Findings) -> bool:
-    """Then incidents are the watcher's, and are not made of flagged rows."""
-    return bool(findings.review and findings.review.chronicle.is_series)
-
-
 def _what_was_found(findings: Findings) -> str:
     if (review := findings.review) is None:
         return _flagged_rows(findings)
     incidents = what_was_found(review.chronicle, findings.inspection.by)
-    if _is_about_series(findings) and not findings.inspection.has_anomalies:
-        return incidents
-    return f"{incidents} {_flagged_rows(findings)}"
+    labelled = findings.inspection.has_anomalies
+    return f"{incidents} {_flagged_rows(findings)}" if labelled else incidents
+
+
+def _is_about_series(findings: Findings) -> bool:
+    """Then incidents are the watcher's, which follows a drift, and are not runs of flagged rows."""
+    return bool(findings.review and findings.review.chronicle.is_series)
 
 
 def _row_by_row(findings: Findings) -> str:
     if not _is_about_series(findings):
-        return ""
+        return _flagged_rows(findings) if findings.review else ""
     return (
         "An incident is judged by the rows before it. Each row also has a score of its own, from "
-        f"the fitted model. By that score: {_flagged_rows(findings)}"
+        f"the fitted model. By that score: {_flagged_rows(findings)} {findings.drift}"
     )
 
 
@@ -143,9 +142,9 @@ def _histograms(inspection: Inspection) -> tuple[list[Picture], int]:
 
 def _notes(findings: Findings) -> list[str]:
     notes = list(findings.notes)[:_MOST_NOTES] + findings.caveats()
-    drift = findings.drift
-    if drift and _is_about_series(findings):
-        drift = f"By the fitted model's own scores, {findings.flagged:,} rows are flagged. {drift}"
+    drift = "" if _is_about_series(findings) else findings.drift
+    if drift and findings.review:
+        drift = f"{counted(findings.flagged, 'row')} are flagged. {drift}"
     return list(filter(None, [drift, *notes]))
 
 

@@ -44,35 +44,40 @@ def about(count: float) -> str:
     return f"about {count:,.0f}" if count > 0.75 else "fewer than 1"
 
 
+def _false_ones(chronicle: Chronicle) -> str:
+    return f"{about(chronicle.allowed)} false {'alerts' if chronicle.allowed >= 1.5 else 'alert'}"
+
+
 def what_was_found(chronicle: Chronicle, by: list[str]) -> str:
     incidents, groups = chronicle.incidents, len(chronicle.groups)
-    where = f" in {counted(groups, 'group')} by {listed(by)}" if groups > 1 else ""
-    if not incidents:
-        return f"No incident was found in {chronicle.length}{where}."
-    if groups > 1:
-        troubled = len({span.group for incident in incidents for span in incident.spans})
-        where = f", in {troubled:,} of {counted(groups, 'group')} by {listed(by)}"
-    return f"Found {counted(len(incidents), 'incident')} in {chronicle.length}{where}."
+    troubled = len({span.group for incident in incidents for span in incident.spans})
+    found = f"Found {counted(len(incidents), 'incident')}" if incidents else "Found no incident"
+    where = f", in {troubled or 'any'} of {groups:,} groups by {listed(by)}" if groups > 1 else ""
+    return f"{found} in {chronicle.length}{where}."
 
 
 def the_worst(chronicle: Chronicle, by: list[str]) -> str:
     """Its time is that of the row whose value it gives."""
     worst, period = chronicle.incidents[0], chronicle.period
-    who = f"on {' / '.join(by)} {worst.group}" if worst.group and len(worst.spans) == 1 else ""
+    who = f"on {' / '.join(by)} {worst.group}" if worst.group and worst.groups == 1 else ""
     time = worst.start if worst.at is None else worst.at
     when = f"{'from' if worst.at is None else 'at'} {_span(period, time)}"
     where = " ".join(filter(None, [who, when, period.zone_name_at(time)]))
     text = f"The worst is {where}: {worst.reason.split('; ')[0]}."
     absent = Counter(incident.kind for incident in chronicle.incidents[1:] if incident.is_absence)
     counts = (f"{n:,} {'is' if n == 1 else 'are'} {kind}" for kind, n in sorted(absent.items()))
-    return f"{text} Of the others, {listed(counts)}." if absent else text
+    if absent:
+        text += f" Of the others, {listed(counts)}."
+    if chronicle.allowed >= 1:
+        text += f" The budget allows {_false_ones(chronicle)} in that time."
+    return text
 
 
 def _against_the_budget(chronicle: Chronicle) -> str:
     alerts = sum(not incident.is_absence for incident in chronicle.incidents)
     text = (
         f"{counted(alerts, 'alert')} in {chronicle.length}, where the budget allows "
-        f"{about(chronicle.allowed)} false {'ones' if chronicle.allowed >= 1.5 else 'one'}."
+        f"{_false_ones(chronicle)}."
     )
     if absent := len(chronicle.incidents) - alerts:
         text += f" It does not count the {absent:,} for silent or frozen values."
@@ -83,10 +88,12 @@ def _line(incident: Incident, period: Period) -> dict[str, Any]:
     reason, *asides = incident.reason.split("; ")
     if incident.at is not None and incident.start < incident.end:
         reason = f"At {_within(period, incident, incident.at)}, {reason}"
+    elif incident.is_absence and incident.column:  # its reason counts the rows until the alert
+        reason = f"By {_within(period, incident, incident.opened)}, {reason}"
     if incident.aside:
         time, other = incident.aside
         asides.append(f"briefly also, at {_within(period, incident, time)}: {other.split('; ')[0]}")
-    groups = len({span.group for span in incident.spans})
+    groups = incident.groups
     return {
         "number": incident.number,
         "group": counted(groups, "group") if groups > 1 else incident.group or "(blank)",
@@ -118,7 +125,7 @@ def _timelines(review: Review) -> Iterator[Picture]:
         yield Picture(
             f"{incident.number}. {_title(series.group, series.name)}",
             svg(partial(draw_timeline, series=series), 2.1, 4.4),
-            f"{line['span']}. {line['reasons'][0]}.",
+            f"{line['span']} · {line['reasons'][0]}",
         )
 
 
@@ -141,13 +148,12 @@ def _clock_note(period: Period) -> str:
 
 def monitoring_part(review: Review) -> dict[str, Any]:
     chronicle, period = review.chronicle, review.chronicle.period
-    shown = {incident.number for incident in review.chosen}
-    rest = [incident for incident in chronicle.incidents if incident.number not in shown]
+    rest = chronicle.incidents[len(chronicle.chosen) :]
     return {
         "count": len(chronicle.incidents),
         "clock": _clock_note(period),
         "overview": list(_overview(review)),
-        "lines": [_line(incident, period) for incident in review.chosen],
+        "lines": [_line(incident, period) for incident in chronicle.chosen],
         "more_lines": [_line(incident, period) for incident in rest[:_MOST_LINES]],
         "timelines": list(_timelines(review)),
         "budget": _against_the_budget(chronicle),

@@ -10,12 +10,13 @@ from likely._arrays import Floats
 from likely.anomaly.inspection import Chronicle, Lanes
 from likely.errors import counted
 from likely.plot import style
-from likely.plot.time_axis import LOOKS, Look, along, look_of, set_time_axis, with_room
+from likely.plot.time_axis import LOOKS, Look, along, letter_width, look_of, set_time_axis
 
 _CALM = "#cfe3f1"
 _THIN_LANES_TO_A_NAME, _ROOM_FOR_THE_REST = 25, (3, 12)  # in named lanes
 _MOST_SHAPES = 400  # more are drawn as an image, to keep the page small
-_MOST_LABELS = 60
+_LEAST_WIDTH = 0.001  # of the axis; a shape with none is not drawn in an image
+_SHARE_FOR_LANES = 0.85  # of the width that axes have before their names take some
 _MOST_BARS = 60  # with gaps between them
 
 
@@ -33,14 +34,14 @@ def height_of(lanes: Lanes) -> float:
 
 def _draw_rows(ax: Axes, chronicle: Chronicle, lanes: Lanes, edges: Floats) -> None:
     period, named = chronicle.period, len(lanes.named)
-    ends = along(period, [period.start, period.start + period.seconds])
+    ends = along(period, [period.start - period.step / 2, period.end + period.step / 2])
     for first, last in (0, named), (named, len(lanes.has_rows)):
         if first < last:
             ax.imshow(
                 lanes.has_rows[first:last], ListedColormap(["white", _CALM]), vmin=0, vmax=1,
                 extent=(*ends, edges[last], edges[first]), aspect="auto", interpolation="none",
             )  # fmt: skip
-    ax.hlines(edges[1 : named + 1], *ends, "white", lw=2)
+    ax.hlines(edges[1 : named + 1], ends[0], ends[1], "white", lw=2)
 
 
 def _draw_incidents(
@@ -48,11 +49,11 @@ def _draw_incidents(
 ) -> bool:
     """Says whether there are any. Their outline keeps even one row's in sight."""
     spans = [s for i in chronicle.incidents if look_of(i) == look for s in i.spans]
-    spans = [span for span in spans if span.group in lanes.lane_of]
     if not spans:
         return False
     lane = np.array([lanes.lane_of[span.group] for span in spans])
     start, end = along(chronicle.period, [span[1:] for span in spans]).T
+    end = np.maximum(end, start + _LEAST_WIDTH * np.ptp(ax.get_xlim()))
     middle, half = (edges[lane] + edges[lane + 1]) / 2, 0.4 * look.height * np.diff(edges)[lane]
     xs, ys = [start, end, end, start], [middle - half] * 2 + [middle + half] * 2
     shapes = PolyCollection(
@@ -64,25 +65,32 @@ def _draw_incidents(
 
 
 def _number_incidents(ax: Axes, chronicle: Chronicle, lanes: Lanes) -> None:
-    labels = [
-        (float(along(chronicle.period, i.start)), lanes.lane_of[i.group], str(i.number))
-        for i in chronicle.incidents[:_MOST_LABELS]
-        if i.group in lanes.named and i.start >= chronicle.period.start
-    ]
-    for x, lane, text in with_room(ax, labels):
-        is_at_the_edge = x < np.average(ax.get_xlim(), weights=[20, 1])
-        ax.annotate(
-            text, (x, lane + 0.55), (3 if is_at_the_edge else -3, 0), textcoords="offset points",
-            ha="left" if is_at_the_edge else "right", va="center", fontsize=style.SMALL - 0.5,
-            color=style.INK, zorder=4, bbox={"fc": _CALM, "ec": "none", "pad": 0},
-        )  # fmt: skip
+    """Before the mark or after it, where the number hides nothing."""
+    period, (left, right) = chronicle.period, ax.get_xlim()
+    letter = letter_width(ax, _SHARE_FOR_LANES)
+    taken = {group: [(-np.inf, left), (right, np.inf)] for group in lanes.named}
+    spans = [s for i in chronicle.incidents for s in i.spans if s.group in taken]
+    for span, ends in zip(spans, along(period, [span[1:] for span in spans]), strict=True):
+        taken[span.group].append(ends)
+    for incident in chronicle.chosen:
+        own, text = taken[incident.group], str(incident.number)
+        start, end = along(period, next(s[1:] for s in incident.spans if s.group == incident.group))
+        width, gap = letter * len(text), letter / 2
+        for x in start - gap - width, end + gap:
+            if all(x + width + gap / 2 < a or x - gap / 2 > b for a, b in own):
+                own.append((x - gap, x + width + gap))
+                y = lanes.lane_of[incident.group] + 0.55
+                ax.text(
+                    x + width / 2, y, text, ha="center", va="center", fontsize=style.SMALL - 0.5
+                )
+                break
 
 
 def draw_lanes(ax: Axes, chronicle: Chronicle, lanes: Lanes) -> Axes:
     period, edges, named = chronicle.period, _edges(lanes), len(lanes.named)
     _draw_rows(ax, chronicle, lanes, edges)
+    name = set_time_axis(ax, period, period.start, period.end)
     drawn = [look for look in LOOKS if _draw_incidents(ax, chronicle, lanes, edges, look)]
-    name = set_time_axis(ax, period, period.start, period.end + period.step)
     _number_incidents(ax, chronicle, lanes)
     letters = int(6 + 2.4 * style.inches(ax))
     names = [style.shortened(group or "(blank)", letters, 0.45) for group in lanes.named]
@@ -108,7 +116,7 @@ def draw_weeks(ax: Axes, chronicle: Chronicle) -> Axes:
     top = 1.08 * max(both.max(), weeks.allowed.max(), 1)
     if len(both) <= _MOST_BARS:
         ax.vlines(edges, 0, top, "white", lw=1.5)
-    ax.stairs(weeks.allowed, edges, baseline=None, color=style.INK, lw=1.3, ls="--", label="budget")
+    ax.stairs(weeks.allowed, edges, baseline=None, color=style.INK, lw=1.3, label="budget")
     set_time_axis(ax, period, weeks.edges[0], weeks.edges[-1])
     ax.set_ylim(0, top)
     style.plain_numbers(ax.yaxis, whole=True)

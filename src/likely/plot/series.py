@@ -1,5 +1,6 @@
 """One measurement of one group through time, with the range that was expected."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ from matplotlib.axes import Axes
 from likely._arrays import Floats
 from likely.anomaly.inspection import AnomalyDetector, Series, timeline_of
 from likely.plot import style
-from likely.plot.time_axis import LOOKS, along, look_of, set_time_axis, with_room
+from likely.plot.time_axis import LOOKS, along, letter_width, look_of, set_time_axis
 
 _FARTHEST = 5  # times the height of what is usual; the band keeps a sixth of the picture
 _HEADROOM = 1.0  # of that height, above which the axis is cut for farther values
 _MOST_MARKED = 300  # incidents; more would leave no gap between them
-_MOST_LABELS = 60
+_MOST_LABELS = 24
+_DENSE = 600  # points; with more, a line fills its range, and is drawn fainter
 _DAYS_FOR_DATES = 30  # a series that is longer names its incidents by their day
 
 
@@ -22,10 +24,9 @@ def _limits(series: Series) -> tuple[float, float]:
     values, bounds = series.values, series.bounds[np.isfinite(series.bounds).all(axis=1)]
     usual = np.concatenate([values[~series.is_unusual], bounds[:, 0], bounds[:, 2]])
     low, high = np.quantile(usual if len(usual) else values, [0.02, 0.98])
-    every = np.concatenate([values, usual])
+    bottom, top = min(values.min(), low), max(values.max(), high)
     if not (height := high - low):
-        return every.min(), every.max()
-    bottom, top = every.min(), every.max()
+        return bottom, top
     if bottom < low - _FARTHEST * height:
         bottom = low - _HEADROOM * height
     if top > high + _FARTHEST * height:
@@ -56,8 +57,10 @@ def _draw_values(ax: Axes, series: Series, x: Floats, values: Floats, bounds: Fl
     if is_alone.all():
         ax.vlines(x, bounds[:, 0], bounds[:, 2], style.PALE, lw=2, label="expected", zorder=1)
     else:
-        ax.fill_between(broken, low, high, color=style.PALE, lw=0, label="expected")
-        ax.plot(broken, line, color=style.INK, lw=0.8 if len(x) < 600 else 0.45)
+        if np.isfinite(bounds).any():
+            ax.fill_between(broken, low, high, color=style.PALE, lw=0, label="expected")
+        colour, width = (style.INK, 0.8) if len(x) < _DENSE else (style.SLATE, 0.4)
+        ax.plot(broken, line, color=colour, lw=width)
     if is_alone.any():
         ax.plot(x[is_alone], values[is_alone], ".", color=style.INK, ms=3)
 
@@ -72,7 +75,8 @@ def _shade_incidents(ax: Axes, series: Series) -> None:
         ]
         if spans:
             ax.broken_barh(
-                [(a, b - a) for a, b in along(series.period, spans)], (0, 1), zorder=0, lw=3,
+                [(a, b - a) for a, b in along(series.period, spans)], (0, 1), zorder=0,
+                lw=3 if len(spans) <= _MOST_LABELS else 1,
                 transform=ax.get_xaxis_transform(), color=look.tint, label=look.label,
             )  # fmt: skip
 
@@ -87,29 +91,37 @@ def _bracket_reasons(ax: Axes, series: Series) -> None:
 
 
 def _name_incidents(ax: Axes, series: Series) -> None:
-    period, labels = series.period, []
+    """The worst first, in two rows, as far as there is room. A line ties each to its place."""
+    period, letter = series.period, letter_width(ax)
     by_day = period.zone and np.ptp(series.limits) > _DAYS_FOR_DATES * 86_400
+    rows: list[dict[str, float]] = [{}, {}]
     for incident in series.incidents[:_MOST_LABELS]:
-        moment = period.moment(incident.start)
+        moment, x = period.moment(incident.start), float(along(period, incident.start))
         text = f"{moment.day} {moment:%b}" if by_day else str(incident.number)
-        labels.append((float(along(period, incident.start)), 0, text))
-    upper = with_room(ax, labels)
-    named = {text for _, _, text in upper}
-    lower = with_room(ax, [(x, 1, text) for x, _, text in labels if text not in named])
-    for x, row, text in upper + lower:
-        ax.annotate(
-            text, (x, 1), (0, -2 - 11 * row), xycoords=ax.get_xaxis_transform(), ha="center",
-            textcoords="offset points", va="top", fontsize=style.SMALL - 0.5, color=style.INK,
-        )  # fmt: skip
+        if incident.start < period.start or any(text in row for row in rows):
+            continue
+        for level, row in enumerate(rows):
+            if all(
+                abs(x - at) > letter * (len(text) + len(other) + 1) / 2 for other, at in row.items()
+            ):
+                row[text], top = x, 0.99 - 0.085 * level
+                ax.axvline(x, 0, top - 0.08, color=style.ORANGE, lw=0.8, zorder=1)
+                ax.text(
+                    x, top, text, transform=ax.get_xaxis_transform(), ha="center", va="top",
+                    fontsize=style.SMALL - 0.5, bbox={"fc": "white", "ec": "none", "pad": 0.4},
+                )  # fmt: skip
+                break
 
 
 def draw_timeline(ax: Axes, series: Series, named: bool = False) -> Axes:
-    """With `named`, incidents are labelled with their day or their number."""
+    """With `named` it is an overview: incidents have their day or number, and no band blurs it."""
+    if named and len(series.when) >= _DENSE:
+        series = dataclasses.replace(series, bounds=series.bounds * np.nan)
     x, (bottom, top) = along(series.period, series.when), _limits(series)
     name, values = set_time_axis(ax, series.period, *series.limits), series.values
     margin = 0.06 * (top - bottom) or max(abs(top) / 100, 1)
     inside = np.clip(values, bottom, top)
-    _draw_values(ax, series, x, inside, np.clip(series.bounds, bottom, top))
+    _draw_values(ax, series, x, inside, np.clip(series.bounds, bottom - margin, top + margin))
     is_shown = series.is_unusual & (inside == values)
     style.mark_flagged(ax, x[is_shown], values[is_shown], "unusual")
     _shade_incidents(ax, series)

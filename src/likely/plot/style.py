@@ -18,7 +18,7 @@ from likely.errors import LikelyError
 # Okabe and Ito's colours. No meaning rests on colour alone: markers or dashes differ too.
 BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
 PURPLE, SKY = "#cc79a7", "#56b4e9"
-PALE, GREY, INK = "#a9cfe8", "#8a8f98", "#1c2127"
+PALE, GREY, SLATE, INK = "#a9cfe8", "#8a8f98", "#56687a", "#1c2127"
 SMALL = 8.5
 _LETTERS_ACROSS = 36
 

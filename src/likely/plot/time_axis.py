@@ -1,6 +1,5 @@
 """An axis of time on the table's own clock, and the marks of incidents along it."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,12 +56,6 @@ def set_time_axis(ax: Axes, period: Period, start: float, end: float) -> str:
     return ", ".join(filter(None, [" to ".join(days), period.zone_name]))
 
 
-def with_room(ax: Axes, labels: Iterable[tuple[float, int, str]]) -> list[tuple[float, int, str]]:
-    """Of labels at a place and in a row, those that an earlier one does not crowd out."""
-    letter = _INCHES_TO_A_LETTER * np.ptp(ax.get_xlim()) / style.inches(ax)
-    kept: list[tuple[float, int, str]] = []
-    for x, row, text in labels:
-        near = (o for o in kept if o[1] == row)
-        if all(abs(x - o[0]) > letter * (len(text) + len(o[2]) + 2) / 2 for o in near):
-            kept.append((x, row, text))
-    return kept
+def letter_width(ax: Axes, share: float = 1.0) -> float:
+    """Along the axis, if that keeps this share of its length."""
+    return float(_INCHES_TO_A_LETTER * np.ptp(ax.get_xlim()) / (share * style.inches(ax)))

@@ -19,6 +19,7 @@ from likely.anomaly.model import AnomalyModel
 from likely.anomaly.settings import Settings
 from likely.anomaly.stats.metrics import evaluation
 from likely.anomaly.survey import Part, Survey, as_modelled, scored_parts
+from likely.data.batches import rereadable
 from likely.data.formats.files import name_of
 from likely.data.table import Table
 
@@ -106,7 +107,7 @@ def _has_learned_from(model: AnomalyModel, survey: Survey) -> bool:
 
 def findings_in(detector: AnomalyDetector, source: Any, y: Any) -> Findings:
     model, settings = fitted(detector)
-    found = None
+    found, source = None, rereadable(source, model.schema.formats)
     for part in scored_parts(model, source, y, settings):
         if found is None:
             name = name_of(str(source)) if isinstance(source, str | Path) else part.table.name

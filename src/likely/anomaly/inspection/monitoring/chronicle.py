@@ -1,6 +1,7 @@
 """A table's incidents, the worst first, and how many opened in each week."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +16,9 @@ from likely.anomaly.watch.faults import DEPARTURE
 from likely.anomaly.watch.incidents import Found
 from likely.anomaly.watch.watcher import Observer, Stretch, Watcher
 from likely.anomaly.watch.wording import Wording, duration, shown
+
+_MOST_CHOSEN = 24  # incidents; the timeline of each takes a twentieth of a second, and 20 kB
+_ALWAYS_CHOSEN = 12
 
 
 class Span(NamedTuple):
@@ -37,6 +41,7 @@ class Incident:
     start: float
     end: float
     spans: list[Span]  # several, if it is the fleet's
+    groups: int
     is_absence: bool  # silent or frozen, and so outside the budget
 
 
@@ -50,10 +55,14 @@ class Weeks(NamedTuple):
 @dataclass
 class Chronicle:
     period: Period
-    groups: list[str]  # in the order of their names
-    incidents: list[Incident]
+    groups: list[str]  # by name; also those that are silent throughout
+    incidents: list[Incident]  # the chosen ones, and then the rest; each with the worst first
     is_series: bool  # else rows are events, such as payments
     rate: float  # of false incidents that the budget allows in a second
+
+    @property
+    def chosen(self) -> list[Incident]:
+        return self.incidents[:_MOST_CHOSEN]
 
     @property
     def length(self) -> str:
@@ -103,13 +112,24 @@ def replay(detector: AnomalyDetector, source: Any, observer: Observer) -> list[F
 def _gravity(found: Found) -> tuple[float, ...]:
     """The most groups first, then the highest score. What is absent has none, but its length."""
     peak = -math.inf if math.isnan(found.peak) else found.peak
-    return -len(found.faults), -peak, -found.lead.strength, found.start - found.end, found.start
+    return -found.groups, -peak, -found.lead.strength, found.start - found.end, found.start
+
+
+def _chosen_first(found: list[Found]) -> list[Found]:
+    """After the very worst, each kind and column in turn: the spikes of one hide no silence."""
+    found, seen, turns = sorted(found, key=_gravity), Counter[object](), []
+    for place, one in enumerate(found):
+        kinds = (one.finding.kind, one.finding.column), one.finding.kind
+        turns.append([-1] if place < _ALWAYS_CHOSEN else [seen[kind] for kind in kinds])
+        seen.update(kinds)
+    order = sorted(range(len(found)), key=turns.__getitem__)
+    return [found[k] for k in (*sorted(order[:_MOST_CHOSEN]), *sorted(order[_MOST_CHOSEN:]))]
 
 
 def _incident(number: int, found: Found, causes: Causes, wording: Wording) -> Incident:
     lead, finding, at, aside = found.lead, found.finding, found.lead.at, None
     usual = lead.finding.usual
-    if len(found.faults) == 1 and at is not None and (main := causes.main_cause(lead, wording)):
+    if found.groups == 1 and at is not None and (main := causes.main_cause(lead, wording)):
         aside, (finding, at) = (at, finding.reason), main
         usual = finding.usual
     return Incident(
@@ -125,6 +145,7 @@ def _incident(number: int, found: Found, causes: Causes, wording: Wording) -> In
         found.start,
         found.end,
         [Span(shown(fault.group), fault.start, fault.end) for fault in found.faults],
+        found.groups,
         lead.topic != DEPARTURE,
     )
 
@@ -138,14 +159,14 @@ def _rate(model: AnomalyModel, watcher: Watcher, rows: float, period: Period) ->
 def chronicle_of(detector: AnomalyDetector, source: Any) -> Chronicle | None:
     """None if no row has a time."""
     model, census = detector._fitted, _Census()
-    found = sorted(replay(detector, source, census), key=_gravity)
+    found = _chosen_first(replay(detector, source, census))
     if (watcher := census.watcher) is None:
         return None
     days, wording = np.concatenate(census.days), Wording(model, watcher.columns)
     period = period_of(days, watcher.step, model.schema.clock)
     return Chronicle(
         period,
-        sorted(census.groups),
+        sorted(census.groups | {shown(fault.group) for one in found for fault in one.faults}),
         [_incident(k, one, census.causes, wording) for k, one in enumerate(found, 1)],
         watcher.is_series,
         _rate(model, watcher, days[:, 2].sum(), period),

@@ -20,7 +20,6 @@ from likely.anomaly.inspection.monitoring.tuning import tuning_advice
 from likely.anomaly.inspection.subjects import fitted
 from likely.anomaly.watch.watcher import Stretch
 
-_MOST_CHOSEN = 24  # the timeline of each takes a twentieth of a second, and 30 kB
 _MOST_WHOLE = 4
 _STEPS_AROUND = 60  # on each side of an incident
 
@@ -30,19 +29,8 @@ class Review:
     chronicle: Chronicle
     lanes: Lanes | None  # with several groups
     whole: list[Series]
-    chosen: list[Incident]
-    timelines: list[tuple[Incident, Series]]  # of those among them that are about a measurement
+    timelines: list[tuple[Incident, Series]]  # of the chosen ones that are about a measurement
     advice: list[Piece]
-
-
-def _of_each_kind(incidents: list[Incident]) -> list[Incident]:
-    """The worst of each kind and column in turn, so that the spikes of one do not hide the rest."""
-    seen, turns = Counter[tuple[str, str | None]](), {}
-    for incident in incidents:
-        turns[incident.number] = seen[incident.kind, incident.column]
-        seen[incident.kind, incident.column] += 1
-    chosen = sorted(incidents, key=lambda incident: turns[incident.number])[:_MOST_CHOSEN]
-    return sorted(chosen, key=lambda incident: incident.number)
 
 
 def _whole_traces(chronicle: Chronicle, names: list[str]) -> Iterator[Trace]:
@@ -72,8 +60,8 @@ def review_of(detector: AnomalyDetector, source: Any) -> Review | None:
     if model.schema.clock is None or (chronicle := chronicle_of(detector, source)) is None:
         return None
     names, lanes = model.schema.measurements, Lanes(chronicle) if chronicle.groups[1:] else None
-    chosen, whole = _of_each_kind(chronicle.incidents), list(_whole_traces(chronicle, names))
-    measured = [incident for incident in chosen if names and incident.column in (None, *names)]
+    whole = list(_whole_traces(chronicle, names))
+    measured = [i for i in chronicle.chosen if names and i.column in (None, *names)]
     near = [_trace_round(incident, chronicle, names) for incident in measured]
 
     def gather(stretch: Stretch) -> None:
@@ -88,7 +76,6 @@ def review_of(detector: AnomalyDetector, source: Any) -> Review | None:
         chronicle,
         lanes,
         [series for trace in whole if (series := trace.series(model))],
-        chosen,
         [(i, s) for i, trace in zip(measured, near, strict=True) if (s := trace.series(model))],
         list(tuning_advice(chronicle, model, settings)),
     )
