@@ -259,10 +259,8 @@ class Table(Grid):
         every = np.arange(self.height)
         chosen = every[rows if isinstance(rows, slice) or len(rows) else slice(0)]
         part = copy.copy(self)
-        part._conventions, part._whole = (
-            self._conventions,
-            self if self._whole is None else self._whole,
-        )
+        part._conventions = self._conventions
+        part._whole = self if self._whole is None else self._whole
         part._hold(self._source.take(chosen))
         part._lines = chosen if self._lines is None else self._lines[chosen]
         return part

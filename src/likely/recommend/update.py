@@ -184,10 +184,8 @@ def with_events(state: RecommenderState, events: Events, n_jobs: int | None) -> 
     )
     if (due := _last_checkpoint(state.later_item_events) - before) > 0:
         cut = later[due - 1] + 1
-        state, records = (
-            with_later_items(_with_records(state, records[:cut]), n_jobs),
-            records[cut:],
-        )
+        state = with_later_items(_with_records(state, records[:cut]), n_jobs)
+        records = records[cut:]
     return _with_records(state, records)
 
 

@@ -72,10 +72,8 @@ def _significant_gain(guess: Floats, sums: Floats, counts: Floats) -> Floats:
 
     Whole days are the units of the test, since the rows of one day go together.
     """
-    along, size = (
-        np.einsum("ods,ods->od", guess, sums),
-        np.einsum("ods,ods,ods->od", guess, guess, counts),
-    )
+    along = np.einsum("ods,ods->od", guess, sums)
+    size = np.einsum("ods,ods,ods->od", guess, guess, counts)
     total, days = along.sum(axis=1), np.count_nonzero(size, axis=1)
     scatter = along - size * (total / np.maximum(size.sum(axis=1), 1e-30))[:, None]
     critical = _T_CRITICAL + _T_FEW_DAYS / np.maximum(days - 1, 0.1)

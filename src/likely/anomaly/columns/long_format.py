@@ -46,10 +46,8 @@ def widened(
     if len(metrics) > MOST_COLUMNS:
         raise LikelyError(f"{name} has {len(metrics):,} values. Is it the column of metric names?")
     row, values = row_of_each_line(table, keys), table.numbers([value])[:, 0]
-    cells, lines = (
-        np.full((row.max(initial=-1) + 1, len(metrics)), np.nan),
-        np.flatnonzero(column >= 0),
-    )
+    cells = np.full((row.max(initial=-1) + 1, len(metrics)), np.nan)
+    lines = np.flatnonzero(column >= 0)
     cells[row[lines], column[lines]] = values[lines]
     clashes = lines[np.abs(cells[row[lines], column[lines]] - values[lines]) > 0]
     if len(clashes) > _RESENT_SHARE * len(lines) + _RESENT_LINES:

@@ -71,10 +71,8 @@ def _standardised(scaler: Scaler, rows: Floats) -> Scaler:
     origin, slope, height = scaler.lines
     if not scaler.knots.size:
         origin, height = centre[None], height + centre
-    knots, lines = (
-        scaler.knots,
-        np.stack([origin, slope / deviation, (height - moments.mean) / deviation]),
-    )
+    knots = scaler.knots
+    lines = np.stack([origin, slope / deviation, (height - moments.mean) / deviation])
     if not constant.any():
         return Scaler(knots, lines)
     spare = max(0, 3 - lines.shape[1])

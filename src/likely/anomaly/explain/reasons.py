@@ -161,16 +161,12 @@ def _of_learned_levels(names: Texts, cells: list[Any]) -> Texts:
 
 
 def _of_category(model: AnomalyModel, scored: Scored, index: int, rows: Ints) -> Texts:
-    schema, category, observations = (
-        model.schema,
-        model.baseline.categories[index],
-        scored.observations,
-    )
+    schema = model.schema
+    category = model.baseline.categories[index]
+    observations = scored.observations
     cells = observations.categories[index].gather(rows)
-    codes, start = (
-        category.levels.find(cells),
-        join(f'{schema.categories[index]} "', cells.to_list(), '"'),
-    )
+    codes = category.levels.find(cells)
+    start = join(f'{schema.categories[index]} "', cells.to_list(), '"')
     never = " was never seen"
     if are_impersonal(schema.categories[index], category):
         never += f", expected {listed(category.commonest(), _LEVELS_IN_A_REASON, 'or')}"
@@ -227,10 +223,8 @@ def explanation(
     names = texts(schema.measurements + schema.categories)[faults.column]
     numeric, seen = faults.column < width, np.full(len(names), np.nan)
     seen[numeric] = values[faults.row[numeric], faults.column[numeric]]
-    bounds, sentences = (
-        in_user_units(model, faults.column, faults.bounds),
-        np.empty(len(names), TEXT),
-    )
+    bounds = in_user_units(model, faults.column, faults.bounds)
+    sentences = np.empty(len(names), TEXT)
     _keep_to_whole_numbers(model, faults.column, bounds)
     contexts = _contexts(model, scored, faults)[numeric]
     _name_the_counts(model, faults.column[numeric], contexts)

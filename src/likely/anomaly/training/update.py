@@ -164,10 +164,8 @@ def _with_levels(baseline: Baseline, levels: GroupMoments) -> Baseline:
     """The merged levels of every row; but those would mix the two sides of a step."""
     if baseline.shifts and baseline.by:
         own = baseline.by.levels.moments
-        moved, places = (
-            baseline.shifts.moved(levels.names, own.mean.shape[1]),
-            own.names.find(levels.names.values),
-        )
+        moved = baseline.shifts.moved(levels.names, own.mean.shape[1])
+        places = own.names.find(levels.names.values)
         parts = zip(
             (own.count, own.mean, own.scatter),
             (levels.count, levels.mean, levels.scatter),

@@ -115,10 +115,8 @@ class FaultRecorder:
                 group, now, f"taken as retired after {duration(now - last)} without values"
             )
         elif fault := self.pager.faults.get((group, SILENCE)):
-            fault.end, fault.finding = (
-                now,
-                Finding("silent", None, f"no values for {duration(now - last)}"),
-            )
+            fault.end = now
+            fault.finding = Finding("silent", None, f"no values for {duration(now - last)}")
             self.pager.close(group, SILENCE, now)
 
     def _retire(self, group: str, now: float, reason: str | None) -> None:

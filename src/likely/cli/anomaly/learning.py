@@ -56,10 +56,8 @@ def _history_from(
     """It also tells the detector which columns are the time, the groups and mere labels."""
     from likely.alerting.prometheus import USUAL_LAST, USUAL_STEP, Prometheus, seconds_in
 
-    source, time = (
-        Prometheus(url, queries, seconds_in("step", step or USUAL_STEP)),
-        detector.time or "time",
-    )
+    source = Prometheus(url, queries, seconds_in("step", step or USUAL_STEP))
+    time = detector.time or "time"
     history = source.history(seconds_in("last", last or USUAL_LAST), detector.by, time)
     ignored = [*(detector.ignore or []), *history.other_labels]
     detector.set_params(by=history.by or None, time=time, ignore=ignored or None)

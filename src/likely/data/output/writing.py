@@ -72,10 +72,8 @@ def _write_delimited(
                 frame, altered = frame.with_columns(cells) if count else frame, altered + count
             if index == 0:
                 names, count = _defused(pl.Series(frame.columns, dtype=pl.String))
-                frame, altered = (
-                    frame.rename(dict(zip(frame.columns, names, strict=True))),
-                    altered + count,
-                )
+                frame = frame.rename(dict(zip(frame.columns, names, strict=True)))
+                altered += count
         frame = frame.with_columns(
             cs.datetime(time_zone="*").dt.to_string("%Y-%m-%d %H:%M:%S%.f%:z")
         )

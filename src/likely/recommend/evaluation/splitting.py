@@ -103,10 +103,8 @@ def _from_the_cut(table: Table, rows: Rows, at: Any) -> Flags:
             f"Name it with {option('time')}."
         )
     is_number = isinstance(at, Real)
-    given, times = (
-        as_table([{column: at}], formats=table.formats if is_number else None),
-        rows.times,
-    )
+    given = as_table([{column: at}], formats=table.formats if is_number else None)
+    times = rows.times
     try:
         cut = int(times_in(given, column)[0])
     except LikelyError:

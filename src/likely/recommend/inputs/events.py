@@ -76,10 +76,8 @@ class Events:
             titles=None if self.titles is None else self.titles.filter(items),
         )
         if users is not None:
-            events.user_ids, events.users = (
-                self.user_ids.filter(users),
-                renumbered(self.users, users),
-            )
+            events.user_ids = self.user_ids.filter(users)
+            events.users = renumbered(self.users, users)
         if self.orders is not None and self.order_ids is not None:
             orders = in_use(self.orders, self.order_ids)
             events.order_ids = self.order_ids.filter(orders)

@@ -57,10 +57,8 @@ def _bias_penalties(data: Training) -> list[float]:
     """
     rest, penalties = data.standard_ratings().astype(np.float64), [0.0, 0.0]
     owners = data.pairs.rated.owners(), data.pairs.items
-    counts, biases = (
-        (data.user_counts, data.item_counts),
-        [np.zeros(data.users), np.zeros(data.items)],
-    )
+    counts = (data.user_counts, data.item_counts)
+    biases = [np.zeros(data.users), np.zeros(data.items)]
     for side in (1, 0, 1):
         n = counts[side]
         sums = np.bincount(owners[side], rest) + n * biases[side]

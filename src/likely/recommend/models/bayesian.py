@@ -49,13 +49,11 @@ class _Chain:
         self, z: Csr, partners: int, features: Floats, size: int,
         rng: np.random.Generator, n_jobs: int | None,
     ) -> None:  # fmt: skip
-        self.z, self.counts, self.features, self.rng, self.n_jobs = (
-            z,
-            z.lengths(),
-            features,
-            rng,
-            n_jobs,
-        )
+        self.z = z
+        self.counts = z.lengths()
+        self.features = features
+        self.rng = rng
+        self.n_jobs = n_jobs
         scores = _choice_scores(z, partners, rng, n_jobs)
         known = with_intercept(features), np.log1p(self.counts)[:, None], scores
         self.covariates = np.hstack(known, dtype=np.float32)

@@ -14,12 +14,10 @@ class Cost:
     """J = (sum of (theta . x - y)^2 over the ratings + penalty * (|X|^2 + |Theta|^2)) / 2"""
 
     def __init__(self, by_user: Csr, items: int, penalty: float, n_jobs: int | None = 1) -> None:
-        self.by_user, self.owners, self.penalty, self.n_jobs = (
-            by_user,
-            by_user.owners(),
-            penalty,
-            n_jobs,
-        )
+        self.by_user = by_user
+        self.owners = by_user.owners()
+        self.penalty = penalty
+        self.n_jobs = n_jobs
         self.by_item = by_user.holding(np.arange(len(self.owners))).transposed(items)
 
     def __call__(self, x: Floats, theta: Floats) -> tuple[float, Floats, Floats]:

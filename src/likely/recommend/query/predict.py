@@ -69,10 +69,8 @@ def predict(state: RecommenderState, users: Ints, items: Ints, n_jobs: int | Non
     kind, scale = kind_of(state), state.scale
     if not scale.implicit:
         return _ratings(kind, users, items, n_jobs).clip(scale.lowest, scale.highest)
-    values, active = (
-        np.where(items >= 0, kind.shares[items], np.float64(0)),
-        _are_active(kind, users),
-    )
+    values = np.where(items >= 0, kind.shares[items], np.float64(0))
+    active = _are_active(kind, users)
     if kind.is_personal and (own := active & (items >= 0)).any():
         values[own] = _list_scores(kind, users[own], items[own], n_jobs)
     alike = ~active & described(state.user_attributes, users)

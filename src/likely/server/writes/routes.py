@@ -72,12 +72,10 @@ class WriteRoutes:
         dispatcher: Dispatcher,
         metrics: Metrics,
     ) -> None:
-        self._settings, self._slots, self._dispatcher, self._metrics = (
-            settings,
-            slots,
-            dispatcher,
-            metrics,
-        )
+        self._settings = settings
+        self._slots = slots
+        self._dispatcher = dispatcher
+        self._metrics = metrics
         self._eraser = ThreadPoolExecutor(1)  # a fold may wait for a lock, and lists must not
         self._failing = False
 

@@ -22,10 +22,8 @@ def _upgrade_history(model: Stored) -> None:
     """The row of a user whom updates had changed replaced the fit's."""
     old = model.fields["history"].fields
     users = np.arange(len(old["fitted"].fields["indptr"]) - 1)
-    fitted, later = (
-        _as_events(old["fitted"], users),
-        _as_events(old["changed"], old["changed_users"]),
-    )
+    fitted = _as_events(old["fitted"], users)
+    later = _as_events(old["changed"], old["changed_users"])
     runs = fitted[~np.isin(fitted["user"], old["changed_users"])], later, later[:0]
     history = {
         "scale": model.fields.pop("scale"),

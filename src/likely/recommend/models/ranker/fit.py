@@ -132,10 +132,8 @@ class _ExampleMaker(NamedTuple):
         allowed = np.ones(len(sales.sums), bool)
         sellers = leading(sales.shares, allowed, LINKED + LEADING + int(log.lengths().max()))
         profiles = profiles_of(log, timeline, self.context.kind_weights)
-        candidates, keys = (
-            Candidates(profiles, Pool(allowed, sellers, self.repeats)),
-            np.sort(wanted.keys()),
-        )
+        candidates = Candidates(profiles, Pool(allowed, sellers, self.repeats))
+        keys = np.sort(wanted.keys())
         runs = candidates.features(
             associations, sales, timeline.span, self.context.directions, liking
         )

@@ -23,10 +23,8 @@ MOST_NETWORKS = 3  # from few examples each learns some chance, which their mean
 
 def log_odds(networks: Floats, rows: Floats) -> Floats:
     """The mean of the networks' scores."""
-    scores, units = (
-        np.empty((len(networks), len(rows)), np.float32),
-        np.empty((4, HIDDEN), np.float32),
-    )
+    scores = np.empty((len(networks), len(rows)), np.float32)
+    units = np.empty((4, HIDDEN), np.float32)
     for parameters, out in zip(networks, scores, strict=True):
         score_rows(rows, parameters, parameters[FEATURES], out, units)
     return scores[0] if len(networks) == 1 else scores.mean(axis=0)
