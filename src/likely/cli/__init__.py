@@ -25,6 +25,7 @@ from likely.errors import (
     spell_options_as_flags,
 )
 
+_WARNINGS_REMEMBERED = 1000  # each is said once, but an endless stream must not fill the memory
 _STATUS_OF_ERROR = {SourceError: status.SOURCE_DOWN, DeliveryError: status.NOT_DELIVERED}
 
 app = typer.Typer(
@@ -65,7 +66,7 @@ def _say_warnings() -> None:
         if not issubclass(category, LikelyWarning):
             show_other(message, category, *rest, **named)
         elif str(message) not in said:
-            if len(said) < 1000:  # an endless stream must not fill the memory
+            if len(said) < _WARNINGS_REMEMBERED:
                 said.add(str(message))
             say(str(message))
 

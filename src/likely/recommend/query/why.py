@@ -31,6 +31,7 @@ _GROUND_BITS, _FIELD_BITS = 4, 16
 _FIELD = 2**_FIELD_BITS - 1
 _CLEAR_SURGE, _STRIKING_SURGE = 2, 4  # the one is worth a mention, the other more than any link
 _FEWEST_FOR_A_RHYTHM = 3
+_DAYS_WITHOUT_A_YEAR = 330  # further off, a day could be taken for one of this month
 _EPOCH = date(1970, 1, 1)
 # A verb may stand within a word, as in pageview; but display, review and ready hold none.
 _PAST_TENSES = {
@@ -133,7 +134,9 @@ class Wording:
 
     def _day(self, days_ago: int) -> str:
         day = self._today - timedelta(days=days_ago)
-        return f"{day.day} {day:%b}" + (f" {day.year}" if abs(days_ago) > 330 else "")
+        return f"{day.day} {day:%b}" + (
+            f" {day.year}" if abs(days_ago) > _DAYS_WITHOUT_A_YEAR else ""
+        )
 
     def _again(self, times: int, days_ago: int, gap: int) -> str:
         if times == 1:
