@@ -24,11 +24,20 @@ LIKELY = [sys.executable, "-m", "likely"]
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX pipes and signals")
 
 
+def with_imports(*arguments, folder=None):
+    command = [sys.executable, "-X", "importtime", *LIKELY[1:], *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    return done, {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
+def test_scoring_loads_nothing_that_only_a_fit_or_a_server_needs(demo):
+    _, imported = with_imports("anomaly", "score", "ops.likely", "today.csv", folder=demo)
+    unneeded = {"likely.anomaly.training", "sklearn", "httpx", "holidays", "narwhals", "filelock"}
+    assert "numba" in imported and imported.isdisjoint(unneeded)
+
+
 def test_help_loads_no_numeric_library():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", *LIKELY[1:], "--help"], capture_output=True, text=True
-    )
-    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    done, imported = with_imports("--help")
     assert "typer" in imported and imported.isdisjoint({"numpy", "polars", "numba", "fastapi"})
     assert all(name in done.stdout for name in ("anomaly", "recommend", "demo", "info", "serve"))
 

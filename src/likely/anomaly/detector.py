@@ -26,10 +26,6 @@ from likely.anomaly.inputs import (
 )
 from likely.anomaly.model import AnomalyModel
 from likely.anomaly.stats.metrics import evaluation
-from likely.anomaly.training.fit import NO_ANOMALIES, fit_model
-from likely.anomaly.training.leakage import giveaway_notes
-from likely.anomaly.training.threshold import costs_from, tuned_on
-from likely.anomaly.training.update import updated
 from likely.anomaly.watching import Watching
 from likely.data.batches import rereadable
 from likely.data.table import Table
@@ -129,6 +125,9 @@ class AnomalyDetector(Watching):
         alarm_cost: float | None = None,
     ) -> Self:
         """Learn from a history that is mostly normal. Labels choose the model and the threshold."""
+        from likely.anomaly.training.fit import fit_model  # scoring loads none of the training
+        from likely.anomaly.training.threshold import costs_from
+
         require_polars_threads("fit a detector")
         settings, costs = self._settings(), costs_from(miss_cost, alarm_cost)
         parts, long_columns = history_parts(table, y, settings)
@@ -141,6 +140,10 @@ class AnomalyDetector(Watching):
         self, table: Any, y: Any, *, miss_cost: float | None = None, alarm_cost: float | None = None
     ) -> Self:
         """Choose the model and the threshold on validation rows: by F1, or for the lowest cost."""
+        from likely.anomaly.training.fit import NO_ANOMALIES
+        from likely.anomaly.training.leakage import giveaway_notes
+        from likely.anomaly.training.threshold import costs_from, tuned_on
+
         model, table, costs = self._fitted, self._table(table), costs_from(miss_cost, alarm_cost)
         observations, labels, meaning = labelled_rows(model, table, y, self._settings())
         notes = [note for note in model.info.notes if note != NO_ANOMALIES]
@@ -160,6 +163,8 @@ class AnomalyDetector(Watching):
 
     def update(self, table: Any, *, half_life: Any = None) -> Self:
         """Learn from new rows too, except from incidents. `half_life` is rows, or as "7d"."""
+        from likely.anomaly.training.update import updated
+
         model = self._fitted
         require_polars_threads("update a detector")
         settings = dataclasses.replace(self._settings(), kind=model.kind)

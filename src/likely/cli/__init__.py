@@ -27,6 +27,8 @@ from likely.errors import (
 
 _WARNINGS_REMEMBERED = 1000  # each is said once, but an endless stream must not fill the memory
 _STATUS_OF_ERROR = {SourceError: status.SOURCE_DOWN, DeliveryError: status.NOT_DELIVERED}
+# New objects before garbage is collected. Loading the libraries and a model makes about 260,000.
+_OBJECTS_AT_START, _OBJECTS_LATER = 400_000, 50_000
 
 app = typer.Typer(
     add_completion=False,
@@ -100,10 +102,15 @@ def run(arguments: Sequence[str]) -> int:
     return status.BAD_INPUT
 
 
-def main() -> None:
-    # Collecting garbage while Numba loads, and again at exit, takes a fifth of a short command.
-    gc.set_threshold(50_000)
+def _collect_garbage_late() -> None:
+    """Collecting while the libraries load, and again at exit, is slow and frees next to nothing."""
+    gc.set_threshold(_OBJECTS_AT_START)
+    gc.callbacks.append(lambda phase, counts: gc.set_threshold(_OBJECTS_LATER))
     atexit.register(gc.freeze)
+
+
+def main() -> None:
+    _collect_garbage_late()
     # Unwind as for Ctrl-C, so that no draft of an output is left behind.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected, Windows would choose cp1252
