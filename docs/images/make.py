@@ -19,7 +19,7 @@ IMAGES = Path(__file__).resolve().parent
 PAGES = ("textbook.md", "reports.md")
 # Each report, and the element down to which its image reaches.
 REPORTS = {
-    "anomaly-report": ("ops.html", ".timelines figcaption"),
+    "anomaly-report": ("ops.html", "table"),
     "recommend-report": ("orders.html", ".grid > div"),
 }
 
