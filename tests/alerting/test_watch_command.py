@@ -151,6 +151,17 @@ def test_a_mute_during_a_watch_counts_and_loses_no_row(model, demo, likely_comma
     assert events.equals(alone.watch(rows)) and "web-07" not in events["group"]
 
 
+@pytest.mark.parametrize(
+    ("options", "groups"),
+    [("--direction low", set()), ("--min-change cpu_pct=50 --direction high", {"web-02", "db-01"})],
+)
+def test_the_options_of_a_fit_say_what_is_an_incident(options, groups, demo, likely_command):
+    fit = ["anomaly", "fit", demo / "history.csv", "--by", "host", "--time", "timestamp"]
+    likely_command(*fit, "--false-alarms", "0.1/week", *options.split(), "-o", "ops.likely")
+    done = likely_command(*WATCH, demo / "today.csv")
+    assert done.returncode == 0 and {line["group"] for line in printed(done.stdout)} == groups
+
+
 def test_feedback_takes_the_id_that_watch_gave(model, demo, likely_command):
     first = printed(likely_command(*WATCH, demo / "today.csv").stdout)[0]
     before = model.read_bytes()

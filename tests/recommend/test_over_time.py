@@ -332,7 +332,8 @@ def test_the_verb_of_a_reason_is_never_a_part_of_another_word(camps, status, ver
 def test_a_whole_file_with_a_placeholder_for_its_dates_does_not_move_the_clock(grocer, history):
     lines = history.tail(300)
     undated = copy.copy(grocer).update(lines.with_columns(date=pl.lit(None, pl.Datetime)))
-    grocer.update(lines.with_columns(date=datetime(9999, 12, 31)))
+    with pytest.warns(UserWarning, match="events dated far ahead"):
+        grocer.update(lines.with_columns(date=datetime(9999, 12, 31)))
     assert_frame_equal(grocer.recommend(repeat=True), undated.recommend(repeat=True))
 
 

@@ -65,9 +65,11 @@ class Session:
     ) -> Iterator[pl.DataFrame]:
         """The events of these rows. The caller shows each frame before it asks for more."""
         with locked(self._path):
-            found = [*self._events_of_a_replaced_file(), self.detector.watch(rows, now)]
+            if replayed := self._events_of_a_replaced_file():
+                yield from self._passed_on(replayed, must_save=True)
+            found = self.detector.watch(rows, now)
             self._unsaved.append((rows, now))
-            yield from self._passed_on(found, save)
+            yield from self._passed_on([found], save)
 
     def finish(self) -> Iterator[pl.DataFrame]:
         """Save what is not yet saved."""

@@ -17,7 +17,7 @@ from likely.recommend.inputs.catalogue.listing import (
     new_items_note,
     read_listing,
 )
-from likely.recommend.inputs.events import GUEST, Events
+from likely.recommend.inputs.events import GUEST, UNDATED, Events
 from likely.recommend.inputs.history import Log
 from likely.recommend.inputs.timeline import as_records
 from likely.recommend.models.ranker.profiles import strengths_of
@@ -141,7 +141,13 @@ def replacing_histories(state: RecommenderState, old: Log, new: Log) -> Recommen
 def _with_records(state: RecommenderState, records: Records) -> RecommenderState:
     if not len(records):
         return state
+    stated = records["time"].copy()
     timeline, ranker = state.timeline.stamping(records), state.ranker
+    if redated := int(((stated != UNDATED) & (stated != records["time"])).sum()):
+        warn(
+            f"Took {counted(redated, 'event')} dated far ahead of the others for the latest. "
+            "Check the dates."
+        )
     if some(guests := records["user"] == GUEST):  # they count in the sales, and are not kept
         if ranker is not None:
             ranker = ranker.counting_guests(records[guests], state.scale, timeline)

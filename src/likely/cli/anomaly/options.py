@@ -49,10 +49,10 @@ FailOnAlarm = Annotated[bool, Option("--fail-on-alarm", help="Exit with 1 if any
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")]
 Changed = Annotated[Path | None, Option("--output", "-o", help="Default: replace MODEL.")]
 Direction = Annotated[
-    list[str] | None, Option(metavar="COLUMN=high|low", help="Only that way is an incident.")
+    list[str] | None, Option(metavar="[COLUMN=]high|low", help="Only that way is an incident.")
 ]
 MinChange = Annotated[
-    list[str] | None, Option(metavar="COLUMN=5|10%", help="A smaller departure is no incident.")
+    list[str] | None, Option(metavar="[COLUMN=]5|10%", help="A smaller departure is no incident.")
 ]
 Holidays = Annotated[
     str | None, Option(metavar="COUNTRY", help="Its holidays, such as US or DE-BY.")
@@ -127,10 +127,15 @@ def check_one_source(table: str | None, url: str | None, **only_for_prometheus: 
             raise LikelyError(f"--{name} goes with --prometheus. Leave it out for a table.")
 
 
+def _by_column_or_for_all(given: list[str] | None, flag: str, example: str) -> Any:
+    is_for_all = given is not None and len(given) == 1 and "=" not in given[0]
+    return given[0] if given and is_for_all else _pairs(given, flag, example)
+
+
 def watch_options(direction: Direction, min_change: MinChange, holidays: Holidays) -> Any:
     return {
-        "direction": _pairs(direction, "--direction", "latency_ms=high"),
-        "min_change": _pairs(min_change, "--min-change", "orders=10%"),
+        "direction": _by_column_or_for_all(direction, "--direction", "latency_ms=high"),
+        "min_change": _by_column_or_for_all(min_change, "--min-change", "orders=10%"),
         "holidays": holidays,
     }
 

@@ -30,6 +30,8 @@ from likely.recommend.state import RecommenderState
 _ROWS_IN_A_TASK, _ROWS_IN_A_BATCH = 20_000, 400_000
 _VISITOR = np.array([-1], np.int32)
 
+_MOST_GROUPINGS = 32  # kept for `at_most`; a client can spell one column in endless ways
+
 
 class Answers:
     def __init__(self, state: RecommenderState, earlier: "Answers | None" = None) -> None:
@@ -53,9 +55,14 @@ class Answers:
     def _caps(self, at_most: Any) -> Caps | None:
         if not (limits := checked_caps(at_most)):
             return None
-        for name in limits.keys() - self._groups.keys():
-            self._groups[name] = groups_in(self.state, name)
-        return Caps(np.stack([self._groups[name] for name in limits]), np.array([*limits.values()]))
+        groups = []
+        for name in limits:
+            if (found := self._groups.get(name)) is None:
+                found = groups_in(self.state, name)
+                if len(self._groups) < _MOST_GROUPINGS:
+                    self._groups[name] = found
+            groups.append(found)
+        return Caps(np.stack(groups), np.array([*limits.values()]))
 
     def request(
         self, n: int, where: str | None, *, exclude: Any = None, among: Any = None,
