@@ -32,6 +32,7 @@ LIKED, NOT_LIKED = 1.0, 0.5
 # What parts one step of a user from the next. Without any, a history is one bag of items.
 NO_STEPS, BY_TIME, BY_ORDER = range(3)
 _SHORT_RUN = 12  # insertion sorts so many faster than merging
+_FEW_KEYS = 128  # up to here, comparing all pairs without a branch beats a sort
 _PLACE = 0xFFFFFFFF
 
 
@@ -204,8 +205,17 @@ def steps_ago(indptr: Ints, events: Records, steps: int) -> Ints:
 
 
 @ordered_kernel
-def _sort_keys(keys: Ints) -> None:
-    """Shell's sort: histories are short, and it compiles at once."""
+def _sort_keys(keys: Ints, spare: Ints) -> None:
+    """Of distinct keys. A few are placed by counting the smaller ones, and more by Shell's sort."""
+    if len(keys) <= len(spare):
+        for at in range(len(keys)):
+            spare[at] = keys[at]
+        for at in range(len(keys)):
+            key, rank = spare[at], 0
+            for other in range(len(keys)):
+                rank += spare[other] < key
+            keys[rank] = key
+        return
     gap = 1
     while gap < len(keys) // 4:
         gap = 3 * gap + 1
@@ -222,18 +232,18 @@ def _sort_keys(keys: Ints) -> None:
 @ordered_kernel
 def by_item(indptr: Ints, events: Records) -> Ints:
     """The places of each user's events, by item and then by time."""
-    keys = np.empty(len(events), np.int64)
+    keys, spare = np.empty(len(events), np.int64), np.empty(_FEW_KEYS, np.int64)
     for user in range(len(indptr) - 1):
         for at in range(indptr[user], indptr[user + 1]):
             keys[at] = np.int64(events[at].item) << 32 | at
-        _sort_keys(keys[indptr[user] : indptr[user + 1]])
+        _sort_keys(keys[indptr[user] : indptr[user + 1]], spare)
     for at in range(len(keys)):
         keys[at] &= _PLACE
     return keys
 
 
 @ordered_kernel
-def _rank_counts(values: Floats, strengths: Floats, keys: Ints) -> None:
+def _rank_counts(values: Floats, strengths: Floats, keys: Ints, spare: Ints) -> None:
     """0.5 to 1.5, by each count's mid-rank among those over 0."""
     count, least, most = 0, np.inf, 0.0
     for at in range(len(values)):
@@ -241,7 +251,7 @@ def _rank_counts(values: Floats, strengths: Floats, keys: Ints) -> None:
             keys[count] = np.int64(np.float32(values[at]).view(np.int32)) << 32 | at
             count, least, most = count + 1, min(least, values[at]), max(most, values[at])
     if least < most:
-        _sort_keys(keys[:count])
+        _sort_keys(keys[:count], spare)
     first = 0
     for end in range(1, count + 1):
         if end == count or keys[end] >> 32 != keys[first] >> 32:
@@ -263,7 +273,7 @@ def merge_pairs(
     starts, size, count = np.zeros(len(indptr), np.int64), len(events), 0
     items, statuses = np.empty(size, np.int32), np.empty(size, np.uint8)
     values, strengths = np.empty(size, np.float32), np.zeros(size, np.float32)
-    keys = np.empty(0, np.int64)
+    keys, spare = np.empty(0, np.int64), np.empty(_FEW_KEYS, np.int64)
     for user in range(len(indptr) - 1):
         at, end = indptr[user], indptr[user + 1]
         while at < end:
@@ -291,5 +301,5 @@ def merge_pairs(
         first, starts[user + 1] = starts[user], count
         if implicit:
             keys = keys if len(keys) >= count - first else np.empty(2 * (count - first), np.int64)
-            _rank_counts(values[first:count], strengths[first:count], keys)
+            _rank_counts(values[first:count], strengths[first:count], keys, spare)
     return starts, items[:count], values[:count], strengths[:count], statuses[:count]
