@@ -25,11 +25,12 @@ def tuning_advice(chronicle: Chronicle, model: AnomalyModel, settings: Settings)
     blamed = Counter(i.column for i in departures if i.column in model.schema.measurements)
     if len(departures) > max(chronicle.allowed, _MANY) and blamed:
         column, count = blamed.most_common(1)[0]
+        share = f"It is behind {count:,} of {counted(len(departures), 'alert')}. "
         yield Piece(
             "fewer alerts",
-            f"{column} is behind {count:,} of {counted(len(departures), 'alert')}. If only one "
-            f"side of it matters, say so with {option('direction')}; if small changes do not, with "
-            f"{option('min_change')}. Feedback on a false alert stops the like of it.",
+            f"If only one side of {column} matters, say so with {option('direction')}; if small "
+            f"changes do not, with {option('min_change')}. {share if len(blamed) > 1 else ''}"
+            "Feedback on a false alert stops the like of it.",
         )
     elif len(departures) < chronicle.allowed:
         yield Piece(
