@@ -17,7 +17,7 @@ from likely.anomaly.watch.incidents import Found
 from likely.anomaly.watch.watcher import Observer, Stretch, Watcher
 from likely.anomaly.watch.wording import Wording, duration, shown
 
-_MOST_CHOSEN = 24  # incidents; the timeline of each takes a twentieth of a second, and 20 kB
+_MOST_CHOSEN = 24  # incidents; the timeline of each takes a tenth of a second, and 20 kB
 _ALWAYS_CHOSEN = 12
 
 
