@@ -53,12 +53,12 @@ def on_spark(spark, tmp_path_factory):
     """A Polars frame as a Spark one, read from a Parquet file for each partition."""
     spark.conf.set("spark.sql.files.openCostInBytes", 2**30)
 
-    def convert(frame, partitions=2):
+    def convert(frame, partitions=2, session=spark):
         folder = tmp_path_factory.mktemp("frame")
         size = -(-frame.height // partitions)
         for number in range(partitions):
             frame.slice(number * size, size).write_parquet(folder / f"{number}.parquet")
-        return spark.read.parquet(str(folder))
+        return session.read.parquet(str(folder))
 
     return convert
 

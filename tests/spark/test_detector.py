@@ -31,20 +31,22 @@ def test_textbook_densities_equal_those_of_one_machine(on_spark, model, by):
     )
 
 
-def test_the_default_model_past_its_sample_is_as_accurate(on_spark, brought):
-    rows = made_up_metrics(1_100_000, hosts=50).drop("disk_mbps")
-    rows = rows.with_columns(host=pl.col("host").replace(dict.fromkeys(["web-1", "web-2"], None)))
-    history, today = rows[:1_000_000], rows[1_000_000:]
+def test_the_default_model_past_its_sample_equals_one_machines(on_spark, brought, monkeypatch):
+    for bound in ("_FOR_GROUPS", "_KEPT_FOR_GROUPS"):
+        monkeypatch.setattr(f"likely.anomaly.training.sampling.{bound}", (0, 15_000, 15_000))
+    rows = made_up_metrics(65_000, hosts=8).drop("disk_mbps")
+    rows = rows.with_columns(host=pl.col("host").replace("web-1", None))
+    history, today = on_spark(rows[:60_000], 5), rows[60_000:]
     faulty = np.random.default_rng(1).random(today.height) < 0.01
     today = today.with_columns(pl.col("cpu_pct") + 14 * faulty, fault=faulty)
     fitted, local = (
         AnomalyDetector(by="host", time="timestamp").fit(table)
-        for table in (on_spark(history, 5), history)
+        for table in (history, brought(history))
     )
-    assert "1,000,000 rows" in fitted.summary() and "daily" in fitted.summary()
-    assert fitted.score(today, "fault") > max(local.score(today, "fault") - 0.02, 0.7)
-    alarms = brought(fitted.annotate(on_spark(today)).where("not fault").select("is_anomaly"))
-    assert 0.0005 < alarms["is_anomaly"].mean() < 0.002
+    assert "60,000 rows" in fitted.summary() and "daily" in fitted.summary()
+    assert fitted.score(today, "fault") > 0.7
+    np.testing.assert_allclose(fitted.anomaly_score(today), local.anomaly_score(today), atol=1e-3)
+    assert_frame_equal(fitted.watch(today), local.watch(today))
 
 
 def test_a_model_goes_from_spark_to_a_file_and_back(on_spark, brought, demo, tmp_path):

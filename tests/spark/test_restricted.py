@@ -24,11 +24,10 @@ def test_large_fits_work_where_persist_is_forbidden(on_spark, demo, monkeypatch)
     assert fitted.offset_ == pytest.approx(local.offset_)
 
 
-def test_fits_and_answers_go_through_spark_connect(connected, brought, demo, fleet):
+def test_fits_and_answers_go_through_spark_connect(connected, on_spark, brought, demo, fleet):
     history, today = fleet(0), fleet(1, 14, 1).with_columns(cpu=60.0)
-    detector = AnomalyDetector(by="host", time="timestamp")
-    detector.fit(connected.createDataFrame(history.to_arrow()))
-    frame = connected.createDataFrame(today.to_arrow())
+    detector = AnomalyDetector(by="host", time="timestamp").fit(on_spark(history, 1, connected))
+    frame = on_spark(today, 1, connected)
     assert "connect" in type(frame).__module__
     expected = detector.incidents(today)
     assert expected.height
@@ -36,7 +35,7 @@ def test_fits_and_answers_go_through_spark_connect(connected, brought, demo, fle
     assert_frame_equal(brought(detector.annotate(frame)), detector.annotate(today))
 
     events = demo["purchases"].head(3000)
-    frame = connected.createDataFrame(events.to_arrow())
+    frame = on_spark(events, 1, connected)
     for model in (Recommender(), Recommender("als", iterations=1)):
         expected = model.fit(events).recommend(n=3)
         found = brought(model.fit(frame).recommend(n=3))

@@ -56,7 +56,8 @@ def take_digests(
     order = np.lexsort([np.concatenate([digest.positions for digest in digests]), times])
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
-    verdicts, news, flagged = np.zeros(len(order), layout.VERDICT), list[Note](), {}
+    verdicts = np.zeros(len(order), layout.VERDICT)
+    news, flagged = list[Note](), dict[int, Finding]()
     ends, loud = np.cumsum([len(digest.times) for digest in digests]), []
     for digest, own in zip(digests, np.split(places, ends[:-1]), strict=True):
         for name, cells in digest.brief.items():

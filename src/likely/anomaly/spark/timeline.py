@@ -1,7 +1,7 @@
 """A first pass over a frame of timed rows: when they are, and when each group begins."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,8 @@ ROWS_TO_A_MARK = 256  # fine enough to cut slices by, and a billion rows leave 3
 
 def timed_rows(rows: Observations, first: int, since: float) -> Observations:
     """In order, with their positions in the frame."""
-    return in_order(dataclasses.replace(rows, positions=np.arange(first, first + len(rows))), since)
+    positions: Any = np.arange(first, first + len(rows))  # whole numbers, too large for floats
+    return in_order(dataclasses.replace(rows, positions=positions), since)
 
 
 def in_one_order(parts: list[Observations]) -> Observations:
