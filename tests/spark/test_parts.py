@@ -1,6 +1,8 @@
+import gc
 import os
 import subprocess
 import sys
+import weakref
 
 import polars as pl
 import pytest
@@ -68,3 +70,22 @@ def test_times_are_in_the_sessions_zone_in_the_sample_and_on_the_executors(zone,
         assert seen.dt.hour().to_list() == [9]
     finally:
         spark.conf.set("spark.sql.session.timeZone", "UTC")
+
+
+def test_what_was_sent_before_is_let_go_before_more_is_sent(spark, monkeypatch):
+    from likely._spark.shipping import PARCELS, mapped
+
+    def java_side_of_a_frame():
+        frame = mapped(spark.range(1), lambda batches: batches, PARCELS)
+        frame.itself = frame  # as PySpark's own objects do
+        return weakref.ref(frame._jdf)
+
+    monkeypatch.setattr("likely._spark.shipping._BYTES_TO_A_COLLECTION", 0)
+    gc.disable()
+    try:
+        first = java_side_of_a_frame()
+        assert first() is not None
+        java_side_of_a_frame()
+        assert first() is None
+    finally:
+        gc.enable()

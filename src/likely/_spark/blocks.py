@@ -15,7 +15,15 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession, functions
 
 from likely._spark.fetching import collected, kept
-from likely._spark.shipping import PARCELS, Batches, mapped, packed, parcel, parcel_of_bytes
+from likely._spark.shipping import (
+    PARCELS,
+    Batches,
+    make_room,
+    mapped,
+    packed,
+    parcel,
+    parcel_of_bytes,
+)
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -76,6 +84,7 @@ def _a_task_for_each_batch(session: SparkSession) -> Iterator[None]:
 def placed(session: SparkSession, blocks: Iterable[Any]) -> Iterator[Blocks[Any]]:
     """Each block in a partition of its own. Spark sends a lost one again."""
     contents = [packed(block) for block in blocks]
+    make_room(sum(map(len, contents)))
     with _a_task_for_each_batch(session):
         pieces = session.createDataFrame(pa.Table.from_batches(_pieces(contents)), PARCELS)
     # Without a shuffle, every task would carry its piece from the driver once more.

@@ -1,6 +1,7 @@
 """Functions and their results as bytes, between the driver and the executors."""
 
 import dataclasses
+import gc
 import io
 import pickle
 import warnings
@@ -17,6 +18,8 @@ from pyspark.sql.types import BinaryType, LongType, StructType
 PARCELS = StructType().add("number", LongType()).add("content", BinaryType())
 
 Batches = Iterator[pa.RecordBatch]
+
+_BYTES_TO_A_COLLECTION = 2**25  # a small part of a default heap, and slower to send than to collect
 
 
 class _Pickler(cloudpickle.CloudPickler):
@@ -47,9 +50,25 @@ def opened(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
             yield number.as_py(), pickle.loads(content.as_buffer())
 
 
+class _Handed:
+    size = 0  # bytes given to Java since garbage was last collected
+
+
+def make_room(size: int) -> None:
+    """Before so many bytes go into the driver's Java heap, let it drop those that are done with.
+
+    PySpark's frames and functions lie in cycles of references, and keep their data in Java alive.
+    They are small in Python, which so sees no need to collect them until Java's heap is full.
+    """
+    _Handed.size += size
+    if _Handed.size > _BYTES_TO_A_COLLECTION:
+        _Handed.size = 0
+        gc.collect()
+
+
 def mapped(frame: DataFrame, task: Callable[[Batches], Batches], schema: Any) -> DataFrame:
     """`task` runs once for each partition. Spark broadcasts it if it holds much."""
-    code = packed(task)
+    make_room(len(code := packed(task)))
 
     def run(batches: Batches) -> Batches:
         try:
