@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from operator import itemgetter
 from typing import Any
 
@@ -38,7 +38,11 @@ def in_order(parcels: DataFrame, size: int) -> Iterator[tuple[int, Any]]:
         return
     with kept(parcels, StorageLevel.DISK_ONLY) as parcels:  # they are read once to find the ranges
         turns = parcels.repartitionByRange(-(-size // _BYTES_IN_TURN), "number")
-        for row in turns.sortWithinPartitions("number").toLocalIterator(prefetchPartitions=True):
+        turns = turns.sortWithinPartitions("number")
+        # A frame's own iterator leaves every result in the driver's heap for good; an RDD's not.
+        with suppress(PySparkException):  # Spark Connect has no RDD
+            turns = turns.rdd
+        for row in turns.toLocalIterator(prefetchPartitions=True):
             yield row.number, pickle.loads(row.content)
 
 
