@@ -10,6 +10,8 @@ import numpy as np
 from numba.core import event
 from numpy.typing import DTypeLike, NDArray
 
+from likely._kernels.cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -18,7 +20,7 @@ def _compiled(function: Function, **options: Any) -> Function:
         function
     )
     with suppress(RuntimeError):  # nowhere to write a cache: compile in each process
-        dispatcher.enable_caching()
+        dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
