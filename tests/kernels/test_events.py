@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from likely._kernels.events import EVENT, by_item
+from likely._kernels.ranker.events import EVENT, by_item
 
 
 def test_histories_of_any_length_are_ordered_by_item_and_then_by_time():

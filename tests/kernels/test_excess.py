@@ -1,6 +1,6 @@
 import numpy as np
 
-from likely._kernels.excess import add_log_excess
+from likely._kernels.density.excess import add_log_excess
 from likely._kernels.jit import read_only
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from likely._kernels.conjugate_gradient import refine_rows
-from likely._kernels.least_squares import Problem, solve_rows
-from likely._kernels.sparse import multiply, pair_products
+from likely._kernels.factors.conjugate_gradient import refine_rows
+from likely._kernels.factors.least_squares import Problem, solve_rows
+from likely._kernels.factors.sparse import multiply, pair_products
 
 
 def random_rows(rng, rows, partners, density, dtype=np.float32):

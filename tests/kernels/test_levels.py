@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from likely._kernels import levels
+from likely._kernels.density import levels
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from likely._kernels.neighbours import nearest_items, regress_on_nearest
+from likely._kernels.ranker.neighbours import nearest_items, regress_on_nearest
 
 
 def scaled_columns(users, items, density):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import sparse, special, stats
 
-from likely._kernels import events as log_kernels
-from likely._kernels.events import EVENT, HAD, REFUSED
-from likely._kernels.network import FEATURES, HIDDEN, add_list_slopes, score_rows
-from likely._kernels.selection import BINS, largest
-from likely._kernels.succession import linked_items
+from likely._kernels.ranker import events as log_kernels
+from likely._kernels.ranker.events import EVENT, HAD, REFUSED
+from likely._kernels.ranker.network import FEATURES, HIDDEN, add_list_slopes, score_rows
+from likely._kernels.ranker.selection import BINS, largest
+from likely._kernels.ranker.succession import linked_items
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ import pytest
 from scipy import sparse, special
 
 from likely._kernels.alignment import padded
-from likely._kernels.contributions import contributions
-from likely._kernels.heap import EMPTY, best_first
-from likely._kernels.top_k import barrier, fill_in_order, offer_items, panels_of
+from likely._kernels.factors.contributions import contributions
+from likely._kernels.factors.heap import EMPTY, best_first
+from likely._kernels.factors.top_k import barrier, fill_in_order, offer_items, panels_of
 
 
 def random_sparse(rng, shape, density):

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from likely._arrays import Floats, Ints
-from likely._kernels.candidates import TASTE_RANK
-from likely._kernels.events import HAD, SEEN, grouped_by_user, sort_each
-from likely._kernels.sparse import over_shares
+from likely._kernels.factors.sparse import over_shares
+from likely._kernels.ranker.candidates import TASTE_RANK
+from likely._kernels.ranker.events import HAD, SEEN, grouped_by_user, sort_each
 from likely.data.cells.categories import as_text
 from likely.data.ids import Ids
 from likely.errors import LikelyError, option, warn

@@ -4,7 +4,7 @@ import numpy as np
 
 from likely._arrays import Floats
 from likely._kernels.alignment import aligned_zeros
-from likely._kernels.sparse import multiply
+from likely._kernels.factors.sparse import multiply
 from likely._kernels.threads import over_ranges
 from likely.recommend.csr import Csr
 

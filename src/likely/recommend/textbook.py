@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.least_squares import Problem, solve_rows
+from likely._kernels.factors.least_squares import Problem, solve_rows
 from likely.errors import LikelyError
 from likely.recommend.csr import Csr, starts_of
 from likely.recommend.linalg import distances_from

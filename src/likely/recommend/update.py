@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Ints
-from likely._kernels.events import Records
+from likely._kernels.ranker.events import Records
 from likely.data.ids import Ids
 from likely.errors import counted, option, warn
 from likely.recommend.csr import some

@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from likely._kernels.classifier import partial_residuals
+from likely._kernels.density.classifier import partial_residuals
 from likely.anomaly.classifier.boosting import as_arrays, boosted
 from likely.anomaly.classifier.trees import weighted_sum
 from likely.anomaly.density.supervised import fit_stack

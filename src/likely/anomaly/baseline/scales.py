@@ -8,7 +8,7 @@ count:   negative binomial, with the surprise log p(mode) - log p(x)
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.counts import count_surprises
+from likely._kernels.density.counts import count_surprises
 from likely._model.records import record, require_array
 from likely.anomaly.stats.quantiles import column_quantiles, whole_columns
 

@@ -9,7 +9,7 @@ variance s^2 over n effective rows (its count over the design effect of rows of 
     mu_g = centre + n between / (sigma_g^2 + n between) * (m - centre)
 
 and its next cell has the variance sigma_g^2 plus that of mu_g. The variances are moderated as in
-limma; the prior widens for a group that plainly lies outside it (see _kernels/levels.py).
+limma; the prior widens for a group that plainly lies outside it (see _kernels/density/levels.py).
 
 A family is the groups whose names agree up to the first digit: web-01 and web-07.
 """
@@ -22,8 +22,8 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Floats, Ints
+from likely._kernels.density.levels import STUDENT_WIDENING, shrunk_levels
 from likely._kernels.jit import read_only
-from likely._kernels.levels import STUDENT_WIDENING, shrunk_levels
 from likely._model.records import record, require, require_array
 from likely.anomaly.columns.schema import KEY_SEPARATOR
 from likely.anomaly.stats.group_moments import GroupMoments, padded, sums_by

@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import ThreadpoolController
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.classifier import LEAVES
+from likely._kernels.density.classifier import LEAVES
 from likely.anomaly.classifier.trees import Trees
 
 # Few and small trees: the folds' models are averaged, which does the rest of the smoothing.

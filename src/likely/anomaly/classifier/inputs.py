@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.classifier import partial_residuals
+from likely._kernels.density.classifier import partial_residuals
 from likely._model.records import record, require, require_array
 from likely.anomaly.baseline.baseline import Residuals
 from likely.anomaly.columns.observations import Observations

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.classifier import ALL_LEAVES, LEAVES, Masks, add_leaves
+from likely._kernels.density.classifier import ALL_LEAVES, LEAVES, Masks, add_leaves
 from likely._kernels.jit import read_only
 from likely._model.records import record, require, require_array
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from likely._arrays import Floats, Ints
 from likely._kernels.alignment import aligned_zeros
-from likely._kernels.gaussian import score_rows
+from likely._kernels.density.gaussian import score_rows
+from likely._kernels.density.marginals import marginal_rows, mixture_quantiles
 from likely._kernels.jit import read_only
 from likely._kernels.lanes import LANE_BYTES
-from likely._kernels.marginals import marginal_rows, mixture_quantiles
 from likely._model.records import record, require, require_array
 from likely.anomaly.density.scalers import Scaler
 

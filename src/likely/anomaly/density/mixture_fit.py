@@ -10,9 +10,9 @@ import math
 import numpy as np
 
 from likely._arrays import Floats, Ints
-from likely._kernels.gaussian import nearest_components
+from likely._kernels.density.gaussian import nearest_components
+from likely._kernels.density.moments import whiten
 from likely._kernels.jit import read_only
-from likely._kernels.moments import whiten
 from likely.anomaly.density.mixture import Mixture, component_tiles
 from likely.anomaly.density.scalers import Scaler
 from likely.anomaly.stats.moments import moments_by_group

@@ -10,7 +10,7 @@ from statistics import NormalDist
 import numpy as np
 
 from likely._arrays import Floats, Ints
-from likely._kernels.gaussian import BLOCK, bend_rows
+from likely._kernels.density.gaussian import BLOCK, bend_rows
 from likely._kernels.jit import read_only
 from likely._model.records import record, require, require_array
 from likely.anomaly.stats.moments import moments_of

@@ -8,7 +8,7 @@ Each a_m is 0 or more, so that a stranger row never counts as more normal.
 import numpy as np
 
 from likely._arrays import Flags, Floats
-from likely._kernels.classifier import NORMAL_SCORE_LIMIT, logistic_log_odds
+from likely._kernels.density.classifier import NORMAL_SCORE_LIMIT, logistic_log_odds
 from likely._kernels.jit import read_only
 from likely._model.records import record, require, require_array
 

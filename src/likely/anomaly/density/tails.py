@@ -9,7 +9,7 @@ that the history holds; these bounds rest on quantiles, and do not.
 import numpy as np
 
 from likely._arrays import Floats
-from likely._kernels.excess import add_log_excess
+from likely._kernels.density.excess import add_log_excess
 from likely._model.records import record, require, require_array
 from likely.anomaly.density.scalers import Scaler
 

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
+from likely._kernels.density.levels import add_by_group, welford_by_group
 from likely._kernels.jit import read_only
-from likely._kernels.levels import add_by_group, welford_by_group
 from likely._model.records import record, require_array
 from likely.data.ids import Ids
 

@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from likely._arrays import Floats, Ints
+from likely._kernels.density.moments import group_moments
 from likely._kernels.jit import read_only
-from likely._kernels.moments import group_moments
 from likely._kernels.threads import over_ranges
 from likely._model.records import record, require, require_array
 

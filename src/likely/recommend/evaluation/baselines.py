@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.events import HAD
+from likely._kernels.ranker.events import HAD
 from likely.recommend.csr import Csr, pair_keys
 from likely.recommend.inputs.events import DAY, are_dates
 from likely.recommend.state import RecommenderState

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Flags, Ints
-from likely._kernels.sparse import over_shares
+from likely._kernels.factors.sparse import over_shares
 from likely.data.ids import ids_in
 from likely.data.table import Table, as_table
 from likely.errors import LikelyError, option

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels import events as kernels
-from likely._kernels.events import EVENT, HAD, IN_CART, REFUSED, SEEN, Records
-from likely._kernels.profiles import Profiles
+from likely._kernels.ranker import events as kernels
+from likely._kernels.ranker.events import EVENT, HAD, IN_CART, REFUSED, SEEN, Records
+from likely._kernels.ranker.profiles import Profiles
 from likely._model.records import record, require, require_array
 from likely.recommend.csr import Csr, every, some, spans
 

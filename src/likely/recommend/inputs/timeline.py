@@ -10,8 +10,17 @@ import numpy as np
 import polars as pl
 
 from likely._arrays import Ints
-from likely._kernels import events as kernels
-from likely._kernels.events import BY_ORDER, BY_TIME, EVENT, HAD, NO_STEPS, REFUSED, SEEN, Records
+from likely._kernels.ranker import events as kernels
+from likely._kernels.ranker.events import (
+    BY_ORDER,
+    BY_TIME,
+    EVENT,
+    HAD,
+    NO_STEPS,
+    REFUSED,
+    SEEN,
+    Records,
+)
 from likely._model.records import record, require
 from likely.data.cells.categories import as_text
 from likely.recommend.csr import some

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from likely._arrays import Floats
-from likely._kernels.conjugate_gradient import refine_rows
-from likely._kernels.least_squares import Solution, solve_rows
+from likely._kernels.factors.conjugate_gradient import refine_rows
+from likely._kernels.factors.least_squares import Solution, solve_rows
 from likely._progress import progress
 from likely.recommend.csr import Csr
 from likely.recommend.linalg import cross

@@ -16,8 +16,8 @@ import numpy as np
 from scipy import linalg
 
 from likely._arrays import Floats
-from likely._kernels.least_squares import solve_rows
-from likely._kernels.sparse import multiply
+from likely._kernels.factors.least_squares import solve_rows
+from likely._kernels.factors.sparse import multiply
 from likely._progress import progress
 from likely.recommend.csr import Csr
 from likely.recommend.linalg import cross, product, right_vectors

@@ -7,7 +7,7 @@ import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.alignment import padded
-from likely._kernels.sparse import multiply
+from likely._kernels.factors.sparse import multiply
 from likely._model.records import record, require, require_array
 from likely.recommend.linalg import cross, unit_rows
 from likely.recommend.models.ease import Links

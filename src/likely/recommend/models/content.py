@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from likely._kernels.least_squares import solve_rows
+from likely._kernels.factors.least_squares import solve_rows
 from likely.recommend.models.factors import Factors, Side, problem_of
 from likely.recommend.models.training_set import Training
 

@@ -8,7 +8,7 @@ With X the strengths, G = X' diag(user weights) X, and N the neighbours of item 
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.neighbours import nearest_items, regress_on_nearest
+from likely._kernels.ranker.neighbours import nearest_items, regress_on_nearest
 from likely._model.records import record, require, require_array
 from likely.recommend.csr import Csr, no_entries, starts_of
 from likely.recommend.models.spreading import Spread, on_threads

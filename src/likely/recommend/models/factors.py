@@ -11,8 +11,8 @@ import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.alignment import aligned_zeros, padded, whole_lanes
-from likely._kernels.least_squares import Problem, solve_rows
-from likely._kernels.sparse import pair_products
+from likely._kernels.factors.least_squares import Problem, solve_rows
+from likely._kernels.factors.sparse import pair_products
 from likely._model.records import record, require, require_array
 from likely.recommend.csr import Csr
 from likely.recommend.linalg import cross

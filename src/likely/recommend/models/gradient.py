@@ -3,7 +3,7 @@
 import numpy as np
 
 from likely._arrays import Floats, Ints
-from likely._kernels.sparse import multiply, pair_products
+from likely._kernels.factors.sparse import multiply, pair_products
 from likely._progress import progress
 from likely.recommend.csr import Csr
 from likely.recommend.models.factors import Factors, Side

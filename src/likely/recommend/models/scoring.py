@@ -7,11 +7,11 @@ import numpy as np
 
 from likely._arrays import Floats, Ints
 from likely._kernels.alignment import padded
-from likely._kernels.contributions import contributions
-from likely._kernels.events import NOT_LIKED
-from likely._kernels.heap import EMPTY
-from likely._kernels.sparse import multiply
-from likely._kernels.top_k import Panels, offer_items, panels_of
+from likely._kernels.factors.contributions import contributions
+from likely._kernels.factors.heap import EMPTY
+from likely._kernels.factors.sparse import multiply
+from likely._kernels.factors.top_k import Panels, offer_items, panels_of
+from likely._kernels.ranker.events import NOT_LIKED
 from likely.recommend.csr import Csr, every
 from likely.recommend.models.ease import Links
 

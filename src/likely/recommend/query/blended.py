@@ -3,10 +3,10 @@
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.candidates import TASTE
-from likely._kernels.heap import EMPTY
-from likely._kernels.listing import BY_ATTRIBUTES, UNEXPLAINED
-from likely._kernels.top_k import barrier
+from likely._kernels.factors.heap import EMPTY
+from likely._kernels.factors.top_k import barrier
+from likely._kernels.ranker.candidates import TASTE
+from likely._kernels.ranker.listing import BY_ATTRIBUTES, UNEXPLAINED
 from likely.recommend.csr import Csr, among, some
 from likely.recommend.inputs.history import Log
 from likely.recommend.models.scoring import HIDDEN, INDIFFERENT, Scorer, empty_heaps

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.events import REFUSED
-from likely._kernels.listing import BY_ATTRIBUTES, BY_CONTEXT
-from likely._kernels.top_k import barrier
+from likely._kernels.factors.top_k import barrier
+from likely._kernels.ranker.events import REFUSED
+from likely._kernels.ranker.listing import BY_ATTRIBUTES, BY_CONTEXT
 from likely.recommend.csr import Csr, every, some, starts_of
 from likely.recommend.inputs.history import Log
 from likely.recommend.linalg import distances_from

@@ -5,11 +5,16 @@ from functools import cached_property
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.candidates import GIVEN_ONLY, NEW_ONLY, OWN_ONLY, WITH_OWN
-from likely._kernels.events import NOT_LIKED, REFUSED
-from likely._kernels.heap import best_first
-from likely._kernels.listing import BY_ATTRIBUTES, UNEXPLAINED, find_reasons, offer_candidates
-from likely._kernels.top_k import barrier
+from likely._kernels.factors.heap import best_first
+from likely._kernels.factors.top_k import barrier
+from likely._kernels.ranker.candidates import GIVEN_ONLY, NEW_ONLY, OWN_ONLY, WITH_OWN
+from likely._kernels.ranker.events import NOT_LIKED, REFUSED
+from likely._kernels.ranker.listing import (
+    BY_ATTRIBUTES,
+    UNEXPLAINED,
+    find_reasons,
+    offer_candidates,
+)
 from likely.recommend.csr import Csr, every, some, starts_of
 from likely.recommend.inputs.history import ANY_STATUS, Log
 from likely.recommend.models.ranker.candidates import LEADING, LINKED, OWN, Pool, space_for

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.contributions import REASONS
-from likely._kernels.heap import best_first
-from likely._kernels.listing import UNEXPLAINED
+from likely._kernels.factors.contributions import REASONS
+from likely._kernels.factors.heap import best_first
+from likely._kernels.ranker.listing import UNEXPLAINED
 
 SOURCES = ("personal", "attributes", "popular")
 PERSONAL, ATTRIBUTES, POPULAR = range(3)

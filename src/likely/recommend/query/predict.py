@@ -3,7 +3,7 @@
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.sparse import pair_products
+from likely._kernels.factors.sparse import pair_products
 from likely._kernels.threads import over_ranges
 from likely.recommend.csr import Csr, pair_keys
 from likely.recommend.models.factors import with_intercept

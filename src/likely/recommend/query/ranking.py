@@ -7,10 +7,10 @@ import numpy as np
 
 from likely._arrays import Flags, Ints
 from likely._kernels.alignment import padded
-from likely._kernels.events import Records
-from likely._kernels.listing import arrange, offer_candidates
+from likely._kernels.factors.top_k import fill_in_order
+from likely._kernels.ranker.events import Records
+from likely._kernels.ranker.listing import arrange, offer_candidates
 from likely._kernels.threads import over_ranges
-from likely._kernels.top_k import fill_in_order
 from likely.recommend.csr import every, no_entries, some
 from likely.recommend.inputs.history import Log
 from likely.recommend.models.factors import with_intercept

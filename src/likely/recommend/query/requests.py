@@ -8,7 +8,7 @@ import polars as pl
 
 from likely._arrays import Ints
 from likely._forks import require_polars_threads
-from likely._kernels.events import EVENT, HAD, IN_CART, Records
+from likely._kernels.ranker.events import EVENT, HAD, IN_CART, Records
 from likely.data.cells.categories import as_text
 from likely.data.ids import as_ids, in_type
 from likely.errors import LikelyError, listed, warn

@@ -10,10 +10,10 @@ from datetime import date, timedelta
 import numpy as np
 
 from likely._arrays import Flags, Ints
-from likely._kernels import profiles as profile
-from likely._kernels.candidates import FOLLOWS, PRECEDES, TASTE, TOGETHER
-from likely._kernels.events import HAD, NO_STEPS, SEEN
-from likely._kernels.listing import BY_ATTRIBUTES, BY_CONTEXT, UNEXPLAINED
+from likely._kernels.ranker import profiles as profile
+from likely._kernels.ranker.candidates import FOLLOWS, PRECEDES, TASTE, TOGETHER
+from likely._kernels.ranker.events import HAD, NO_STEPS, SEEN
+from likely._kernels.ranker.listing import BY_ATTRIBUTES, BY_CONTEXT, UNEXPLAINED
 from likely.recommend.csr import pair_keys, some
 from likely.recommend.inputs.events import DAY
 from likely.recommend.inputs.header.words import words_of

@@ -8,7 +8,7 @@ import numpy as np
 from pyspark.sql import SparkSession
 
 from likely._arrays import Floats
-from likely._kernels.least_squares import Solution
+from likely._kernels.factors.least_squares import Solution
 from likely._kernels.threads import single_threaded_blas
 from likely._spark.blocks import placed, task_slots
 from likely._spark.shipping import task_threads

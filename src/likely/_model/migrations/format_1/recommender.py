@@ -3,7 +3,7 @@
 import numpy as np
 
 from likely._arrays import Ints
-from likely._kernels.events import EVENT, HAD, NO_STEPS, Records
+from likely._kernels.ranker.events import EVENT, HAD, NO_STEPS, Records
 from likely._model.migrations.format_1.origin import upgrade_origin
 from likely._model.records import Stored, stored_in
 

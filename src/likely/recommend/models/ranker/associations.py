@@ -13,7 +13,8 @@ import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.alignment import aligned_zeros, padded
-from likely._kernels.candidates import (
+from likely._kernels.factors.sparse import multiply
+from likely._kernels.ranker.candidates import (
     CONTEXT_RANK,
     ITEM_FACT_COUNT,
     TABLES,
@@ -21,9 +22,8 @@ from likely._kernels.candidates import (
     TASTE_RANK,
     TOGETHER,
 )
-from likely._kernels.events import HAD, NO_STEPS
-from likely._kernels.sparse import multiply
-from likely._kernels.succession import keep_strongest
+from likely._kernels.ranker.events import HAD, NO_STEPS
+from likely._kernels.ranker.succession import keep_strongest
 from likely._kernels.threads import in_parallel
 from likely._model.records import record, require, require_array
 from likely.recommend.csr import Csr, no_entries

@@ -8,10 +8,10 @@ import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.alignment import LANES, aligned_zeros
-from likely._kernels.candidates import GIVEN_ONLY, Space, describe
-from likely._kernels.network import FEATURES
-from likely._kernels.profiles import Profiles
-from likely._kernels.selection import BINS
+from likely._kernels.ranker.candidates import GIVEN_ONLY, Space, describe
+from likely._kernels.ranker.network import FEATURES
+from likely._kernels.ranker.profiles import Profiles
+from likely._kernels.ranker.selection import BINS
 from likely.recommend.csr import Csr, no_entries
 from likely.recommend.models.ranker.associations import Associations
 from likely.recommend.models.ranker.sales import Sales

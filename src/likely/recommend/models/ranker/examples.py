@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels import profiles as profile
-from likely._kernels.candidates import OWN
+from likely._kernels.ranker import profiles as profile
+from likely._kernels.ranker.candidates import OWN
 from likely.recommend.csr import among, pair_keys
 from likely.recommend.models.ranker.candidates import Candidates
 from likely.recommend.models.ranker.model import log_odds

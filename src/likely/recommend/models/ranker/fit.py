@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from likely._arrays import Floats, Ints
-from likely._kernels.candidates import NEW_ONLY, WITH_OWN, current_shares
-from likely._kernels.events import HAD, NO_STEPS
-from likely._kernels.profiles import HORIZONS
+from likely._kernels.ranker.candidates import NEW_ONLY, WITH_OWN, current_shares
+from likely._kernels.ranker.events import HAD, NO_STEPS
+from likely._kernels.ranker.profiles import HORIZONS
 from likely._kernels.threads import in_parallel
 from likely.recommend.csr import among, pair_keys
 from likely.recommend.inputs.history import Log

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likely._arrays import Flags, Ints
-from likely._kernels.events import HAD, IN_CART, NO_STEPS
+from likely._kernels.ranker.events import HAD, IN_CART, NO_STEPS
 from likely.recommend.csr import Csr, starts_of
 from likely.recommend.inputs.history import Log, joined
 from likely.recommend.inputs.timeline import Timeline, step_starts

@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.candidates import (
+from likely._kernels.ranker.candidates import (
     TABLES,
     Table,
 )
-from likely._kernels.succession import place_rows
+from likely._kernels.ranker.succession import place_rows
 from likely._model.records import record, require, require_array
 from likely.recommend.csr import Csr, starts_of
 

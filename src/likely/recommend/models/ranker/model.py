@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 
 from likely._arrays import Flags, Floats
-from likely._kernels.events import Records
-from likely._kernels.network import FEATURES, HIDDEN, score_rows
-from likely._kernels.profiles import Profiles
+from likely._kernels.ranker.events import Records
+from likely._kernels.ranker.network import FEATURES, HIDDEN, score_rows
+from likely._kernels.ranker.profiles import Profiles
 from likely._model.records import record, require, require_array
 from likely.recommend.csr import Csr
 from likely.recommend.inputs.history import Log, Scale

@@ -8,9 +8,9 @@ so a short history stays near the start and a long one is free of it.
 import numpy as np
 
 from likely._arrays import Floats
-from likely._kernels import candidates as feature
-from likely._kernels import profiles as profile
-from likely._kernels.network import FEATURES, HIDDEN, train
+from likely._kernels.ranker import candidates as feature
+from likely._kernels.ranker import profiles as profile
+from likely._kernels.ranker.network import FEATURES, HIDDEN, train
 from likely._kernels.threads import in_parallel
 from likely.recommend.csr import starts_of
 from likely.recommend.models.ranker.examples import Examples

@@ -3,8 +3,8 @@
 import numpy as np
 
 from likely._arrays import Floats
-from likely._kernels.events import HAD, REFUSED, steps_ago
-from likely._kernels.profiles import Profiles, fill_profiles
+from likely._kernels.ranker.events import HAD, REFUSED, steps_ago
+from likely._kernels.ranker.profiles import Profiles, fill_profiles
 from likely.recommend.csr import Csr, pair_keys
 from likely.recommend.inputs.history import ANY_STATUS, Log
 from likely.recommend.inputs.timeline import Timeline

@@ -13,9 +13,9 @@ from functools import cached_property
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels.candidates import current_shares
-from likely._kernels.events import steps_ago
-from likely._kernels.profiles import HORIZONS, add_fading, fading, sale_weights
+from likely._kernels.ranker.candidates import current_shares
+from likely._kernels.ranker.events import steps_ago
+from likely._kernels.ranker.profiles import HORIZONS, add_fading, fading, sale_weights
 from likely._model.records import record, require, require_array
 from likely.recommend.inputs.events import DAY
 from likely.recommend.inputs.history import Log

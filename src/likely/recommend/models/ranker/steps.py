@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from likely._arrays import Floats, Ints
-from likely._kernels.candidates import (
+from likely._kernels.ranker.candidates import (
     FOLLOWS,
     PRECEDES,
     TOGETHER,
 )
-from likely._kernels.events import HAD, NOT_LIKED, REFUSED
-from likely._kernels.succession import linked_items
+from likely._kernels.ranker.events import HAD, NOT_LIKED, REFUSED
+from likely._kernels.ranker.succession import linked_items
 from likely.recommend.csr import Csr, among, pair_keys, starts_of
 from likely.recommend.inputs.history import ANY_STATUS, Log
 from likely.recommend.inputs.timeline import Timeline, step_starts

@@ -6,12 +6,12 @@ import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.alignment import LANES
-from likely._kernels.candidates import INPUTS, MIX, TABLES, TASTE_RANK, TOGETHER, Table
-from likely._kernels.events import HAD, IN_CART
-from likely._kernels.heap import offer
+from likely._kernels.factors.heap import offer
 from likely._kernels.jit import ordered_kernel, uncounted_kernel
 from likely._kernels.lanes import load, prefetch, total, zeros
-from likely._kernels.profiles import EVER, IS_RECENT, LAST, LATELY, STRENGTH, Profiles
+from likely._kernels.ranker.candidates import INPUTS, MIX, TABLES, TASTE_RANK, TOGETHER, Table
+from likely._kernels.ranker.events import HAD, IN_CART
+from likely._kernels.ranker.profiles import EVER, IS_RECENT, LAST, LATELY, STRENGTH, Profiles
 
 BY_CONTEXT, BY_ATTRIBUTES, UNEXPLAINED = range(TABLES, TABLES + 3)
 _CLOSE = np.array([0.5, 0.3], np.float32)  # cosines worth a mention: of context, and of attributes

@@ -8,11 +8,11 @@ import numpy as np
 
 from likely._arrays import Floats, Ints
 from likely._kernels.alignment import LANES, whole_lanes
-from likely._kernels.cholesky import back_substitute, empty_systems, factorise, row_start
-from likely._kernels.heap import EMPTY, best_first, offer
+from likely._kernels.factors.cholesky import back_substitute, empty_systems, factorise, row_start
+from likely._kernels.factors.heap import EMPTY, best_first, offer
+from likely._kernels.factors.sparse import Rows, arrays_of
 from likely._kernels.jit import ordered_kernel
 from likely._kernels.lanes import first_lane, load, prefetch, reaching, store, zeros
-from likely._kernels.sparse import Rows, arrays_of
 
 _SOUND = 0.4  # an exact system has no eigenvalue under 0.5
 _TINY = np.float32(1e-30)

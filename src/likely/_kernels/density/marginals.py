@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from likely._arrays import Floats, Ints
-from likely._kernels.gaussian import mix
+from likely._kernels.density.gaussian import mix
 from likely._kernels.jit import ordered_kernel
 from likely._kernels.lanes import load, multiply_add, spread, store, zeros
 

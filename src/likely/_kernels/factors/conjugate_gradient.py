@@ -4,10 +4,10 @@ import numpy as np
 
 from likely._arrays import Floats, Ints
 from likely._kernels.alignment import LANES, aligned_zeros, padded
+from likely._kernels.factors.least_squares import Solution
+from likely._kernels.factors.sparse import AHEAD, Rows, arrays_of, over_shares
 from likely._kernels.jit import ordered_kernel
 from likely._kernels.lanes import load, prefetch, store, total, zeros
-from likely._kernels.least_squares import Solution
-from likely._kernels.sparse import AHEAD, Rows, arrays_of, over_shares
 from likely._kernels.threads import over_ranges
 
 _PRODUCT_ROWS = 2048

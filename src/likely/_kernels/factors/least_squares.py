@@ -15,10 +15,10 @@ import numpy as np
 
 from likely._arrays import Floats, Ints
 from likely._kernels.alignment import aligned_zeros, padded
-from likely._kernels.cholesky import back_substitute, empty_systems, factorise, row_start
+from likely._kernels.factors.cholesky import back_substitute, empty_systems, factorise, row_start
+from likely._kernels.factors.sparse import Rows, arrays_of, over_shares
 from likely._kernels.jit import ordered_kernel
 from likely._kernels.lanes import lane_count, load, prefetch, spread, store, total, zeros
-from likely._kernels.sparse import Rows, arrays_of, over_shares
 
 _FAR_AHEAD = np.uint64(32)  # entries, whose design rows are fetched from memory meanwhile
 _GATHERED = 64  # design rows held at a time, so that they stay in the first-level cache

@@ -14,10 +14,10 @@ import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
 from likely._kernels.alignment import LANES, aligned_zeros, whole_lanes
-from likely._kernels.heap import offer
+from likely._kernels.factors.heap import offer
+from likely._kernels.factors.sparse import Rows, arrays_of
 from likely._kernels.jit import ordered_kernel
 from likely._kernels.lanes import first_lane, load, prefetch, reaching, spread, store, total, zeros
-from likely._kernels.sparse import Rows, arrays_of
 
 _TOGETHER = 4  # users who share each pass over the item vectors
 _1, _2, _3 = np.uint64(1), np.uint64(2), np.uint64(3)

@@ -9,9 +9,9 @@ import numpy as np
 
 from likely._arrays import Floats, Ints
 from likely._kernels.alignment import LANES
+from likely._kernels.factors.sparse import Rows, arrays_of
 from likely._kernels.jit import ordered_kernel
 from likely._kernels.lanes import first_lane, load, reaching, spread, store, zeros
-from likely._kernels.sparse import Rows, arrays_of
 
 REASONS = 3
 _scratch = threading.local()

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from likely._arrays import Floats, Ints
-from likely._kernels.events import HAD, IN_CART, NO_STEPS, REFUSED, SEEN, Records
 from likely._kernels.jit import ordered_kernel
+from likely._kernels.ranker.events import HAD, IN_CART, NO_STEPS, REFUSED, SEEN, Records
 
 EVER, LATELY, LAST, IS_RECENT = range(4)
 FIRST_OWN = 4

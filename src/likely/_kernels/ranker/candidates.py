@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from likely._arrays import Flags, Floats, Ints
-from likely._kernels import profiles as profile
 from likely._kernels.alignment import LANES
-from likely._kernels.events import HAD, IN_CART, REFUSED
 from likely._kernels.jit import ordered_kernel, uncounted_kernel
 from likely._kernels.lanes import load, maximum, prefetch, store, total, zeros
-from likely._kernels.network import FEATURES
-from likely._kernels.profiles import EVER, FIRST_OWN, HORIZONS, LAST, LATELY, Profiles
-from likely._kernels.selection import largest
+from likely._kernels.ranker import profiles as profile
+from likely._kernels.ranker.events import HAD, IN_CART, REFUSED
+from likely._kernels.ranker.network import FEATURES
+from likely._kernels.ranker.profiles import EVER, FIRST_OWN, HORIZONS, LAST, LATELY, Profiles
+from likely._kernels.ranker.selection import largest
 
 TASTE, FOLLOWS, PRECEDES, TOGETHER, TABLES = range(5)
 INPUTS, SECOND_HOP = 4, 3  # a table has a lane for each weight of an entry, and one for this

@@ -8,10 +8,10 @@ where s and s + k are steps of one user.
 import numpy as np
 
 from likely._arrays import Floats, Ints
+from likely._kernels.factors.sparse import Rows, arrays_of
 from likely._kernels.jit import ordered_kernel
 from likely._kernels.lanes import prefetch
-from likely._kernels.selection import BINS, largest
-from likely._kernels.sparse import Rows, arrays_of
+from likely._kernels.ranker.selection import BINS, largest
 
 _FADE = 0.7  # for each further step between two items
 _SLIGHT = 0.02  # of a row's largest link; those under it only cost time

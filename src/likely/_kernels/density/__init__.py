@@ -1,0 +1,1 @@
+"""The detector's kernels: moments, densities, guards and trees."""

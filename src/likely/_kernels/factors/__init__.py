@@ -1,0 +1,1 @@
+"""Least squares on sparse rows, and the best items by their factors."""

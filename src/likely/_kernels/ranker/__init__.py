@@ -1,0 +1,1 @@
+"""The event log, the item-to-item tables, and the ranker's candidates and network."""
