@@ -40,7 +40,7 @@ def test_tables_of_items_are_made_on_the_executors(on_spark, brought, demo, monk
     frame = on_spark(demo["purchases"])
     local = Recommender().fit(brought(frame))
     for kernel in ("neighbours._nearest", "neighbours._regress", "succession._linked"):
-        monkeypatch.setattr(f"likely._kernels.{kernel}", None)  # on the driver alone
+        monkeypatch.setattr(f"likely._kernels.ranker.{kernel}", None)  # on the driver alone
     fitted = Recommender().fit(frame).set_output("polars")
     assert fitted._state.ranker.associations.rules
     assert_frame_equal(fitted.recommend(), local.recommend(), check_exact=True)

@@ -77,7 +77,7 @@ def test_a_file_in_batches_and_out_of_order_is_watched_as_one(
 ):
     rows = eventful.sort("host", "timestamp", descending=True)
     rows.write_csv(path := tmp_path / "rows.csv")
-    monkeypatch.setattr("likely.anomaly.watching.batches", partial(batches, size=20_000))
+    monkeypatch.setattr("likely.anomaly.inputs.batches", partial(batches, size=20_000))
     monkeypatch.setattr("likely.anomaly.watch.rows._ROWS_TO_A_MARK", 50)
     monkeypatch.setattr("likely.anomaly.watch.rows._CELLS_AT_ONCE", 2000)
     expected, detector = watching().watch(rows), watching()
